@@ -1,0 +1,187 @@
+//! The figures of a comparison, as Markdown or JSON.
+
+use std::{fs, thread};
+
+use serde::Serialize;
+
+use super::rows::Row;
+use crate::bench::work::Work;
+use crate::output::Table;
+use crate::units::{self, figure};
+
+#[derive(Serialize)]
+pub struct Report {
+    hardware: String,
+    pairs: u16,
+    seconds: f64,
+    pub comparisons: Vec<Comparison>,
+    pub work_requests: Vec<WorkRequests>,
+    /// Why rivals were left out.
+    pub skipped: Vec<String>,
+}
+
+/// One row beside one rival. Speeds are medians.
+#[derive(Serialize)]
+pub struct Comparison {
+    work: String,
+    #[serde(skip)]
+    shape: Work,
+    yonder_ops_per_s: f64,
+    against: String,
+    against_ops_per_s: f64,
+    speed_up: Spread,
+    target: Option<f64>,
+    met: Option<bool>,
+}
+
+#[derive(Serialize)]
+pub struct WorkRequests {
+    work: String,
+    mean_us: f64,
+    per_op: f64,
+    target: u32,
+    met: bool,
+}
+
+#[derive(Debug, PartialEq, Serialize)]
+struct Spread {
+    median: f64,
+    min: f64,
+    max: f64,
+}
+
+impl Spread {
+    /// `values` must not be empty.
+    fn of(values: impl Iterator<Item = f64>) -> Self {
+        let mut values: Vec<_> = values.collect();
+        values.sort_by(f64::total_cmp);
+        let last = values.len() - 1;
+        let median = values[last / 2].midpoint(values[last.div_ceil(2)]);
+        Self { median, min: values[0], max: values[last] }
+    }
+}
+
+impl Comparison {
+    /// `pairs` holds Yonder's and the rival's operations per second, from adjacent runs.
+    pub fn new(row: &Row, against: String, target: Option<f64>, pairs: &[(f64, f64)]) -> Self {
+        let speed_up = Spread::of(pairs.iter().map(|(ours, theirs)| ours / theirs));
+        Self {
+            work: row.to_string(),
+            shape: row.work,
+            yonder_ops_per_s: Spread::of(pairs.iter().map(|pair| pair.0)).median,
+            against,
+            against_ops_per_s: Spread::of(pairs.iter().map(|pair| pair.1)).median,
+            met: target.map(|target| speed_up.median >= target),
+            speed_up,
+            target,
+        }
+    }
+
+    fn cells(&self) -> [String; 7] {
+        let Spread { median, min, max } = self.speed_up;
+        [
+            self.work.clone(),
+            speed(self.shape, self.yonder_ops_per_s),
+            self.against.clone(),
+            speed(self.shape, self.against_ops_per_s),
+            format!("{}x ({}-{})", figure(median), figure(min), figure(max)),
+            self.target.map(|target| format!("{target}x")).unwrap_or_default(),
+            self.met.map(verdict).unwrap_or_default(),
+        ]
+    }
+}
+
+impl WorkRequests {
+    pub fn new(row: &Row, mean_us: f64, per_op: f64, target: u32) -> Self {
+        // The node's count includes whatever else it posts meanwhile.
+        let met = per_op < f64::from(target) + 0.01;
+        Self { work: row.to_string(), mean_us, per_op, target, met }
+    }
+
+    fn cells(&self) -> [String; 5] {
+        [
+            self.work.clone(),
+            units::time(self.mean_us / 1e6),
+            figure(self.per_op),
+            format!("at most {}", self.target),
+            verdict(self.met),
+        ]
+    }
+}
+
+impl Report {
+    pub fn new(pairs: u16, seconds: f64) -> Self {
+        let (comparisons, work_requests, skipped) = Default::default();
+        Self { hardware: hardware(), pairs, seconds, comparisons, work_requests, skipped }
+    }
+
+    pub fn markdown(&self) -> String {
+        let mut parts = Vec::new();
+        if !self.comparisons.is_empty() {
+            let headings = ["work", "Yonder", "against", "its figure", "speed-up", "target", ""];
+            let rows = self.comparisons.iter().map(Comparison::cells);
+            parts.push(Table::new(headings, rows).markdown());
+            parts.push(format!(
+                "Medians of {} alternating pairs of {} s runs, with the least and greatest \
+                 speed-up in brackets.\nTimes are whole round trips. Nothing is encrypted \
+                 unless it says so.",
+                self.pairs, self.seconds
+            ));
+        }
+        if !self.work_requests.is_empty() {
+            let headings = ["work", "Yonder", "work requests each", "target", ""];
+            let rows = self.work_requests.iter().map(WorkRequests::cells);
+            parts.push(Table::new(headings, rows).markdown());
+        }
+        parts.extend(self.skipped.iter().map(|reason| format!("Left out: {reason}.")));
+        parts.push(format!("Hardware: {}.", self.hardware));
+        parts.join("\n\n")
+    }
+}
+
+/// Bandwidth for large operations, a rate for overlapping ones, and otherwise latency.
+fn speed(work: Work, ops_per_s: f64) -> String {
+    if work.size >= 64 << 10 {
+        units::bandwidth(ops_per_s * work.size as f64)
+    } else if work.depth > 1 {
+        units::rate(ops_per_s)
+    } else {
+        units::time(1.0 / ops_per_s)
+    }
+}
+
+fn verdict(met: bool) -> String {
+    if met { "met" } else { "missed" }.to_owned()
+}
+
+fn hardware() -> String {
+    let system = rustix::system::uname();
+    let machine = system.machine().to_string_lossy();
+    let cpuinfo = fs::read_to_string("/proc/cpuinfo").unwrap_or_default();
+    let model = cpuinfo.lines().find_map(|line| line.strip_prefix("model name")?.split_once(':'));
+    let model = model.map_or("an unnamed processor", |(_, model)| model.trim());
+    let cpus = thread::available_parallelism().map_or(1, usize::from);
+    format!("{model} ({machine}), {cpus} CPUs, Linux {}", system.release().to_string_lossy())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::rows;
+    use super::*;
+
+    #[test]
+    fn medians_of_odd_and_even_counts() {
+        let spread = |values: &[f64]| Spread::of(values.iter().copied());
+        assert_eq!(spread(&[9.0, 1.0, 2.0]), Spread { median: 2.0, min: 1.0, max: 9.0 });
+        assert_eq!(spread(&[9.0, 1.0, 2.0, 4.0]).median, 3.0);
+    }
+
+    #[test]
+    fn the_verdict_follows_the_median_of_the_pairs_ratios() {
+        // The ratios are 1, 4 and 1, though the ratio of the medians is 2.
+        let pairs = [(1.0, 1.0), (4.0, 1.0), (2.0, 2.0)];
+        let row = &rows::all()[0];
+        let met = |target| Comparison::new(row, String::new(), target, &pairs).met;
+        assert_eq!([met(Some(1.0)), met(Some(1.5)), met(None)], [Some(true), Some(false), None]);
+    }
+}

@@ -1,0 +1,133 @@
+//! `yonder bench`.
+//!
+//! A new benchmark is an [`Operation`] with a function that runs it on a [`Rig`], a subcommand
+//! here, and any rows for it in `compare::rows`.
+
+mod compare;
+mod memory;
+mod pages;
+mod rig;
+mod timing;
+mod work;
+
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use yonder::Atomics;
+
+use self::rig::Rig;
+use self::work::{Operation, Report, Work};
+use crate::options::{AddressArgs, Location, NodeArgs, one_of};
+use crate::output::{self, Table};
+use crate::{WrongCall, interrupt, units};
+
+#[derive(Debug, clap::Subcommand)]
+pub enum Command {
+    /// Read from a region on another node
+    Read(Args),
+    /// Write to a region on another node
+    Write(Args),
+    /// Add to a word of a region on another node
+    FetchAdd(Args),
+    /// Measure Yonder beside this machine's floors, and beside UCX where it is installed
+    Compare(compare::Args),
+    /// The far end of a socket floor, on standard input
+    #[command(hide = true)]
+    SocketPeer(compare::SocketFloor),
+}
+
+const METHOD: &str = "\
+Every operation uses the same offset. Memory is warmed first, and the data is checked afterwards.
+Latency is the whole round trip, and bytes count one way. With --depth N, one operation in N is
+timed, from its start until its result is taken. Operations under 2 µs are timed in groups, and
+the percentiles are then those of the groups' means.";
+
+#[derive(Debug, clap::Args)]
+#[command(after_help = METHOD)]
+pub struct Args {
+    /// Bytes per operation, up to 1G
+    #[arg(long, value_name = "N", default_value = "8", value_parser = parse_operation_size)]
+    size: usize,
+    /// Operations in flight; over shm each completes at once, so there is only ever one
+    #[arg(long, value_name = "N", default_value_t = 1)]
+    #[arg(value_parser = clap::value_parser!(u32).range(1..=65_536))]
+    depth: u32,
+    /// How long to measure
+    #[arg(long, value_name = "N", default_value = "2", value_parser = units::parse_seconds)]
+    seconds: Duration,
+    /// Measure from a client attached to a daemon, not from an embedded node
+    #[arg(long, conflicts_with_all = ["listen", "advertise"])]
+    attached: bool,
+    /// Measure against this node of the running cluster [default: start nodes of our own]
+    #[arg(long, value_name = "NODE")]
+    on: Option<String>,
+    /// What executes the region's atomic operations
+    #[arg(long, default_value = "cpu", value_parser = one_of::<Atomics>(&["cpu", "nic"]))]
+    atomics: Atomics,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    address: AddressArgs,
+    #[command(flatten)]
+    node: NodeArgs,
+}
+
+fn parse_operation_size(text: &str) -> Result<usize, String> {
+    match units::parse_size(text)? {
+        size @ 1..=0x4000_0000 => Ok(size as usize),
+        _ => Err("expected a size from 1 to 1G".to_owned()),
+    }
+}
+
+pub fn run(command: Command, location: &Location) -> Result<()> {
+    match command {
+        Command::Read(args) => bench(Operation::Read, &args, location),
+        Command::Write(args) => bench(Operation::Write, &args, location),
+        Command::FetchAdd(args) => bench(Operation::FetchAdd, &args, location),
+        Command::Compare(args) => compare::run(&args),
+        Command::SocketPeer(floor) => floor.serve(),
+    }
+}
+
+fn bench(operation: Operation, args: &Args, location: &Location) -> Result<()> {
+    ensure!(
+        operation != Operation::FetchAdd || args.size == 8,
+        WrongCall(format!("fetch-add works on 8 bytes, not on --size {}", args.size))
+    );
+    warn_if_unoptimised();
+    interrupt::catch()?;
+    let rig = match &args.on {
+        Some(target) => Rig::join(location, target, args.attached, &args.node, &args.address)?,
+        None => Rig::start(args.attached, &args.node, &args.address)?,
+    };
+    let work = Work { operation, size: args.size, depth: args.depth, atomics: args.atomics };
+    let report = work.measure(&rig, args.seconds)?;
+    if args.json { output::print_json(&report) } else { print_table(&report) }
+}
+
+fn print_table(report: &Report) -> Result<()> {
+    let headings = ["WORK", "SIZE", "DEPTH", "LINK", "MEAN", "P50", "P99", "RATE", "BANDWIDTH"];
+    let row = [
+        report.operation.clone(),
+        units::size(report.size as u64),
+        report.depth.to_string(),
+        format!("{}{}", report.link, if report.encrypted { " (encrypted)" } else { "" }),
+        units::time(report.mean_us / 1e6),
+        units::time(report.p50_us / 1e6),
+        units::time(report.p99_us / 1e6),
+        units::rate(report.ops_per_s),
+        units::bandwidth(report.bytes_per_s),
+    ];
+    output::print(Table::new(headings, [row]).plain())?;
+    if let group @ 2.. = report.timed_in_groups_of {
+        output::note(format_args!("percentiles are those of the means of groups of {group}"));
+    }
+    Ok(())
+}
+
+fn warn_if_unoptimised() {
+    if cfg!(debug_assertions) {
+        output::note("this is a debug build; build with --release for figures that mean something");
+    }
+}

@@ -1,0 +1,129 @@
+//! Daemons n1, n2, ... on this machine, as children of this process.
+
+mod folder;
+
+use std::fs;
+use std::io::{ErrorKind, Read};
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+
+pub use self::folder::Folder;
+use crate::node::READY_AT;
+use crate::options::{NodeArgs, flag};
+use crate::output::{ERROR_PREFIX, note};
+use crate::process::{Process, this_program, wait_for};
+
+/// Long enough for many nodes on an emulated machine.
+const START_PATIENCE: Duration = Duration::from_secs(60);
+const STOP_GRACE: Duration = Duration::from_secs(5);
+
+/// Stops its nodes when dropped.
+pub struct Cluster {
+    /// The first serves the directory.
+    daemons: Vec<Daemon>,
+    address: String,
+    folder: Folder,
+}
+
+impl Cluster {
+    /// Returns once all `count` nodes have joined.
+    pub fn start(folder: Folder, count: u16, node: &NodeArgs) -> Result<Self> {
+        let mut first = Daemon::spawn(1, &folder, None, node)?;
+        let address = first.wait_until_ready()?;
+        let mut cluster = Self { daemons: vec![first], address, folder };
+        for number in 2..=count {
+            let daemon = Daemon::spawn(number, &cluster.folder, Some(&cluster.address), node)?;
+            cluster.daemons.push(daemon);
+        }
+        for daemon in &mut cluster.daemons[1..] {
+            daemon.wait_until_ready()?;
+        }
+        Ok(cluster)
+    }
+
+    /// The name of the node with this number, counted from 1.
+    pub fn node_name(number: u16) -> String {
+        format!("n{number}")
+    }
+
+    pub fn dir(&self) -> &Path {
+        self.folder.path()
+    }
+
+    /// Where further nodes can join.
+    pub fn address(&self) -> &str {
+        &self.address
+    }
+
+    /// Tells the user of each node that has ended since the last call.
+    pub fn report_deaths(&mut self) {
+        for Daemon { name, log, process, mourned } in &mut self.daemons {
+            if let (false, Ok(Some(status))) = (*mourned, process.status()) {
+                note(format_args!("node {name} has ended ({status}); its log is {log:?}"));
+                *mourned = true;
+            }
+        }
+    }
+}
+
+impl Drop for Cluster {
+    fn drop(&mut self) {
+        // The others need the directory to leave in good order.
+        Process::stop_all(self.daemons.drain(1..).map(|daemon| daemon.process), STOP_GRACE);
+        Process::stop_all(self.daemons.drain(..).map(|daemon| daemon.process), STOP_GRACE);
+    }
+}
+
+struct Daemon {
+    name: String,
+    log: PathBuf,
+    process: Process,
+    mourned: bool,
+}
+
+impl Daemon {
+    fn spawn(number: u16, folder: &Folder, join: Option<&str>, node: &NodeArgs) -> Result<Self> {
+        let name = Cluster::node_name(number);
+        let (log, log_file) = folder.create_log(&name)?;
+        let mut command = this_program()?;
+        command.args(["node", "--name", &name, "--dir"]).arg(folder.path());
+        command.args(flag("join", join)).args(node.to_flags());
+        command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(log_file);
+        Ok(Self { name, log, process: Process::background(&mut command)?, mourned: false })
+    }
+
+    /// Returns the node's address.
+    fn wait_until_ready(&mut self) -> Result<String> {
+        let mut stdout = self.process.take_stdout().context("the node's output is not piped")?;
+        rustix::io::ioctl_fionbio(&stdout, true)?;
+        let mut line = Vec::new();
+        let address = wait_for(START_PATIENCE, || {
+            if let Some(status) = self.process.status()? {
+                let cause = self.last_words().unwrap_or_else(|| status.to_string());
+                bail!("node {} failed to start: {cause}", self.name);
+            }
+            match stdout.read_to_end(&mut line) {
+                Err(error) if error.kind() != ErrorKind::WouldBlock => Err(error.into()),
+                _ => Ok(address_in(&String::from_utf8_lossy(&line)).map(str::to_owned)),
+            }
+        })?;
+        address.with_context(|| {
+            let cause = self.last_words().unwrap_or_else(|| "its log is empty".to_owned());
+            format!("node {} has not joined after {START_PATIENCE:?}: {cause}", self.name)
+        })
+    }
+
+    /// The error that the node ended with, or else the end of its log.
+    fn last_words(&self) -> Option<String> {
+        let log = fs::read_to_string(&self.log).ok()?;
+        let error = log.lines().rev().find_map(|line| line.strip_prefix(ERROR_PREFIX));
+        error.or(log.lines().last()).map(str::to_owned)
+    }
+}
+
+fn address_in(line: &str) -> Option<&str> {
+    Some(line.strip_suffix('\n')?.split_once(READY_AT)?.1)
+}

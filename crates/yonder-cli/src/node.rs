@@ -1,0 +1,65 @@
+//! `yonder node`: one daemon.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use anyhow::Result;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use signal_hook::iterator::Signals;
+use yonder::{Node, NodeOptions};
+
+use crate::options::{AddressArgs, Location, NodeArgs};
+use crate::{interrupt, output};
+
+/// Stands between the name and the address in the line that a node prints once it has joined.
+pub const READY_AT: &str = " ready at ";
+
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    /// The node's name: letters, digits, dots, dashes and underscores
+    #[arg(long)]
+    name: String,
+    #[command(flatten)]
+    address: AddressArgs,
+    /// Members of the cluster to join, tried until one answers [default: start a new cluster]
+    #[arg(long, value_name = "ADDR,...", value_delimiter = ',')]
+    join: Vec<String>,
+    /// The cluster's key; a node that joins never makes one [default: DIR/key]
+    #[arg(long, value_name = "FILE")]
+    key_file: Option<PathBuf>,
+    #[command(flatten)]
+    node: NodeArgs,
+}
+
+pub fn run(args: Args, location: &Location) -> Result<()> {
+    let mut options = NodeOptions::daemon(&args.name);
+    options.dir = location.dir();
+    options.join = args.join;
+    options.key_file = args.key_file;
+    args.address.apply(&mut options);
+    args.node.apply(&mut options);
+    raise_descriptor_limit();
+
+    // Joining may take for ever, and until then there is nothing to leave in good order.
+    let joining = Arc::new(AtomicBool::new(true));
+    for signal in interrupt::signals() {
+        signal_hook::flag::register_conditional_shutdown(signal, 0, joining.clone())?;
+    }
+    let mut signals = Signals::new(interrupt::signals())?;
+    let node = Node::start(options)?;
+    joining.store(false, Ordering::SeqCst);
+
+    // A node serves whether or not anybody reads its output.
+    let _ = output::print(format_args!("{}{READY_AT}{}", node.name(), node.address()));
+    signals.forever().next();
+    Ok(())
+}
+
+/// Every attached client costs descriptors, and the usual soft limit is only 1,024.
+fn raise_descriptor_limit() {
+    let maximum = getrlimit(Resource::Nofile).maximum;
+    if let Err(error) = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum }) {
+        output::note(format_args!("cannot raise the limit on open files: {error}"));
+    }
+}
