@@ -1,0 +1,38 @@
+# shellcheck shell=bash
+# What the scripts in this folder share. Source it; don't run it.
+
+cache=${YONDER_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/yonder}
+export cache
+# Debian keeps ip, depmod and their like off an ordinary user's PATH.
+PATH=$PATH:/usr/sbin:/sbin
+
+die() {
+  echo "${0##*/}: $*" >&2
+  exit 1
+}
+
+as_root() {
+  if ((EUID == 0)); then
+    "$@"
+  else
+    command -v sudo >/dev/null || die "this needs root or sudo: $*"
+    sudo "$@"
+  fi
+}
+
+# need PACKAGE:FILE...
+# Installs each Debian package whose FILE (a command, or a path pattern) is missing.
+need() {
+  local pair missing=()
+  for pair; do
+    command -v "${pair#*:}" >/dev/null || compgen -G "${pair#*:}" >/dev/null ||
+      missing+=("${pair%%:*}")
+  done
+  ((${#missing[@]})) || return 0
+  command -v apt-get >/dev/null ||
+    die "install your system's equivalents of these Debian packages: ${missing[*]}"
+  echo "Installing ${missing[*]}" >&2
+  as_root apt-get update -qq >&2
+  as_root env DEBIAN_FRONTEND=noninteractive \
+    apt-get install -qq --no-install-recommends "${missing[@]}" >&2
+}
