@@ -1,0 +1,7 @@
+//! The `yonder` program, as scripts use it.
+
+mod bench;
+mod forms;
+mod namespaces;
+mod regions;
+mod up;

@@ -1,0 +1,98 @@
+//! Programs that reach a node's port or socket by mistake.
+
+use std::io::{self, ErrorKind, Read, Write};
+use std::iter;
+use std::net::TcpStream;
+use std::os::fd::OwnedFd;
+use std::os::unix::net::UnixStream;
+
+use rustix::net::sockopt::{Timeout, set_socket_timeout};
+use rustix::net::{AddressFamily, SocketAddrUnix, SocketFlags, SocketType};
+
+use super::{assert_serves, members};
+use crate::harness::*;
+
+type Dial = fn(&Cluster) -> OwnedFd;
+
+fn port(cluster: &Cluster) -> OwnedFd {
+    TcpStream::connect(cluster.address("n1")).unwrap().into()
+}
+
+fn unix_socket(cluster: &Cluster) -> OwnedFd {
+    let address = SocketAddrUnix::new(cluster.dir().join("n1.sock")).unwrap();
+    let connect = |kind| {
+        let socket =
+            rustix::net::socket_with(AddressFamily::UNIX, kind, SocketFlags::CLOEXEC, None)?;
+        rustix::net::connect(&socket, &address).map(|()| socket)
+    };
+    // Which kind it is, is the node's own business.
+    connect(SocketType::STREAM).or_else(|_| connect(SocketType::SEQPACKET)).unwrap()
+}
+
+/// Sends `bytes`, then asserts that the node hangs up.
+#[track_caller]
+fn assert_dismissed(socket: OwnedFd, bytes: &[u8]) {
+    for direction in [Timeout::Send, Timeout::Recv] {
+        set_socket_timeout(&socket, direction, Some(PATIENCE)).unwrap();
+    }
+    // Only for its `read` and `write`, which suit any socket.
+    let mut socket = UnixStream::from(socket);
+    let ended = socket
+        .write_all(bytes)
+        .and_then(|()| io::copy(&mut (&socket).take(1 << 20), &mut io::sink()));
+    match ended.map_err(|error| error.kind()) {
+        Ok(received) => assert!(received < 1 << 20, "the node talks on and on"),
+        Err(kind) => {
+            assert!(matches!(kind, ErrorKind::ConnectionReset | ErrorKind::BrokenPipe), "{kind}")
+        }
+    }
+}
+
+fn nonsense_is_dismissed(dial: Dial) {
+    let cluster = Cluster::start(2, "--transport tcp");
+    let client = cluster.attach("n2");
+    let region = client.create_with(9999, &yonder::RegionOptions::new().on(["n1"])).unwrap();
+    region.write(0, &noise(1, 9999)).unwrap();
+    let before = usage(&client, "n1");
+
+    assert_dismissed(
+        dial(&cluster),
+        b"GET /metrics HTTP/1.1\r\nHost: localhost\r\nAccept: */*\r\n\r\n",
+    );
+    assert_dismissed(dial(&cluster), &[0; 4096]);
+    assert_dismissed(dial(&cluster), &[0xFF; 4096]);
+    for stream in 0..8 {
+        assert_dismissed(dial(&cluster), &noise(stream, 64 * KIB));
+        // These hang up first, part of the way through.
+        let _ = rustix::io::write(dial(&cluster), &noise(stream, stream as usize));
+    }
+
+    assert_same(&contents(&region), &noise(1, 9999));
+    assert_eq!(members(&client), "n1 up, n2 up");
+    let counts = |usage: &yonder::Usage| (usage.memory_used, usage.clients, usage.connections);
+    until("the strangers leaving", || usage(&client, "n1"), |now| counts(now) == counts(&before));
+    assert_serves(&cluster.attach("n1"), "n2");
+}
+
+#[test]
+fn nonsense_on_the_port_is_dismissed() {
+    nonsense_is_dismissed(port);
+}
+
+#[test]
+fn nonsense_on_the_unix_socket_is_dismissed() {
+    nonsense_is_dismissed(unix_socket);
+}
+
+#[test]
+fn idle_strangers_block_nobody_and_are_dismissed() {
+    let mut cluster = Cluster::start(1, "--transport tcp");
+    let silent = port(&cluster);
+    let _crowd = [port as Dial, unix_socket]
+        .map(|dial| iter::repeat_with(|| dial(&cluster)).take(300).collect::<Vec<_>>());
+
+    cluster.add("n2", "");
+    assert_serves(&cluster.attach("n2"), "n1");
+    assert_serves(&cluster.attach("n1"), "n2");
+    assert_dismissed(silent, b"");
+}

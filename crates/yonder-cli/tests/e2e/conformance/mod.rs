@@ -1,0 +1,16 @@
+//! The public API, on every link and for both kinds of client.
+
+mod atomics;
+mod bad_input;
+mod batches;
+mod buffers;
+mod concurrency;
+mod costs;
+mod deadlines;
+mod futures;
+mod lifetimes;
+mod model;
+mod names;
+mod placement;
+mod stale;
+mod transfers;

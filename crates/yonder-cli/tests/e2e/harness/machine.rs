@@ -1,0 +1,34 @@
+//! What the machine under the tests has to offer.
+
+use std::io::Write;
+use std::{env, fs, io};
+
+/// The user and group that tests become in order to lose root's privileges.
+pub const NOBODY: u32 = 65534;
+
+/// Whether this is the emulated guest of scripts/with-rdma: slow, and ours to reconfigure.
+pub fn in_guest() -> bool {
+    env::var_os("YONDER_TEST_GUEST").is_some()
+}
+
+/// A count or size for a real machine, or a smaller one for the guest.
+pub fn scaled<T>(host: T, guest: T) -> T {
+    if in_guest() { guest } else { host }
+}
+
+/// The first verbs device, by name.
+pub fn verbs_device() -> Option<String> {
+    let devices = fs::read_dir("/sys/class/infiniband").ok()?;
+    devices.flatten().filter_map(|device| device.file_name().into_string().ok()).min()
+}
+
+/// Tells the user something even if the test passes, which `eprintln!` would not.
+pub fn notice(text: &str) {
+    let _ = io::stderr().write_all(format!("NOTE: {text}\n").as_bytes());
+}
+
+/// Announces that the calling test is about to return early. In CI that is a failure.
+pub fn skip(reason: &str) {
+    assert!(env::var_os("CI").is_none(), "a test cannot run here: {reason}");
+    notice(&format!("SKIPPED a test: {reason}"));
+}

@@ -1,0 +1,8 @@
+//! End-to-end tests, between real processes. docs/testing.md says how to run and add to them.
+
+#[macro_use]
+mod harness;
+
+mod cli;
+mod cluster;
+mod conformance;
