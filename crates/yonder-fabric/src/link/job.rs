@@ -1,0 +1,156 @@
+//! The completion of a group of work, shared by the caller and the links that carry it.
+
+use std::sync::atomic::{
+    AtomicBool, AtomicU32, AtomicU64, AtomicUsize,
+    Ordering::{Acquire, Relaxed, SeqCst},
+};
+use std::sync::{Arc, OnceLock, mpsc};
+use std::task::Waker;
+
+use parking_lot::Mutex;
+
+use super::Fault;
+use crate::wait::Deadline;
+
+/// Counts outstanding work, and remembers how it ended.
+#[derive(Default)]
+pub struct Job {
+    remaining: AtomicUsize,
+    /// Bit 0 is set by a success, and bit n by the fault numbered n.
+    outcomes: AtomicU32,
+    former: AtomicU64,
+    /// Whether `watch` holds anything, so that plain completions take no lock.
+    watched: AtomicBool,
+    watch: Mutex<Watch>,
+}
+
+#[derive(Default)]
+struct Watch {
+    waker: Option<Waker>,
+    deadline: Option<Deadline>,
+    kept: Option<Box<dyn Send>>,
+}
+
+impl Job {
+    /// A fresh job, with no allocation unless something else still refers to `old`.
+    #[inline]
+    pub fn renewed(mut old: Arc<Self>) -> Arc<Self> {
+        match Arc::get_mut(&mut old) {
+            Some(job) => *job = Self::default(),
+            None => old = Arc::default(),
+        }
+        old
+    }
+
+    /// Whether all work posted so far has ended.
+    #[inline]
+    pub fn is_done(&self) -> bool {
+        self.remaining.load(SeqCst) == 0
+    }
+
+    /// The fault that best explains the failures so far.
+    #[inline]
+    pub fn fault(&self) -> Option<Fault> {
+        let faults = self.outcomes.load(Acquire) >> 1;
+        Fault::ALL.get(faults.trailing_zeros() as usize).copied()
+    }
+
+    /// Whether a link broke with some of the work under way.
+    pub fn is_lost(&self) -> bool {
+        self.outcomes.load(Acquire) & (1 << Fault::Lost as u8) != 0
+    }
+
+    /// Whether any of the work has happened, may have, or may still.
+    pub fn may_have_happened(&self) -> bool {
+        !self.is_done() || self.is_lost() || self.outcomes.load(Acquire) & 1 != 0
+    }
+
+    /// The former value that the last atomic found.
+    pub fn former(&self) -> u64 {
+        self.former.load(Relaxed)
+    }
+
+    /// Has `waker` woken when the job is done, or by a sweep after `deadline`. The caller must check
+    /// [`Self::is_done`] afterwards.
+    pub fn wake_when_done(&self, waker: &Waker, deadline: Option<Deadline>) {
+        let mut watch = self.watch.lock();
+        (watch.waker, watch.deadline) = (Some(waker.clone()), deadline);
+        self.watched.store(true, SeqCst);
+    }
+
+    /// Keeps `value` alive until the job is done.
+    pub fn keep(&self, value: Box<dyn Send>) {
+        *self.watch.lock() = Watch { kept: Some(value), ..Watch::default() };
+        self.watched.store(true, SeqCst);
+        if self.is_done() {
+            let kept = self.watch.lock().kept.take();
+            drop(kept);
+        }
+    }
+
+    /// Records the end of work that needed no link.
+    ///
+    /// # Safety
+    /// `former` must be null, or valid for writing a word.
+    #[inline]
+    pub(super) unsafe fn record(&self, outcome: Result<u64, Fault>, former: Option<*mut u8>) {
+        if let (Ok(value), Some(place)) = (outcome, former) {
+            self.former.store(value, Relaxed);
+            if !place.is_null() {
+                // SAFETY: the caller vouches for the place.
+                unsafe { place.cast::<u64>().write_unaligned(value) };
+            }
+        }
+        let bit = 1 << Fault::encode(&outcome);
+        if self.outcomes.load(Relaxed) & bit == 0 {
+            self.outcomes.fetch_or(bit, SeqCst);
+        }
+    }
+
+    pub(super) fn expect(&self, count: usize) {
+        self.remaining.fetch_add(count, SeqCst);
+    }
+
+    /// Counts one piece as ended. True if [`Self::announce`] is now due.
+    #[inline]
+    pub(super) fn count_down(&self) -> bool {
+        self.remaining.fetch_sub(1, SeqCst) == 1 && self.watched.load(SeqCst)
+    }
+
+    /// Runs foreign code, so no lock may be held.
+    pub(super) fn announce(&self) {
+        let watch = std::mem::take(&mut *self.watch.lock());
+        if let Some(kept) = watch.kept {
+            drop_elsewhere(kept);
+        }
+        if let Some(waker) = watch.waker {
+            waker.wake();
+        }
+    }
+
+    pub(super) fn take_overdue_waker(&self) -> Option<Waker> {
+        if !self.watched.load(Relaxed) {
+            return None;
+        }
+        let mut watch = self.watch.lock();
+        watch.deadline.take_if(|deadline| deadline.passed())?;
+        watch.waker.take()
+    }
+}
+
+/// Drops a value on a thread of its own. Giving back a buffer or a handle waits for the node, which
+/// the progress thread must never do.
+fn drop_elsewhere(value: Box<dyn Send>) {
+    static JANITOR: OnceLock<mpsc::Sender<Box<dyn Send>>> = OnceLock::new();
+    let janitor = JANITOR.get_or_init(|| {
+        let (sender, values) = mpsc::channel();
+        let thread = std::thread::Builder::new().name("yonder-janitor".into());
+        if let Err(error) = thread.spawn(move || values.into_iter().for_each(drop)) {
+            tracing::error!(%error, "cannot start a thread; abandoned buffers will leak");
+        }
+        sender
+    });
+    if let Err(unsent) = janitor.send(value) {
+        std::mem::forget(unsent);
+    }
+}

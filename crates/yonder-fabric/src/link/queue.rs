@@ -1,0 +1,115 @@
+//! A link's work, from posting to completion. Every carrier completes work in the order posted.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use super::{Fault, Job, Work};
+
+pub(crate) struct Entry {
+    pub work: Work,
+    job: Arc<Job>,
+}
+
+impl Entry {
+    /// Whether the caller has taken its memory back, so that a result must be thrown away.
+    pub fn is_detached(&self) -> bool {
+        self.work.local.base.is_null()
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Queue {
+    /// The entries that were sent, and then those that were not.
+    entries: VecDeque<Entry>,
+    sent: usize,
+    /// How many entries, from the front, include all that some sleeper waits for.
+    pub(super) watched: usize,
+    /// Jobs to announce once the link's lock is released.
+    pub(super) finished: Vec<Arc<Job>>,
+}
+
+impl Queue {
+    pub fn len(&self) -> usize {
+        self.entries.len()
+    }
+
+    pub fn in_flight(&self) -> usize {
+        self.sent
+    }
+
+    pub fn unsent(&self) -> usize {
+        self.entries.len() - self.sent
+    }
+
+    pub fn next_unsent(&self) -> Option<Work> {
+        self.entries.get(self.sent).map(|entry| entry.work)
+    }
+
+    pub fn mark_sent(&mut self) {
+        self.sent += 1;
+    }
+
+    pub fn oldest_sent(&self) -> Option<&Entry> {
+        self.entries.front().filter(|_| self.sent > 0)
+    }
+
+    /// Ends the oldest entry, which must have been sent. The value counts only for an atomic.
+    pub fn complete(&mut self, outcome: Result<u64, Fault>) {
+        let entry = self.entries.pop_front().expect("carriers complete only what they sent");
+        self.sent -= 1;
+        self.watched = self.watched.saturating_sub(1);
+        self.finish(entry, outcome);
+    }
+
+    fn finish(&mut self, Entry { work, job }: Entry, outcome: Result<u64, Fault>) {
+        // SAFETY: the poster vouches for the local memory until it is detached, and then it is null.
+        unsafe { job.record(outcome, work.op.is_atomic().then_some(work.local.base)) };
+        if job.count_down() {
+            self.finished.push(job);
+        }
+    }
+
+    /// Adds `work`, in pieces of at most `limit` bytes, and returns their number.
+    pub(super) fn push(&mut self, work: &Work, limit: usize, job: &Arc<Job>) -> usize {
+        let len = work.local.len;
+        let pieces = if len <= limit { 1 } else { len.div_ceil(limit) };
+        for start in (0..pieces).map(|piece| piece * limit) {
+            let local = work.local.part(start, limit.min(len - start));
+            let work = Work { offset: work.offset + start as u64, local, ..*work };
+            self.entries.push_back(Entry { work, job: job.clone() });
+        }
+        pieces
+    }
+
+    pub(super) fn jobs(&self) -> impl Iterator<Item = &Arc<Job>> {
+        self.entries.iter().map(|entry| &entry.job)
+    }
+
+    pub(super) fn newest_sent_is_of(&self, job: &Arc<Job>) -> bool {
+        self.sent > 0 && Arc::ptr_eq(&self.entries[self.sent - 1].job, job)
+    }
+
+    /// Cancels what `job` has not sent, and forgets the local memory of what it has.
+    pub(super) fn detach(&mut self, job: &Arc<Job>) {
+        for entry in self.entries.split_off(self.sent) {
+            match Arc::ptr_eq(&entry.job, job) {
+                true => self.finish(entry, Err(Fault::Cancelled)),
+                false => self.entries.push_back(entry),
+            }
+        }
+        self.watched = self.watched.min(self.entries.len());
+        for entry in self.entries.iter_mut().filter(|entry| Arc::ptr_eq(&entry.job, job)) {
+            entry.work.local.base = std::ptr::null_mut();
+        }
+    }
+
+    pub(super) fn fail_all(&mut self) {
+        while self.sent > 0 {
+            self.complete(Err(Fault::Lost));
+        }
+        for entry in std::mem::take(&mut self.entries) {
+            self.finish(entry, Err(Fault::Broken));
+        }
+        self.watched = 0;
+    }
+}

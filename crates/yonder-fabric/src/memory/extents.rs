@@ -1,0 +1,145 @@
+//! The blocks that a node lets others reach, each under a key that is never valid again once retired.
+
+use std::os::fd::OwnedFd;
+use std::sync::Arc;
+
+use parking_lot::{RwLock, RwLockReadGuard};
+use serde::{Deserialize, Serialize};
+use slab::Slab;
+
+use super::table::{SLOTS, Table};
+use super::{Block, raw};
+use crate::link::{Fault, Op};
+use crate::verbs::{Device, Loan};
+use crate::{Result, error};
+
+/// Names an extent at its holder.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Default, Serialize, Deserialize)]
+pub struct Key {
+    /// Its place in the holder's table, which is reused.
+    pub slot: u32,
+    /// Its generation, which is not.
+    pub tag: u64,
+}
+
+/// A node's extents.
+pub struct Extents {
+    table: Table,
+    state: RwLock<State>,
+}
+
+struct State {
+    slots: Slab<Extent>,
+    last_tag: u64,
+}
+
+struct Extent {
+    tag: u64,
+    block: Arc<Block>,
+    /// The device that runs its atomics, where the CPU does not.
+    nic: Option<Arc<Device>>,
+}
+
+/// The memory of an extent that can no longer be reached by its key, but may still have visitors.
+pub struct Retired {
+    /// The extent's former key.
+    pub key: Key,
+    /// Its memory, which is reused once this is dropped.
+    pub block: Arc<Block>,
+}
+
+impl Extents {
+    /// An empty table.
+    pub fn new() -> Result<Self> {
+        // A random start keeps one node's keys from meaning anything at another, or after a restart.
+        let last_tag = u64::from_ne_bytes(crate::random()) >> 1;
+        Ok(Self {
+            table: Table::new()?,
+            state: RwLock::new(State { slots: Slab::new(), last_tag }),
+        })
+    }
+
+    /// Opens a block to peers. With `nic`, that device runs all its atomics.
+    pub fn install(&self, block: Arc<Block>, nic: Option<Arc<Device>>) -> Result<Key> {
+        if let Some(device) = &nic {
+            device.check_atomics()?;
+            block.pool().register(device)?;
+        }
+        let mut state = self.state.write();
+        if state.slots.len() == SLOTS {
+            return Err(error!(OutOfMemory, "a node holds at most {SLOTS} extents"));
+        }
+        state.last_tag += 1;
+        let tag = state.last_tag;
+        let slot = state.slots.insert(Extent { tag, block, nic });
+        self.table.set(slot, tag);
+        Ok(Key { slot: slot as u32, tag })
+    }
+
+    /// Ends all access over TCP, and fails new access through windows.
+    pub fn retire(&self, key: Key) -> Option<Retired> {
+        let mut state = self.state.write();
+        state.find(key).ok()?;
+        self.table.set(key.slot as usize, 0);
+        Some(Retired { key, block: state.slots.remove(key.slot as usize).block })
+    }
+
+    /// The memory of a live extent.
+    pub fn block(&self, key: Key) -> Option<Arc<Block>> {
+        Some(self.state.read().find(key).ok()?.block.clone())
+    }
+
+    /// What a peer's NIC needs to reach an extent, if it is live and its pool is registered.
+    pub fn loan(&self, key: Key) -> Option<Loan> {
+        self.state.read().find(key).ok()?.loan(key)
+    }
+
+    /// A descriptor by which another process maps the table of generations.
+    pub fn share_table(&self) -> Result<OwnedFd> {
+        self.table.share()
+    }
+
+    /// Holds off retirement while a responder works through what it has received.
+    pub(crate) fn hold(&self) -> Held<'_> {
+        Held(self.state.read())
+    }
+}
+
+impl State {
+    fn find(&self, key: Key) -> Result<&Extent, Fault> {
+        self.slots.get(key.slot as usize).filter(|extent| extent.tag == key.tag).ok_or(Fault::Stale)
+    }
+}
+
+impl Extent {
+    fn loan(&self, key: Key) -> Option<Loan> {
+        let remote_key = self.block.pool().registration()?.remote_key();
+        let (address, len) = (self.block.base().addr() as u64, self.block.size());
+        Some(Loan { key, address, len, remote_key, nic_atomics: self.nic.is_some() })
+    }
+}
+
+/// The extents, none of which is retired while this lives.
+pub(crate) struct Held<'a>(RwLockReadGuard<'a, State>);
+
+impl Held<'_> {
+    /// The address of a range, valid while `self` lives.
+    pub fn locate(&self, op: Op, key: Key, offset: u64, len: u64) -> Result<*mut u8, Fault> {
+        let block = &self.0.find(key)?.block;
+        op.check(offset, len, block.size())?;
+        Ok(block.base().wrapping_add(offset as usize))
+    }
+
+    /// Runs an atomic for a peer, on whichever executor the extent was created for.
+    pub fn atomic(&self, op: Op, key: Key, offset: u64) -> Result<u64, Fault> {
+        debug_assert!(op.is_atomic());
+        let word = self.locate(op, key, offset, 8)?;
+        let extent = self.0.find(key)?;
+        let Some(device) = &extent.nic else {
+            // SAFETY: `locate` has checked that this is an aligned word of a live extent.
+            return Ok(unsafe { raw::execute(op, word, std::ptr::null_mut(), 8) });
+        };
+        let registration = extent.block.pool().registration().ok_or(Fault::Invalid)?;
+        device.loopback_atomic(op, word.addr() as u64, registration.remote_key())
+    }
+}

@@ -1,0 +1,23 @@
+//! A node's memory, and the means by which other processes of its host map it.
+
+mod allocator;
+mod extents;
+mod mapping;
+mod pool;
+mod pools;
+mod presence;
+pub(crate) mod raw;
+mod table;
+mod window;
+
+pub(crate) use extents::Held;
+pub use extents::{Extents, Key, Retired};
+pub use mapping::Mapping;
+pub use pool::{Block, Pool};
+pub use pools::{Pools, PoolsUsage};
+pub use presence::{Presence, Visitors};
+pub use table::TableView;
+pub use window::{PoolView, Window};
+
+/// Extents start and end at multiples of this, so that no atomic word or cache line spans two.
+pub const ALIGNMENT: u64 = 64;

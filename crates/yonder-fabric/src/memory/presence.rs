@@ -1,0 +1,190 @@
+//! Which extent each thread of a process is inside.
+//!
+//! A mapping cannot be taken back. So a thread publishes an extent's tag here and then checks the
+//! generation, while the holder clears the generation and then looks here. One of them sees the
+//! other, and memory is reused only when no thread is inside it.
+
+use std::cell::Cell;
+use std::os::fd::OwnedFd;
+use std::sync::atomic::{
+    AtomicU64,
+    Ordering::{Relaxed, Release, SeqCst},
+    fence,
+};
+use std::sync::{Arc, OnceLock, Weak};
+
+use parking_lot::Mutex;
+use rustix::pipe::{PipeFlags, pipe_with};
+
+use super::Mapping;
+use crate::engine::{Engine, Interest, Source, Ticket, Turn};
+use crate::{Context, Result};
+
+// The page has a cache line for each thread, after a line of two counters.
+const LINE_WORDS: usize = 8;
+const LINES: usize = 1024;
+const PAGE_BYTES: usize = LINES * LINE_WORDS * 8;
+/// The word that holds the highest line ever used.
+const LAST_LINE: usize = 0;
+/// The word that counts threads which found no line and are inside some extent.
+const UNLISTED: usize = 1;
+
+/// This process's page.
+pub struct Presence {
+    page: Mapping,
+    file: OwnedFd,
+    /// Reads as closed once this process and all its forks have ended.
+    lifeline: OwnedFd,
+    _lifeline_writer: OwnedFd,
+    spare_lines: Mutex<Vec<usize>>,
+}
+
+static PRESENCE: OnceLock<Presence> = OnceLock::new();
+
+thread_local! {
+    // Apart from `LINE`, because a value with no destructor is quicker to reach.
+    static SLOT: Cell<Option<&'static AtomicU64>> = const { Cell::new(None) };
+    static LINE: Option<Line> = PRESENCE.get().and_then(Presence::take_line);
+}
+
+struct Line(&'static Presence, usize);
+
+impl Drop for Line {
+    fn drop(&mut self) {
+        SLOT.set(None);
+        self.0.spare_lines.lock().push(self.1);
+    }
+}
+
+impl Presence {
+    /// The page and the lifeline, which a holder must have before this process maps its pools.
+    pub fn share() -> Result<[OwnedFd; 2]> {
+        let presence = Self::get()?;
+        let share = |fd: &OwnedFd| fd.try_clone().context("cannot share the presence page");
+        Ok([share(&presence.file)?, share(&presence.lifeline)?])
+    }
+
+    pub(super) fn get() -> Result<&'static Self> {
+        if let Some(presence) = PRESENCE.get() {
+            return Ok(presence);
+        }
+        let (page, file) = Mapping::create("yonder-presence", PAGE_BYTES)?;
+        let (lifeline, writer) = pipe_with(PipeFlags::CLOEXEC).context("cannot make a pipe")?;
+        let spare_lines = Mutex::default();
+        Ok(PRESENCE.get_or_init(|| Self {
+            page,
+            file,
+            lifeline,
+            _lifeline_writer: writer,
+            spare_lines,
+        }))
+    }
+
+    fn take_line(&'static self) -> Option<Line> {
+        let fresh = || {
+            let next = |last| (last + 1 < LINES as u64).then_some(last + 1);
+            let last = self.page.words()[LAST_LINE].fetch_update(SeqCst, SeqCst, next).ok()?;
+            Some(last as usize + 1)
+        };
+        Some(Line(self, self.spare_lines.lock().pop().or_else(fresh)?))
+    }
+
+    /// Runs `access` with the calling thread marked as inside the extent `tag`.
+    #[inline]
+    pub(super) fn inside<T>(&'static self, tag: u64, access: impl FnOnce() -> T) -> T {
+        let slot = SLOT.get().or_else(Self::find_slot);
+        let unlisted = || &self.page.words()[UNLISTED];
+        match slot {
+            Some(slot) => drop(slot.swap(tag, SeqCst)),
+            None => drop(unlisted().fetch_add(1, SeqCst)),
+        }
+        // On x86 the locked instruction above is a full fence already.
+        if cfg!(target_arch = "x86_64") {
+            std::sync::atomic::compiler_fence(SeqCst);
+        } else {
+            fence(SeqCst);
+        }
+        let result = access();
+        match slot {
+            Some(slot) => slot.store(0, Release),
+            None => drop(unlisted().fetch_sub(1, Release)),
+        }
+        result
+    }
+
+    #[cold]
+    fn find_slot() -> Option<&'static AtomicU64> {
+        let slot = |line: &Line| &line.0.page.words()[line.1 * LINE_WORDS];
+        SLOT.set(LINE.try_with(|line| line.as_ref().map(slot)).ok()?);
+        SLOT.get()
+    }
+}
+
+/// The pages of the processes that map a node's pools.
+#[derive(Default)]
+pub struct Visitors(Arc<List>);
+
+type List = Mutex<Vec<Arc<Visitor>>>;
+
+struct Visitor {
+    page: Mapping,
+    inode: u64,
+    /// Its word counts only for this tenant's extents. A node's counts for all.
+    tenant: Option<Arc<str>>,
+    lifeline: OwnedFd,
+    ticket: Ticket,
+    list: Weak<List>,
+}
+
+impl Visitors {
+    /// Heeds a process's page until that process ends.
+    pub fn admit(
+        &self,
+        engine: &Engine,
+        fds: [OwnedFd; 2],
+        tenant: Option<Arc<str>>,
+    ) -> Result<()> {
+        let [file, lifeline] = fds;
+        let page = Mapping::open_read_only(&file, PAGE_BYTES)?;
+        let inode = rustix::fs::fstat(&file).context("cannot identify a presence page")?.st_ino;
+        let mut visitors = self.0.lock();
+        if !visitors.iter().any(|known| known.inode == inode && known.tenant == tenant) {
+            let list = Arc::downgrade(&self.0);
+            let visitor =
+                engine.add(|ticket| Visitor { page, inode, tenant, lifeline, ticket, list });
+            visitor.ticket.arm(&visitor.lifeline, Interest::Read).context("not a lifeline")?;
+            visitors.push(visitor);
+        }
+        Ok(())
+    }
+
+    /// Whether a thread may still be inside an extent whose generation has been cleared.
+    pub fn any_inside(&self, tag: u64, tenant: &str) -> bool {
+        fence(SeqCst);
+        let heeded =
+            |visitor: &&Arc<Visitor>| visitor.tenant.as_deref().is_none_or(|t| t == tenant);
+        let inside = self.0.lock().iter().filter(heeded).any(|visitor| visitor.is_inside(tag));
+        fence(SeqCst);
+        inside
+    }
+}
+
+impl Visitor {
+    fn is_inside(&self, tag: u64) -> bool {
+        let words = self.page.words();
+        let last = words[LAST_LINE].load(Relaxed).min(LINES as u64 - 1) as usize;
+        words[UNLISTED].load(Relaxed) != 0
+            || (1..=last).any(|line| words[line * LINE_WORDS].load(Relaxed) == tag)
+    }
+}
+
+impl Source for Visitor {
+    fn drive(&self) -> Turn {
+        if crate::net::is_ready(&self.lifeline, Interest::Read, std::time::Duration::ZERO)
+            && let Some(list) = self.list.upgrade()
+        {
+            list.lock().retain(|visitor| !std::ptr::eq(&**visitor, self));
+        }
+        Turn::Done
+    }
+}

@@ -1,0 +1,68 @@
+//! The extents that a peer has lent to this node's NIC.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use parking_lot::RwLock;
+use serde::{Deserialize, Serialize};
+
+use super::queue_pair::Remote;
+use crate::link::{Fault, Job, Link, Local, Op, Poster, Work};
+use crate::memory::Key;
+
+/// What a NIC needs to reach one extent. The holder reuses the memory only after recalling it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Loan {
+    pub(crate) key: Key,
+    pub(crate) address: u64,
+    pub(crate) len: u64,
+    pub(crate) remote_key: u32,
+    pub(crate) nic_atomics: bool,
+}
+
+/// One peer's loans. Work is checked against them just before it is posted, because a single bad
+/// request would end a queue pair that all clients share.
+#[derive(Default)]
+pub struct Loans(RwLock<HashMap<Key, Loan>>);
+
+impl Loans {
+    /// Lets work on the loan's extent be posted.
+    pub fn accept(&self, loan: Loan) {
+        self.0.write().insert(loan.key, loan);
+    }
+
+    /// Whether the extent is lent.
+    pub fn has(&self, key: Key) -> bool {
+        self.0.read().contains_key(&key)
+    }
+
+    /// Ends loans. The job is done when no work on them remains in `links`.
+    pub fn recall(&self, keys: &[Key], links: &[Arc<Link>]) -> Arc<Job> {
+        for key in keys {
+            self.0.write().remove(key);
+        }
+        // This is refused before it reaches the NIC, but like all work it ends in its turn.
+        let marker = Work {
+            op: Op::Read,
+            key: Key::default(),
+            offset: 0,
+            local: Local::EMPTY,
+            follows: false,
+        };
+        let job = Arc::default();
+        for link in links {
+            // SAFETY: the work has no local memory.
+            unsafe { link.post(&[marker], &job, Poster::Leaves) };
+        }
+        job
+    }
+
+    /// Where `work` acts, and whether the NIC runs atomics there.
+    pub(super) fn locate(&self, work: &Work) -> Result<(Remote, bool), Fault> {
+        let loan = *self.0.read().get(&work.key).ok_or(Fault::Stale)?;
+        work.op.check(work.offset, work.local.len as u64, loan.len)?;
+        let remote =
+            Remote { address: loan.address.wrapping_add(work.offset), key: loan.remote_key };
+        Ok((remote, loan.nic_atomics))
+    }
+}

@@ -1,0 +1,147 @@
+//! Deadlines, and the policy for waiting: spin briefly, yield, then sleep.
+
+use std::cell::Cell;
+use std::sync::Arc;
+use std::task::{Wake, Waker};
+use std::thread::{self, Thread};
+use std::time::{Duration, Instant};
+
+/// The moment at which a wait gives up.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Deadline(Instant);
+
+impl Deadline {
+    /// `timeout` from now. `Duration::MAX` is allowed, and means a century.
+    pub fn after(timeout: Duration) -> Self {
+        const CENTURY: Duration = Duration::from_secs(100 * 365 * 24 * 3600);
+        Self(Instant::now() + timeout.min(CENTURY))
+    }
+
+    /// The earlier of this deadline and `timeout` from now.
+    pub fn within(self, timeout: Duration) -> Self {
+        self.min(Self::after(timeout))
+    }
+
+    /// The time that remains.
+    pub fn left(self) -> Duration {
+        self.0.saturating_duration_since(Instant::now())
+    }
+
+    /// Whether no time remains.
+    pub fn passed(self) -> bool {
+        Instant::now() >= self.0
+    }
+
+    /// The moment itself.
+    pub fn instant(self) -> Instant {
+        self.0
+    }
+}
+
+/// Covers a round trip on a slow network. A sleep and a wake cost about 30 µs each.
+const LONGEST_SPIN: Duration = Duration::from_micros(200);
+const SHORTEST_SPIN: Duration = Duration::from_micros(10);
+const YIELD_INTERVAL: Duration = Duration::from_micros(15);
+/// A yield that takes this long ran another thread, perhaps the one that is awaited.
+const CROWDED_YIELD: Duration = Duration::from_micros(2);
+/// A yield that takes this long gave a whole time slice to a thread that doesn't yield back.
+const COSTLY_YIELD: Duration = Duration::from_millis(1);
+const YIELD_BAN: Duration = Duration::from_millis(50);
+
+/// What a thread has learnt from its recent waits.
+#[derive(Clone, Copy)]
+struct Habit {
+    spin: Duration,
+    crowded: bool,
+    costly_yields: u8,
+    no_yield_until: Option<Instant>,
+}
+
+thread_local! {
+    static HABIT: Cell<Habit> = const {
+        Cell::new(Habit { spin: LONGEST_SPIN, crowded: false, costly_yields: 0, no_yield_until: None })
+    };
+    static WAKER: Waker = Unpark::waker();
+}
+
+/// Paces one polling loop.
+#[derive(Default)]
+pub struct Backoff {
+    /// When the wait began, and when it last yielded.
+    since: Option<(Instant, Instant)>,
+}
+
+impl Backoff {
+    /// Passes a little time after a poll that found nothing. False means that it is time to sleep.
+    pub fn spin(&mut self) -> bool {
+        let now = Instant::now();
+        let (start, yielded) = self.since.get_or_insert((now, now));
+        let mut habit = HABIT.get();
+        if habit.no_yield_until.is_some_and(|until| now < until) {
+            // The scheduler favours a sleeper over the threads that hog the cores.
+            return now - *start < SHORTEST_SPIN;
+        }
+        if now - *start >= habit.spin {
+            return false;
+        }
+        if habit.crowded || now - *yielded >= YIELD_INTERVAL {
+            thread::yield_now();
+            *yielded = Instant::now();
+            habit.learn_from_yield(now, *yielded - now);
+            HABIT.set(habit);
+        }
+        std::hint::spin_loop();
+        true
+    }
+
+    /// Starts over, because something arrived. Spinning is kept up only while it would have paid.
+    pub fn reset(&mut self) {
+        let Some((start, _)) = self.since.take() else { return };
+        let mut habit = HABIT.get();
+        let paid = start.elapsed() <= LONGEST_SPIN;
+        habit.spin = if paid { LONGEST_SPIN } else { (habit.spin / 2).max(SHORTEST_SPIN) };
+        HABIT.set(habit);
+    }
+}
+
+impl Habit {
+    fn learn_from_yield(&mut self, now: Instant, took: Duration) {
+        self.crowded = took >= CROWDED_YIELD;
+        // One slow yield can be any passing task; several close together are a hog.
+        self.costly_yields = match took >= COSTLY_YIELD {
+            true => self.costly_yields.saturating_add(8).min(24),
+            false => self.costly_yields.saturating_sub(1),
+        };
+        self.no_yield_until = (self.costly_yields > 16).then(|| now + took + YIELD_BAN);
+    }
+}
+
+/// A waker that unparks the calling thread.
+pub fn thread_waker() -> Waker {
+    WAKER.try_with(Waker::clone).unwrap_or_else(|_| Unpark::waker())
+}
+
+struct Unpark(Thread);
+
+impl Unpark {
+    fn waker() -> Waker {
+        Arc::new(Self(thread::current())).into()
+    }
+}
+
+impl Wake for Unpark {
+    fn wake(self: Arc<Self>) {
+        self.0.unpark();
+    }
+}
+
+/// A waker that calls `action`.
+pub fn waker_from(action: impl Fn() + Send + Sync + 'static) -> Waker {
+    struct Call<F>(F);
+    impl<F: Fn()> Wake for Call<F> {
+        fn wake(self: Arc<Self>) {
+            self.0();
+        }
+    }
+    Arc::new(Call(action)).into()
+}
