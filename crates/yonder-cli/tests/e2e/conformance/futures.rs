@@ -34,7 +34,6 @@ fn futures_wake_their_executor(setup: Setup) {
     let early = counter.fetch_add_async(0, 5);
     let task = async move {
         zip(round_trip(&first, 1, vec![0; SIZE]), round_trip(&second, 2, buffer)).await;
-        round_trip(&first, 3, vec![0; SIZE].into_boxed_slice()).await;
         assert_eq!(early.await.unwrap(), 0);
         assert_eq!(counter.compare_swap_async(0, 5, 9).await.unwrap(), 5);
         assert_eq!(counter.compare_swap_async(0, 5, 1).await.unwrap(), 9);

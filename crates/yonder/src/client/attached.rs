@@ -1,0 +1,347 @@
+//! A client of the host's daemon.
+
+use std::collections::HashMap;
+use std::os::fd::OwnedFd;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::{Condvar, Mutex};
+use yonder_fabric::channel;
+use yonder_fabric::engine::Engine;
+use yonder_fabric::link::{Anchor, Lanes, Local, Route};
+use yonder_fabric::memory::PoolView;
+use yonder_fabric::net::Stream;
+use yonder_fabric::wait::Deadline;
+use yonder_fabric::{Context, Error, Result, error};
+
+use super::DEFAULT_TIMEOUT;
+use super::backend::{Backend, Binder, Bound, Opened, foreign_buffer};
+use crate::lifecycle::Description;
+use crate::mapper::Mapper;
+use crate::protocol::{
+    Answer, Binding, ClientRequest, Connection, Hello, Incoming, Location, NODE_FRAME_LIMIT,
+};
+use crate::protocol::{NodeRef, Notice, RegionId, Reply, Request, SessionId, two_fds};
+use crate::{AttachOptions, Buffer, LinkKind, RegionInfo, RegionOptions, Status, folder, names};
+
+/// Half of what the daemon allows, which leaves room for requests that were given up on.
+const MOST_REQUESTS: usize = 32;
+/// How long a daemon has to answer while another could be tried instead.
+const DAEMON_PATIENCE: Duration = Duration::from_secs(2);
+
+type Mappers = Mutex<HashMap<SessionId, Arc<Mapper>>>;
+
+pub struct Attached {
+    tenant: Arc<str>,
+    node_name: Arc<str>,
+    connection: Arc<Connection>,
+    mappers: Arc<Mappers>,
+    channels: Mutex<HashMap<(SessionId, LinkKind), Lanes>>,
+    requests: Mutex<usize>,
+    request_ended: Condvar,
+    engine: Engine,
+}
+
+impl Attached {
+    pub fn connect(options: &AttachOptions) -> Result<Arc<Self>> {
+        let dir = options.dir.clone().unwrap_or_else(crate::default_dir);
+        folder::check_owner(&dir)?;
+        let names = match &options.via {
+            Some(name) => names::check_node_name(name).map(|()| vec![name.clone()])?,
+            None => folder::daemons(&dir)?,
+        };
+        let mut failure = error!(
+            Unreachable,
+            "no node is running in {dir:?}; start one with `yonder up`, or set --dir or YONDER_DIR"
+        );
+        for (index, name) in names.iter().enumerate() {
+            let timeout = if index + 1 < names.len() { DAEMON_PATIENCE } else { DEFAULT_TIMEOUT };
+            match Self::connect_to(&dir, name, Deadline::after(timeout)) {
+                Ok(attached) => return Ok(Arc::new(attached)),
+                Err(cause) => failure = cause.uncertain(false),
+            }
+        }
+        Err(failure)
+    }
+
+    fn connect_to(dir: &Path, name: &str, deadline: Deadline) -> Result<Self> {
+        use std::io::ErrorKind::{ConnectionRefused, NotFound};
+        let attempt = format!("cannot attach to node {name} in {dir:?}");
+        let socket = match folder::connect(dir, name) {
+            Err(cause) if matches!(cause.kind(), NotFound | ConnectionRefused) => {
+                return Err(error!(
+                    Unreachable,
+                    "{attempt}: it is not running; start it with `yonder up` or `yonder node`"
+                ));
+            }
+            socket => socket.context(&attempt)?,
+        };
+        let (engine, mappers) = (Engine::start()?, Arc::<Mappers>::default());
+        let for_handler = mappers.clone();
+        let stream = Stream::new(socket, 4 * MOST_REQUESTS);
+        let connection = Connection::start(
+            &engine,
+            stream,
+            NODE_FRAME_LIMIT,
+            move |_, incoming| match incoming {
+                Incoming::Notice(Notice::Withdrawn(session)) => {
+                    for_handler.lock().remove(&session).inspect(|mapper| mapper.withdraw());
+                }
+                Incoming::Closed(_) => {
+                    for_handler.lock().drain().for_each(|(_, mapper)| mapper.withdraw())
+                }
+                _ => {}
+            },
+        );
+        let (tenant, node_name) = connection.ask(Hello::Attach, deadline).context(attempt)?;
+        let (channels, requests, request_ended) = Default::default();
+        Ok(Self {
+            tenant,
+            node_name,
+            connection,
+            mappers,
+            channels,
+            requests,
+            request_ended,
+            engine,
+        })
+    }
+
+    fn ask<T: TryFrom<Reply, Error = Error>>(
+        &self,
+        request: ClientRequest,
+        deadline: Deadline,
+    ) -> Result<T> {
+        self.exchange(request, vec![], deadline)?.0.try_into()
+    }
+
+    fn exchange(&self, request: ClientRequest, fds: Vec<OwnedFd>, deadline: Deadline) -> Answer {
+        let mut requests = self.requests.lock();
+        if self
+            .request_ended
+            .wait_while_until(&mut requests, |count| *count == MOST_REQUESTS, deadline.instant())
+            .timed_out()
+        {
+            return Err(error!(
+                TimedOut,
+                "node {} has not answered earlier requests", self.node_name
+            ));
+        }
+        *requests += 1;
+        drop(requests);
+        let connection = Arc::downgrade(&self.connection);
+        let late = Box::new(move |answer| {
+            drop(connection.upgrade().inspect(|connection| give_back(connection, answer)))
+        });
+        let answer = self.connection.exchange_or(
+            Request::Client(request, deadline.left()),
+            fds,
+            deadline,
+            Some(late),
+        );
+        *self.requests.lock() -= 1;
+        self.request_ended.notify_one();
+        match answer {
+            Err(cause) if !self.connection.is_open() => {
+                let lost = error!(
+                    Unreachable,
+                    "this client's node {} has stopped; attach again", self.node_name
+                );
+                Err(lost.uncertain(cause.may_have_happened()))
+            }
+            answer => answer,
+        }
+    }
+
+    fn opened(self: Arc<Self>, request: ClientRequest, deadline: Deadline) -> Result<Opened> {
+        let (number, description) = self.ask(request, deadline)?;
+        Ok(Box::new(Handle { client: self, number, description }))
+    }
+
+    fn map(&self, session: SessionId, pool: u64, deadline: Deadline) -> Result<Arc<PoolView>> {
+        // The mapper exists before the request, so it hears of any withdrawal that follows the answer.
+        let mapper = self.mappers.lock().entry(session).or_default().clone();
+        mapper.pool(pool, |presence| {
+            Ok(self.exchange(ClientRequest::MapPool { session, pool }, presence, deadline)?.1)
+        })
+    }
+
+    fn channel(&self, session: SessionId, kind: LinkKind, deadline: Deadline) -> Result<Lanes> {
+        let channels = self.channels.try_lock_until(deadline.instant());
+        let mut channels =
+            channels.ok_or_else(|| error!(TimedOut, "node {} does not answer", self.node_name))?;
+        channels.retain(|_, lanes| lanes.is_live());
+        if let Some(lanes) = channels.get(&(session, kind)) {
+            return Ok(lanes.clone());
+        }
+        let fds = self.exchange(ClientRequest::Channel(session, kind), vec![], deadline)?.1;
+        let lanes = Lanes::new(vec![channel::link(&self.engine, two_fds(fds)?)?]);
+        Ok(channels.entry((session, kind)).or_insert(lanes).clone())
+    }
+
+    /// Gives something back. If that fails the daemon is gone, or will take it when the client ends.
+    fn release(&self, request: ClientRequest) {
+        let _ = self.ask::<()>(request, Deadline::after(DEFAULT_TIMEOUT));
+    }
+
+    fn domain(&self) -> usize {
+        std::ptr::from_ref(self).addr()
+    }
+}
+
+/// Returns a handle or buffer that came after its caller had given up.
+fn give_back(connection: &Connection, answer: Answer) {
+    let request = match answer {
+        Ok((Reply::Opened((handle, _)), _)) => ClientRequest::Close(handle),
+        Ok((Reply::Buffer((buffer, ..)), _)) => ClientRequest::DropBuffer(buffer),
+        _ => return,
+    };
+    connection.ask_then(Request::Client(request, DEFAULT_TIMEOUT), vec![], drop);
+}
+
+struct DaemonBlock {
+    client: Arc<Attached>,
+    number: u32,
+    mapping: Option<Arc<PoolView>>,
+}
+
+impl Drop for DaemonBlock {
+    fn drop(&mut self) {
+        self.client.release(ClientRequest::DropBuffer(self.number));
+    }
+}
+
+impl Backend for Attached {
+    fn tenant(&self) -> &str {
+        &self.tenant
+    }
+
+    fn node_name(&self) -> &str {
+        &self.node_name
+    }
+
+    fn create(
+        self: Arc<Self>,
+        size: u64,
+        options: &RegionOptions,
+        deadline: Deadline,
+    ) -> Result<Opened> {
+        self.opened(
+            ClientRequest::Create { size, options: options.clone(), buffer: None },
+            deadline,
+        )
+    }
+
+    fn open(self: Arc<Self>, name: &str, deadline: Deadline) -> Result<Opened> {
+        self.opened(ClientRequest::Open(name.into()), deadline)
+            .map_err(|cause| cause.uncertain(false))
+    }
+
+    fn free(&self, name: &str, deadline: Deadline) -> Result<()> {
+        self.ask(ClientRequest::FreeNamed(name.into()), deadline)
+    }
+
+    fn list(
+        &self,
+        after: Option<RegionId>,
+        deadline: Deadline,
+    ) -> Result<Vec<(RegionId, RegionInfo)>> {
+        self.ask(ClientRequest::List(after), deadline)
+    }
+
+    fn buffer(self: Arc<Self>, len: usize, deadline: Deadline) -> Result<Buffer> {
+        let (number, session, location): (_, _, Location) =
+            self.ask(ClientRequest::Buffer(len as u64), deadline)?;
+        let mut owner = DaemonBlock { client: self.clone(), number, mapping: None };
+        let base = owner
+            .mapping
+            .insert(self.map(session, location.pool, deadline)?)
+            .locate(location.offset, len as u64)?;
+        let local =
+            Local { base, len, anchor: Anchor::Shared { buffer: number, base: base.addr() } };
+        // SAFETY: the daemon has set the block aside for this client, and the owner keeps it mapped.
+        Ok(unsafe { Buffer::new(local, self.domain(), owner) })
+    }
+
+    fn publish(
+        self: Arc<Self>,
+        buffer: &Buffer,
+        options: &RegionOptions,
+        deadline: Deadline,
+    ) -> Result<Opened> {
+        let owner =
+            buffer.owner.downcast_ref::<DaemonBlock>().filter(|_| buffer.domain == self.domain());
+        let (size, buffer) = (buffer.len() as u64, Some(owner.ok_or_else(foreign_buffer)?.number));
+        self.opened(ClientRequest::Create { size, options: options.clone(), buffer }, deadline)
+    }
+
+    unsafe fn expose(
+        self: Arc<Self>,
+        _: *mut u8,
+        _: usize,
+        _: &RegionOptions,
+        _: Deadline,
+    ) -> Result<Opened> {
+        Err(error!(
+            Unsupported,
+            "only an embedded node can expose its program's memory; fill a buffer and publish it"
+        ))
+    }
+
+    fn fence(&self, node: &NodeRef, deadline: Deadline) -> Result<()> {
+        self.ask(ClientRequest::Fence(node.clone()), deadline)
+            .map_err(|cause| cause.uncertain(true))
+    }
+
+    fn status(&self, deadline: Deadline) -> Result<Status> {
+        self.ask(ClientRequest::Status, deadline)
+    }
+
+    fn join_addresses(&self, deadline: Deadline) -> Result<Vec<String>> {
+        self.ask(ClientRequest::JoinAddresses, deadline)
+    }
+}
+
+struct Handle {
+    client: Arc<Attached>,
+    number: u64,
+    description: Description,
+}
+
+impl Binder for Handle {
+    fn description(&self) -> &Description {
+        &self.description
+    }
+
+    fn bind(&self, extent: u32, nic_atomics: bool, deadline: Deadline) -> Result<Bound> {
+        match self
+            .client
+            .ask(ClientRequest::Bind { handle: self.number, extent, nic_atomics }, deadline)?
+        {
+            Binding::Mapped { session, location, key } => {
+                let pool = self.client.map(session, location.pool, deadline)?;
+                Bound::mapped(pool, key, location, self.description.extents[extent as usize].1)
+            }
+            Binding::Channel { session, kind, encrypted, grant } => Ok(Bound {
+                route: Route::Linked(self.client.channel(session, kind, deadline)?, grant),
+                kind,
+                encrypted,
+            }),
+        }
+    }
+
+    fn free(&self, deadline: Deadline) -> Result<()> {
+        self.client.ask(ClientRequest::FreeOpened(self.number), deadline)
+    }
+
+    fn domain(&self) -> usize {
+        self.client.domain()
+    }
+}
+
+impl Drop for Handle {
+    fn drop(&mut self) {
+        self.client.release(ClientRequest::Close(self.number));
+    }
+}

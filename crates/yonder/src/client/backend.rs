@@ -1,0 +1,89 @@
+//! What differs between an embedded client and an attached one.
+
+use std::sync::Arc;
+
+use yonder_fabric::link::Route;
+use yonder_fabric::memory::{Key, PoolView, Window};
+use yonder_fabric::wait::Deadline;
+use yonder_fabric::{Result, error};
+
+use crate::lifecycle::Description;
+use crate::protocol::{Location, NodeRef, RegionId};
+use crate::{Buffer, LinkKind, RegionInfo, RegionOptions, Status};
+
+pub trait Backend: Send + Sync {
+    fn tenant(&self) -> &str;
+    fn node_name(&self) -> &str;
+    fn create(
+        self: Arc<Self>,
+        size: u64,
+        options: &RegionOptions,
+        deadline: Deadline,
+    ) -> Result<Opened>;
+    fn open(self: Arc<Self>, name: &str, deadline: Deadline) -> Result<Opened>;
+    fn free(&self, name: &str, deadline: Deadline) -> Result<()>;
+    fn list(
+        &self,
+        after: Option<RegionId>,
+        deadline: Deadline,
+    ) -> Result<Vec<(RegionId, RegionInfo)>>;
+    fn buffer(self: Arc<Self>, len: usize, deadline: Deadline) -> Result<Buffer>;
+    /// The region keeps the memory when the buffer is dropped.
+    fn publish(
+        self: Arc<Self>,
+        buffer: &Buffer,
+        options: &RegionOptions,
+        deadline: Deadline,
+    ) -> Result<Opened>;
+    /// # Safety
+    /// The memory must stay valid until this fails or the result is dropped.
+    unsafe fn expose(
+        self: Arc<Self>,
+        memory: *mut u8,
+        len: usize,
+        options: &RegionOptions,
+        deadline: Deadline,
+    ) -> Result<Opened>;
+    /// Waits until work that was lost on the way to `node` can no longer happen.
+    fn fence(&self, node: &NodeRef, deadline: Deadline) -> Result<()>;
+    fn status(&self, deadline: Deadline) -> Result<Status>;
+    fn join_addresses(&self, deadline: Deadline) -> Result<Vec<String>>;
+}
+
+pub type Opened = Box<dyn Binder>;
+
+/// An open region. Dropping it closes the handle.
+pub trait Binder: Send + Sync {
+    fn description(&self) -> &Description;
+    /// Finds a route to an extent; with `nic_atomics`, one that leads atomics to the holder's NIC.
+    fn bind(&self, extent: u32, nic_atomics: bool, deadline: Deadline) -> Result<Bound>;
+    fn free(&self, deadline: Deadline) -> Result<()>;
+    /// Whose buffers this region's links can use in place: see [`Buffer::domain`].
+    fn domain(&self) -> usize;
+}
+
+/// A route, and what to report of it.
+pub struct Bound {
+    pub route: Route,
+    pub kind: LinkKind,
+    pub encrypted: bool,
+}
+
+impl Bound {
+    pub(super) fn mapped(
+        pool: Arc<PoolView>,
+        key: Key,
+        location: Location,
+        len: u64,
+    ) -> Result<Self> {
+        let window = Window::new(pool, key, location.offset, len)?;
+        if !window.is_live() {
+            return Err(error!(Stale, "the region has been freed"));
+        }
+        Ok(Self { route: Route::Mapped(window), kind: LinkKind::Shm, encrypted: false })
+    }
+}
+
+pub fn foreign_buffer() -> yonder_fabric::Error {
+    error!(InvalidInput, "the buffer belongs to another client")
+}

@@ -1,0 +1,227 @@
+//! A program's handle on a node, whether that is embedded in the program or is the host's daemon.
+
+mod attached;
+mod backend;
+mod buffer;
+mod doubts;
+mod embedded;
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+pub(crate) use backend::{Bound, Opened};
+pub use buffer::{Buffer, Bytes};
+use yonder_fabric::wait::Deadline;
+use yonder_fabric::{Context, ErrorKind, Result, error};
+
+use self::backend::Backend;
+use self::doubts::Doubts;
+use crate::node::Account;
+use crate::protocol::PAGE_LEN;
+use crate::{AttachOptions, Failure, Node, Region, RegionInfo, RegionOptions, Status, names};
+
+pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// Creates and opens regions on behalf of a tenant.
+///
+/// Clones are the same client, and any thread may use one. The client ends when its last clone,
+/// handle and buffer are dropped, or its process dies; the regions tied to it are then freed.
+#[derive(Clone)]
+pub struct Client {
+    core: Arc<Core>,
+    timeout: Duration,
+}
+
+pub(crate) struct Core {
+    backend: Arc<dyn Backend>,
+    pub doubts: Doubts,
+}
+
+impl Client {
+    /// Attaches to a daemon of this host. The tenant is this process's Unix user.
+    pub fn attach(options: &AttachOptions) -> Result<Self> {
+        Ok(Self::new(attached::Attached::connect(options)?))
+    }
+
+    pub(crate) fn embedded(node: Node, account: Account) -> Self {
+        Self::new(Arc::new(embedded::Embedded::new(node, account)))
+    }
+
+    fn new(backend: Arc<dyn Backend>) -> Self {
+        Self {
+            core: Arc::new(Core { backend, doubts: Doubts::default() }),
+            timeout: DEFAULT_TIMEOUT,
+        }
+    }
+
+    /// The same client with another limit on the time of each call, which is 10 s by default. The
+    /// handles that it makes inherit the limit.
+    #[must_use]
+    pub fn with_timeout(&self, timeout: Duration) -> Self {
+        Self { core: self.core.clone(), timeout }
+    }
+
+    /// The tenant that this client acts for.
+    pub fn tenant(&self) -> &str {
+        self.core.backend.tenant()
+    }
+
+    /// The name of this client's node.
+    pub fn node_name(&self) -> &str {
+        self.core.backend.node_name()
+    }
+
+    /// Creates a named region of `size` zeros, wherever there is most room.
+    pub fn create(&self, name: &str, size: u64) -> Result<Region> {
+        self.create_with(size, &RegionOptions::named(name))
+    }
+
+    /// Creates a region of `size` zeros. The memory counts against its nodes' limits from now on.
+    pub fn create_with(&self, size: u64, options: &RegionOptions) -> Result<Region> {
+        self.make(options, |backend, deadline| backend.create(size, options, deadline))
+    }
+
+    /// Opens the region `NAME` of this tenant, which can also be written `TENANT/NAME`.
+    pub fn open(&self, name: &str) -> Result<Region> {
+        names::own_name(self.tenant(), name)?;
+        let deadline = self.deadline();
+        let region = self.backend().open(name, deadline).map(|opened| self.handle(opened));
+        let region = region.and_then(|region| region.connect(deadline));
+        region.context(format_args!("cannot open region {name:?}"))
+    }
+
+    /// Frees a region. Once this returns, every handle of it is stale and its name is free.
+    pub fn free(&self, name: &str) -> Result<()> {
+        names::own_name(self.tenant(), name)?;
+        self.core
+            .backend
+            .free(name, self.deadline())
+            .context(format_args!("cannot free region {name:?}"))
+    }
+
+    /// This tenant's regions, by name, with those that have none first.
+    pub fn list(&self) -> Result<Vec<RegionInfo>> {
+        let (mut regions, mut after) = (vec![], None);
+        loop {
+            let page =
+                self.core.backend.list(after, self.deadline()).context("cannot list regions")?;
+            after = page.get(PAGE_LEN - 1).map(|last| last.0);
+            regions.extend(page.into_iter().map(|(_, region)| region));
+            if after.is_none() {
+                regions.sort_by(|a, b| a.name.cmp(&b.name));
+                return Ok(regions);
+            }
+        }
+    }
+
+    /// Takes `len` zeros from the pools of this client's node, against whose limit they count.
+    pub fn buffer(&self, len: usize) -> Result<Buffer> {
+        self.backend().buffer(len, self.deadline()).context("cannot make a buffer")
+    }
+
+    /// Turns one of this client's buffers into a region on its node, without a copy.
+    pub fn publish(
+        &self,
+        buffer: Buffer,
+        options: &RegionOptions,
+    ) -> Result<Region, Failure<Buffer>> {
+        match self.make(options, |backend, deadline| backend.publish(&buffer, options, deadline)) {
+            Ok(region) => Ok(region),
+            Err(error) => {
+                Err(Failure { value: (!error.may_have_happened()).then_some(buffer), error })
+            }
+        }
+    }
+
+    /// Makes a region of memory that this program owns. Only an embedded client can.
+    ///
+    /// The region is freed when the last clone of the returned handle is dropped, which waits until
+    /// no peer can touch the memory any more. Such memory cannot be mapped, so peers on this host
+    /// reach it by verbs or TCP. On verbs it costs a registration of its own.
+    ///
+    /// # Safety
+    /// `memory` must be valid for reads and writes of `len` bytes until this call has failed, or
+    /// the handle and all its pending operations are dropped and settled. Meanwhile peers may read
+    /// and write it at any time, so the program must hold no Rust reference to it.
+    pub unsafe fn expose(
+        &self,
+        memory: *mut u8,
+        len: usize,
+        options: &RegionOptions,
+    ) -> Result<Region> {
+        if memory.is_null() {
+            return Err(error!(InvalidInput, "a null pointer cannot be exposed"));
+        }
+        if !memory.addr().is_multiple_of(8) {
+            return Err(error!(
+                Misaligned,
+                "exposed memory must be aligned to 8 bytes, and {memory:p} is not"
+            ));
+        }
+        let options = options.clone().tied_to_client();
+        // SAFETY: the caller vouches for the memory.
+        self.make(&options, |backend, deadline| unsafe {
+            backend.expose(memory, len, &options, deadline)
+        })
+    }
+
+    /// Waits until none of this client's earlier reads, writes and atomics can still take effect:
+    /// those that timed out or lost their link, and those whose [`Pending`](crate::Pending) was
+    /// dropped. Each has then happened, in whole or in part, or never will.
+    pub fn settle(&self) -> Result<()> {
+        let deadline = self.deadline();
+        self.core.doubts.settle(deadline, |node| self.core.backend.fence(node, deadline))
+    }
+
+    /// The cluster's members and what they hold.
+    pub fn status(&self) -> Result<Status> {
+        self.core.backend.status(self.deadline())
+    }
+
+    pub(crate) fn join_addresses(&self) -> Result<Vec<String>> {
+        self.core.backend.join_addresses(self.deadline())
+    }
+
+    fn deadline(&self) -> Deadline {
+        Deadline::after(self.timeout)
+    }
+
+    fn backend(&self) -> Arc<dyn Backend> {
+        self.core.backend.clone()
+    }
+
+    fn handle(&self, opened: Opened) -> Region {
+        Region::new(self.core.clone(), opened, self.timeout)
+    }
+
+    /// Creates a region, and takes it back if this client could never reach it.
+    fn make(
+        &self,
+        options: &RegionOptions,
+        create: impl FnOnce(Arc<dyn Backend>, Deadline) -> Result<Opened>,
+    ) -> Result<Region> {
+        options.check()?;
+        let deadline = self.deadline();
+        let made = create(self.backend(), deadline).and_then(|opened| {
+            let region = self.handle(opened);
+            region.clone().connect(deadline).map_err(|cause| {
+                let remains = region.free().is_err_and(|cause| cause.kind() != ErrorKind::Stale);
+                cause.uncertain(remains)
+            })
+        });
+        match &options.name {
+            Some(name) => made.context(format_args!("cannot create region {name:?}")),
+            None => made.context("cannot create a region"),
+        }
+    }
+}
+
+impl fmt::Debug for Client {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Client")
+            .field("tenant", &self.tenant())
+            .field("node", &self.node_name())
+            .finish()
+    }
+}

@@ -1,0 +1,122 @@
+//! The directory on a virtual clock. A member's connection has the number of its id.
+
+use super::*;
+use crate::protocol::NodeRef;
+use crate::{ErrorKind, Transport};
+
+struct Rig {
+    server: Server,
+    now: Instant,
+    saved: View,
+}
+
+impl Rig {
+    fn new(saved: View) -> Self {
+        let now = Instant::now();
+        Self { server: Server::new(saved.clone(), now), now, saved }
+    }
+
+    fn answers(&mut self) -> Vec<Result<Reply, ErrorKind>> {
+        let mut answers = vec![];
+        for action in self.server.take_actions() {
+            match action {
+                Action::Save(view) => self.saved = view,
+                Action::Answer { reply, .. } => answers.push(reply.map_err(|error| error.kind())),
+                _ => {}
+            }
+        }
+        answers
+    }
+
+    fn join(&mut self, id: u64, name: &str, epoch: Option<u64>) -> Result<(), ErrorKind> {
+        let member = Member {
+            node: NodeRef { id: NodeId(id), name: name.into() },
+            address: String::new(),
+            pid: 0,
+            guest: false,
+            transport: Transport::Auto,
+            host: None,
+            local_socket: String::new(),
+            memory_limit: 0,
+            load: Load::default(),
+        };
+        self.server.join(id, 0, member, epoch, self.now);
+        self.answers().remove(0).map(drop)
+    }
+
+    fn claim(&mut self, id: u64, region: u8) -> Option<Result<(), ErrorKind>> {
+        self.server.request(
+            id,
+            0,
+            DirectoryRequest::Claim("t/a".into(), RegionId([region; 16])),
+            self.now,
+        );
+        self.answers().pop().map(|answer| answer.map(drop))
+    }
+
+    fn pass(&mut self, time: Duration, beating: &[u64]) {
+        let end = self.now + time;
+        while self.now < end {
+            self.now += Duration::from_millis(250);
+            beating
+                .iter()
+                .for_each(|&id| self.server.request(id, 0, DirectoryRequest::Heartbeat, self.now));
+            self.server.tick(self.now);
+        }
+        self.answers();
+    }
+
+    fn up(&self) -> Vec<u64> {
+        self.saved.up.iter().map(|member| member.node.id.0).collect()
+    }
+}
+
+fn three_members() -> Rig {
+    let mut rig = Rig::new(View::default());
+    (1..=3).for_each(|id| rig.join(id, &format!("n{id}"), None).unwrap());
+    rig
+}
+
+#[test]
+fn a_closed_member_goes_after_the_grace_and_a_silent_one_after_its_lease() {
+    let mut rig = three_members();
+    rig.server.closed(2, rig.now);
+    rig.pass(GRACE, &[1]);
+    assert_eq!(rig.up(), [1, 3]);
+    rig.pass(LEASE - GRACE, &[1]);
+    assert_eq!(rig.up(), [1]);
+    assert_eq!(rig.join(3, "n3", Some(0)), Err(ErrorKind::Stale));
+    assert_eq!(rig.join(4, "n3", None), Ok(()));
+    assert_eq!(rig.join(5, "n3", None), Err(ErrorKind::AlreadyExists));
+}
+
+#[test]
+fn a_directory_that_stood_still_expels_nobody() {
+    let mut rig = three_members();
+    rig.now += 10 * LEASE;
+    rig.pass(LEASE / 2, &[]);
+    assert_eq!(rig.up(), [1, 2, 3]);
+}
+
+#[test]
+fn a_name_lasts_until_its_last_holder_goes() {
+    let mut rig = three_members();
+    assert_eq!([rig.claim(2, 7), rig.claim(3, 7)], [Some(Ok(())); 2]);
+    rig.pass(LEASE, &[1, 3]);
+    assert_eq!(rig.claim(1, 8), Some(Err(ErrorKind::AlreadyExists)));
+    rig.pass(LEASE, &[1]);
+    assert_eq!(rig.claim(1, 8), Some(Ok(())));
+}
+
+#[test]
+fn after_a_restart_no_name_is_granted_until_all_have_announced() {
+    let mut rig = Rig::new(three_members().saved);
+    rig.join(4, "n1", None).unwrap();
+    assert_eq!(rig.claim(4, 8), None);
+    for (id, names) in [(2, vec![]), (3, vec![("t/a".into(), RegionId([7; 16]))])] {
+        assert!(rig.answers().is_empty());
+        rig.join(id, &format!("n{id}"), Some(0)).unwrap();
+        rig.server.notice(id, Notice::Announce { names, last: true }, rig.now);
+    }
+    assert!(matches!(rig.answers()[..], [Err(ErrorKind::AlreadyExists)]));
+}

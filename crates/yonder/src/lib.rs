@@ -1,0 +1,56 @@
+//! Remote memory for datacenter programs, over RDMA verbs, TCP and shared memory.
+//!
+//! A [`Client`] creates and opens [`Region`]s: bytes of any size, held by the nodes of a cluster and
+//! reached by offset. A program gets one by [`attach`]ing to its host's daemon, or by [`embed`]ding
+//! a node of its own, which is faster across hosts but needs the cluster key.
+//!
+//! ```no_run
+//! let client = yonder::attach()?;
+//! let region = client.create("greeting", 4096)?;
+//! region.write(0, b"hello")?;
+//!
+//! let mut bytes = [0; 5];
+//! client.open("greeting")?.read(0, &mut bytes)?;
+//! assert_eq!(&bytes, b"hello");
+//! # Ok::<(), yonder::Error>(())
+//! ```
+//!
+//! Operations are unordered, except within an ordered [`Batch`]. A completed write is visible to
+//! every later operation. Every call has a deadline, nothing is repeated behind the caller's back,
+//! and an [`Error`] says whether the operation [may have happened](Error::may_have_happened).
+//!
+//! A client and its handles must not be used in a child process after `fork`.
+
+mod client;
+mod directory;
+mod folder;
+mod key;
+mod lifecycle;
+mod mapper;
+mod names;
+mod node;
+mod options;
+mod protocol;
+mod region;
+mod status;
+
+pub use client::{Buffer, Bytes, Client};
+pub use folder::default_dir;
+pub use key::create_key;
+pub use names::MAX_NAME_LEN;
+pub use node::Node;
+pub use options::{Atomics, AttachOptions, Encryption, NodeOptions, RegionOptions, Transport};
+pub use region::{Batch, BufferBatch, Failure, Pending, Region};
+pub use status::{LinkKind, NodeState, NodeStatus, Placement, RegionInfo, Status, Usage};
+pub use yonder_fabric::verbs::VerbsOptions;
+pub use yonder_fabric::{Error, ErrorKind, Result};
+
+/// Attaches to the first live daemon, by name, in the [default folder](default_dir).
+pub fn attach() -> Result<Client> {
+    Client::attach(&AttachOptions::default())
+}
+
+/// Starts a guest node in this process, which joins the cluster of the [default folder](default_dir).
+pub fn embed() -> Result<Client> {
+    Ok(Node::start(NodeOptions::guest())?.client())
+}

@@ -1,0 +1,222 @@
+//! The connections that others have opened to this node, and where their requests go.
+
+use std::os::fd::OwnedFd;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
+
+use yonder_fabric::{Result, error};
+
+use super::{Control, Origin};
+use crate::names;
+use crate::node::Account;
+use crate::node::attachment::Attachment;
+use crate::node::inbound::Inbound;
+use crate::protocol::{
+    Asker, Connection, Hello, Incoming, Member, Notice, Reply, Request, SessionId,
+};
+
+/// Beyond this many silent connections the oldest is dropped, so that they cannot keep a peer out.
+const MOST_STRANGERS: usize = 512;
+const HELLO_TIMEOUT: Duration = Duration::from_secs(10);
+
+pub struct Caller {
+    pub connection: Arc<Connection>,
+    role: Role,
+}
+
+#[derive(Clone)]
+enum Role {
+    Stranger(Origin),
+    Member,
+    Peer(Arc<Inbound>),
+    Client(Arc<Attachment>),
+}
+
+impl Control {
+    pub(super) fn accept(&mut self, connection: Arc<Connection>, origin: Origin) {
+        self.strangers.insert(connection.id(), Instant::now());
+        self.callers.insert(connection.id(), Caller { connection, role: Role::Stranger(origin) });
+        if self.strangers.len() > MOST_STRANGERS
+            && let Some((&oldest, _)) = self.strangers.first_key_value()
+        {
+            self.dismiss(oldest);
+        }
+    }
+
+    pub(super) fn drop_silent_strangers(&mut self, now: Instant) {
+        while let Some((&id, _)) =
+            self.strangers.first_key_value().filter(|(_, came)| now - **came > HELLO_TIMEOUT)
+        {
+            self.dismiss(id);
+        }
+    }
+
+    pub(super) fn close_callers(&mut self) {
+        let ids: Vec<_> = self.callers.keys().copied().collect();
+        ids.into_iter().for_each(|id| self.dismiss(id));
+    }
+
+    pub(super) fn tell_clients(&self, notice: &Notice) {
+        let clients = self.callers.values().filter(|caller| matches!(caller.role, Role::Client(_)));
+        clients.for_each(|caller| caller.connection.tell(notice.clone()));
+    }
+
+    pub(super) fn hear(&mut self, id: u64, incoming: Incoming) {
+        let Some(Caller { connection, role }) = self.callers.get(&id) else { return };
+        match (incoming, &mut self.directory) {
+            (Incoming::Ask { number, request, fds }, _) => {
+                self.route(connection.clone(), role.clone(), number, request, fds)
+            }
+            (Incoming::Notice(notice), Some((server, _))) if matches!(role, Role::Member) => {
+                server.notice(id, notice, Instant::now());
+            }
+            (Incoming::Notice(_), _) => self.dismiss(id),
+            (Incoming::Closed(cause), _) => {
+                if matches!(role, Role::Stranger(_)) {
+                    tracing::debug!("a connection ended before its hello: {cause}");
+                }
+                self.dismiss(id);
+            }
+        }
+    }
+
+    fn route(
+        &mut self,
+        connection: Arc<Connection>,
+        role: Role,
+        number: u64,
+        request: Request,
+        fds: Vec<OwnedFd>,
+    ) {
+        let id = connection.id();
+        match (role, request, &mut self.directory) {
+            (Role::Stranger(origin), Request::Hello(hello), _) => {
+                if let Err(refusal) = self.greet(&connection, origin, number, hello) {
+                    connection.answer_with(number, Err(refusal));
+                }
+            }
+            (Role::Member, Request::Directory(request), Some((server, _))) => {
+                server.request(id, number, request, Instant::now())
+            }
+            // What a fenced session had sent must not take effect after its successor's requests.
+            (Role::Peer(_), _, _) if !connection.is_open() => {}
+            (Role::Peer(_), Request::Region(request), _) => {
+                self.serve_region(Asker::Remote { connection: id, number }, request)
+            }
+            (Role::Peer(inbound), Request::Link(request), _) => {
+                let shared = self.shared.clone();
+                self.shared.chores.run(move || {
+                    connection.answer_with(number, inbound.serve(&shared, request, fds))
+                });
+            }
+            (Role::Client(attachment), Request::Client(request, timeout), _) => {
+                attachment.take(number, request, fds, timeout)
+            }
+            _ => self.dismiss(id),
+        }
+    }
+
+    fn greet(
+        &mut self,
+        connection: &Arc<Connection>,
+        origin: Origin,
+        number: u64,
+        hello: Hello,
+    ) -> Result<()> {
+        let shared = self.shared.clone();
+        match (origin, hello) {
+            (Origin::Client { uid }, Hello::Attach) => {
+                // Looking a user up can ask a server, but the hello is the only time.
+                let tenant = names::tenant_of(uid);
+                let account = Account::new(shared.clone(), tenant.clone());
+                self.assign(connection, Role::Client(Attachment::new(account, connection.clone())));
+                shared.clients.fetch_add(1, Relaxed);
+                connection.answer(number, Ok((tenant, shared.node().name)));
+            }
+            (Origin::Tcp { .. }, Hello::Join { member, epoch }) => {
+                self.join(connection, number, *member, epoch)?
+            }
+            (Origin::Tcp { .. } | Origin::Local, Hello::Session { from, to, id }) => {
+                if to != shared.id() {
+                    return Err(error!(
+                        Unreachable,
+                        "it has restarted, or another node has its address"
+                    ));
+                }
+                self.assign(
+                    connection,
+                    Role::Peer(shared.inbounds.open(from, id, connection.clone())),
+                );
+                connection.answer(number, Ok(()));
+            }
+            (Origin::Tcp { on_loopback }, Hello::Lane { session, encrypt }) => {
+                self.open_lane(
+                    connection,
+                    number,
+                    session,
+                    encrypt || shared.wants_encryption(on_loopback),
+                )?;
+            }
+            _ => return Err(error!(PermissionDenied, "that cannot be asked on this socket")),
+        }
+        Ok(())
+    }
+
+    fn join(
+        &mut self,
+        connection: &Arc<Connection>,
+        number: u64,
+        member: Member,
+        epoch: Option<u64>,
+    ) -> Result<()> {
+        if let Some((server, _)) = &mut self.directory {
+            server.join(connection.id(), number, member, epoch, Instant::now());
+            self.assign(connection, Role::Member);
+            return Ok(());
+        }
+        let address =
+            self.shared.directory().map(|_| self.shared.directory.lock().address.clone())?;
+        connection.answer(number, Ok(Some(address)));
+        Ok(())
+    }
+
+    fn open_lane(
+        &self,
+        connection: &Connection,
+        number: u64,
+        session: SessionId,
+        encrypt: bool,
+    ) -> Result<()> {
+        let inbound = self.shared.inbounds.all().into_iter().find(|inbound| inbound.id == session);
+        let inbound = inbound.ok_or_else(|| error!(Unreachable, "the session has ended"))?;
+        let mut stream = connection.take_stream(Some((number, Reply::Encrypted(encrypt))))?;
+        if !encrypt {
+            stream.stop_encrypting();
+        }
+        inbound.serve_socket(&self.shared, stream);
+        Ok(())
+    }
+
+    fn assign(&mut self, connection: &Connection, role: Role) {
+        self.strangers.remove(&connection.id());
+        self.callers.entry(connection.id()).and_modify(|caller| caller.role = role);
+    }
+
+    fn dismiss(&mut self, id: u64) {
+        self.strangers.remove(&id);
+        let Some(caller) = self.callers.remove(&id) else { return };
+        caller.connection.close();
+        match (caller.role, &mut self.directory) {
+            (Role::Member, Some((server, _))) => server.closed(id, Instant::now()),
+            (Role::Peer(inbound), _) => self.shared.inbounds.remove(&inbound),
+            (Role::Client(attachment), _) => {
+                attachment.close();
+                self.shared.clients.fetch_sub(1, Relaxed);
+                // Clearing its buffers can take a while.
+                self.shared.chores.run(move || drop(attachment));
+            }
+            _ => {}
+        }
+    }
+}

@@ -1,0 +1,227 @@
+//! The control thread: it feeds events to the state machines, and carries out what they ask.
+
+mod callers;
+mod regions;
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::{Arc, mpsc};
+use std::time::{Duration, Instant};
+
+use yonder_fabric::Result;
+
+use self::callers::Caller;
+use super::shared::Shared;
+use crate::directory::{self, DirectoryFile, LEASE};
+use crate::lifecycle::{Coordinator, Holder, Place};
+use crate::protocol::{
+    ClientId, Connection, Incoming, Load, NodeId, NodeRef, Notice, PAGE_LEN, RegionId, Reply,
+    SessionId, View,
+};
+
+const TICK: Duration = Duration::from_millis(250);
+
+/// How a connection came in.
+#[derive(Clone, Copy)]
+pub enum Origin {
+    Tcp { on_loopback: bool },
+    Local,
+    Client { uid: u32 },
+}
+
+pub enum Event {
+    Accepted(Arc<Connection>, Origin),
+    Incoming(u64, Incoming),
+    /// The node has joined the directory at this address. The sender is told when that is handled.
+    Joined(Arc<Connection>, String, mpsc::Sender<()>),
+    Expelled(mpsc::Sender<()>),
+    Gone(NodeId),
+    /// A session that this node opened has closed.
+    Withdrawn(SessionId),
+    ClientEnded(ClientId, Vec<NodeRef>),
+    Retract(RegionId),
+    /// With the connection that the answer came by.
+    Claimed(RegionId, u64, Result<()>),
+    Allocated(RegionId, Result<Vec<(Place, u64)>>),
+    Reclaimed(RegionId),
+    Unclaimed(RegionId),
+    Answered(u64, NodeId, Result<Reply>),
+    Stop,
+}
+
+pub struct Control {
+    shared: Arc<Shared>,
+    callers: HashMap<u64, Caller>,
+    /// The callers that have yet to say hello, oldest first, with when they came.
+    strangers: BTreeMap<u64, Instant>,
+    directory: Option<(directory::Server, DirectoryFile)>,
+    holder: Holder,
+    coordinator: Coordinator,
+    /// The nodes that something here relies on but the roster lacks, and since when.
+    missing: HashMap<NodeId, Instant>,
+    reported: Load,
+}
+
+impl Control {
+    pub fn new(shared: Arc<Shared>, directory: Option<(View, DirectoryFile)>) -> Self {
+        Self {
+            shared,
+            callers: HashMap::new(),
+            strangers: BTreeMap::new(),
+            directory: directory
+                .map(|(view, file)| (directory::Server::new(view, Instant::now()), file)),
+            holder: Holder::default(),
+            coordinator: Coordinator::default(),
+            missing: HashMap::new(),
+            reported: Load::default(),
+        }
+    }
+
+    pub fn run(mut self, inbox: &mpsc::Receiver<Event>) {
+        // Only the directory keeps time finely. Other nodes sleep longer, so that idling costs less.
+        let interval = if self.directory.is_some() { TICK } else { 4 * TICK };
+        let mut next_tick = Instant::now() + interval;
+        loop {
+            match inbox.recv_timeout(next_tick.saturating_duration_since(Instant::now())) {
+                Ok(Event::Stop) => break,
+                Ok(event) => self.handle(event),
+                Err(_) => {}
+            }
+            let now = Instant::now();
+            if now >= next_tick {
+                next_tick = now + interval;
+                self.tick(now);
+            }
+            self.carry_out_directory_actions();
+            self.carry_out_region_actions();
+        }
+        self.stop();
+    }
+
+    fn handle(&mut self, event: Event) {
+        match event {
+            Event::Accepted(connection, origin) => self.accept(connection, origin),
+            Event::Incoming(id, incoming) => self.hear(id, incoming),
+            Event::Joined(connection, address, done) => {
+                self.announce(connection, address);
+                let _ = done.send(());
+            }
+            Event::Expelled(done) => {
+                self.start_over();
+                let _ = done.send(());
+            }
+            Event::Gone(node) => self.forget(node),
+            Event::Withdrawn(session) => self.tell_clients(&Notice::Withdrawn(session)),
+            Event::ClientEnded(client, nodes) => self.coordinator.spread_end(client, nodes),
+            Event::Retract(id) => self.holder.drop_part(id, None),
+            Event::Claimed(id, connection, result) => self.claimed(id, connection, result),
+            Event::Allocated(id, result) => self.holder.allocated(id, result),
+            Event::Reclaimed(id) => self.holder.reclaimed(id),
+            Event::Unclaimed(id) => self.holder.unclaimed(id),
+            Event::Answered(task, node, answer) => self.coordinator.answered(task, node, answer),
+            Event::Stop => {}
+        }
+    }
+
+    fn tick(&mut self, now: Instant) {
+        if let Some((server, _)) = &mut self.directory {
+            server.tick(now);
+        }
+        self.coordinator.tick();
+        self.drop_silent_strangers(now);
+        self.audit(now);
+        self.report_load();
+        if self.shared.storage.has_quarantine() {
+            let shared = self.shared.clone();
+            self.shared.chores.run(move || shared.storage.review_quarantine());
+        }
+    }
+
+    fn announce(&mut self, connection: Arc<Connection>, address: String) {
+        for page in self.holder.names().chunks(PAGE_LEN) {
+            connection.tell(Notice::Announce { names: page.to_vec(), last: false });
+        }
+        connection.tell(Notice::Announce { names: vec![], last: true });
+        self.reported = self.shared.load();
+        connection.tell(Notice::Load(self.reported));
+        *self.shared.directory.lock() =
+            super::shared::DirectoryLink { address, connection: Some(connection) };
+    }
+
+    fn report_load(&mut self) {
+        self.shared.regions.store(self.holder.count() as u64, std::sync::atomic::Ordering::Relaxed);
+        let load = self.shared.load();
+        if std::mem::replace(&mut self.reported, load) != load
+            && let Ok(directory) = self.shared.directory()
+        {
+            directory.tell(Notice::Load(load));
+        }
+    }
+
+    /// Ends everything that involves a node which is no longer a member.
+    fn forget(&mut self, node: NodeId) {
+        self.shared.inbounds.close(node);
+        self.shared.peers.forget(node);
+        self.holder.node_gone(node);
+        self.coordinator.node_gone(node);
+    }
+
+    /// Catches nodes that came and went while this one was out of touch, or that were expelled and
+    /// don't know it yet. A newcomer is missing only for a moment.
+    fn audit(&mut self, now: Instant) {
+        let shared = self.shared.clone();
+        let mut relied_on = self.holder.relies_on();
+        relied_on.extend(self.coordinator.awaited().chain(shared.peers.ids()));
+        relied_on.extend(shared.inbounds.all().iter().map(|inbound| inbound.from));
+        let in_touch = shared.directory().is_ok();
+        relied_on.retain(|&node| in_touch && shared.roster.read().get(node).is_none());
+        self.missing.retain(|node, _| relied_on.contains(node));
+        for node in relied_on {
+            if now - *self.missing.entry(node).or_insert(now) > LEASE {
+                self.forget(node);
+            }
+        }
+    }
+
+    /// The cluster has declared this node's memory lost, so it must never be reached again.
+    fn start_over(&mut self) {
+        let old = self.shared.id();
+        self.shared.become_another();
+        self.shared.roster.write().epoch = None;
+        self.close_sessions();
+        self.holder.drop_all();
+        self.coordinator.node_gone(old);
+    }
+
+    fn close_sessions(&self) {
+        self.shared.inbounds.all().iter().for_each(|inbound| self.shared.inbounds.remove(inbound));
+        self.shared.peers.ids().into_iter().for_each(|node| self.shared.peers.forget(node));
+    }
+
+    fn stop(mut self) {
+        self.close_sessions();
+        self.close_callers();
+        self.shared.directory.lock().connection.take().inspect(|connection| connection.close());
+    }
+
+    fn carry_out_directory_actions(&mut self) {
+        let Some((server, file)) = &mut self.directory else { return };
+        let connection = |id| self.callers.get(&id).map(|caller| &caller.connection);
+        for action in server.take_actions() {
+            match action {
+                directory::Action::Save(view) => {
+                    // Refusing to go on would turn a full disk into an outage.
+                    file.save(&view).unwrap_or_else(|cause| tracing::error!("{cause}"));
+                }
+                directory::Action::Answer { connection: id, number, reply } => {
+                    connection(id).inspect(|to| to.answer(number, reply));
+                }
+                directory::Action::Tell(id, notice) => {
+                    connection(id).inspect(|to| to.tell(notice));
+                }
+                directory::Action::Close(id) => {
+                    connection(id).inspect(|to| to.close());
+                }
+            }
+        }
+    }
+}

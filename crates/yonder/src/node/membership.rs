@@ -1,0 +1,207 @@
+//! Joining the directory, renewing the lease, and joining again when touch is lost.
+
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::sync::{Arc, mpsc};
+use std::time::{Duration, Instant};
+
+use yonder_fabric::wait::Deadline;
+use yonder_fabric::{Context, ErrorKind, Result, error};
+
+use super::control::Event;
+use super::dial::Dialled;
+use super::shared::Shared;
+use crate::directory::{HEARTBEAT_INTERVAL, LEASE};
+use crate::protocol::{Connection, DirectoryRequest, Hello, Incoming};
+
+const RETRY_INTERVAL: Duration = Duration::from_millis(100);
+const LONGEST_RETRY_INTERVAL: Duration = Duration::from_millis(500);
+/// A node that was killed a moment ago can still hold its name.
+const NAME_PATIENCE: Duration = Duration::from_millis(500);
+const FAREWELL_TIMEOUT: Duration = Duration::from_secs(1);
+
+/// Keeps the node a member, and leaves when dropped.
+pub struct Membership {
+    shared: Arc<Shared>,
+    signals: mpsc::Sender<Signal>,
+}
+
+enum Signal {
+    Closed(u64),
+    Stop,
+}
+
+struct Keeper {
+    shared: Arc<Shared>,
+    signals: mpsc::Sender<Signal>,
+    inbox: mpsc::Receiver<Signal>,
+}
+
+impl Membership {
+    pub fn join(shared: &Arc<Shared>) -> Result<Self> {
+        let (signals, inbox) = mpsc::channel();
+        let keeper = Keeper { shared: shared.clone(), signals: signals.clone(), inbox };
+        let connection = keeper.join_first()?;
+        let thread = std::thread::Builder::new().name("yonder-lease".into());
+        thread.spawn(move || keeper.run(connection)).context("cannot start a thread")?;
+        Ok(Self { shared: shared.clone(), signals })
+    }
+}
+
+impl Drop for Membership {
+    fn drop(&mut self) {
+        let _ = self.signals.send(Signal::Stop);
+        if let Ok(directory) = self.shared.directory() {
+            let _ = directory.ask::<()>(DirectoryRequest::Leave, Deadline::after(FAREWELL_TIMEOUT));
+        }
+    }
+}
+
+impl Keeper {
+    fn join_first(&self) -> Result<Arc<Connection>> {
+        let (start, mut pause) = (Instant::now(), RETRY_INTERVAL / 8);
+        let deadline = Deadline::after(self.shared.options.join_timeout.unwrap_or(Duration::MAX));
+        let mut next_report = start + LONGEST_RETRY_INTERVAL;
+        loop {
+            let cause = match self.join(deadline) {
+                Ok(connection) => return Ok(connection),
+                Err(cause) => cause.uncertain(false),
+            };
+            let passing = match cause.kind() {
+                ErrorKind::Unreachable | ErrorKind::TimedOut => true,
+                kind => kind == ErrorKind::AlreadyExists && start.elapsed() < NAME_PATIENCE,
+            };
+            if !passing || deadline.left() <= pause {
+                return Err(cause);
+            }
+            if Instant::now() >= next_report {
+                tracing::warn!("{cause}; still trying");
+                next_report = Instant::now() + Duration::from_secs(30);
+            }
+            std::thread::sleep(pause);
+            pause = (pause * 2).min(LONGEST_RETRY_INTERVAL);
+        }
+    }
+
+    fn run(self, mut connection: Arc<Connection>) {
+        while self.renew(&connection) {
+            tracing::warn!("lost touch with the directory");
+            self.shared.directory.lock().connection = None;
+            // The old connection stays open meanwhile: closing it would say that this node has died.
+            let Some(next) = self.rejoin() else { return };
+            tracing::info!("in touch with the directory again");
+            connection = next;
+        }
+    }
+
+    /// Renews the lease until that fails. False if the node is stopping.
+    fn renew(&self, connection: &Connection) -> bool {
+        loop {
+            match self.inbox.recv_timeout(HEARTBEAT_INTERVAL) {
+                Ok(Signal::Stop) => return false,
+                Ok(Signal::Closed(id)) if id != connection.id() => continue,
+                _ => {}
+            }
+            match connection.ask::<Vec<_>>(DirectoryRequest::Heartbeat, Deadline::after(LEASE / 2))
+            {
+                Ok(loads) => self.shared.roster.write().set_loads(&loads),
+                Err(_) => return !self.is_stopping(),
+            }
+        }
+    }
+
+    fn rejoin(&self) -> Option<Arc<Connection>> {
+        let mut pause = RETRY_INTERVAL;
+        while !self.is_stopping() {
+            match self.join(Deadline::after(LEASE)) {
+                Ok(connection) => return Some(connection),
+                Err(cause) if cause.kind() == ErrorKind::Stale => {
+                    tracing::warn!("this node was expelled; it drops what it held and joins anew");
+                    self.tell_control(Event::Expelled).ok()?;
+                }
+                Err(cause) => {
+                    tracing::debug!("{cause}");
+                    std::thread::sleep(pause);
+                    pause = (pause * 2).min(LONGEST_RETRY_INTERVAL);
+                }
+            }
+        }
+        None
+    }
+
+    fn is_stopping(&self) -> bool {
+        self.inbox.try_iter().any(|signal| matches!(signal, Signal::Stop))
+    }
+
+    /// Tries each address once. A refusal says more than a silence, so it is the error that is kept.
+    fn join(&self, deadline: Deadline) -> Result<Arc<Connection>> {
+        let mut failure = error!(Unreachable, "no address to join");
+        for address in self.addresses() {
+            match self
+                .join_at(&address, true, deadline.within(LEASE))
+                .context(format_args!("cannot join through {address}"))
+            {
+                Err(cause)
+                    if matches!(failure.kind(), ErrorKind::Unreachable | ErrorKind::TimedOut) =>
+                {
+                    failure = cause
+                }
+                Err(_) => {}
+                joined => return joined,
+            }
+        }
+        Err(failure)
+    }
+
+    fn addresses(&self) -> Vec<String> {
+        let Shared { options, bound, .. } = &*self.shared;
+        if options.join.is_empty() {
+            let ip = match bound {
+                _ if !bound.ip().is_unspecified() => bound.ip(),
+                SocketAddr::V4(_) => Ipv4Addr::LOCALHOST.into(),
+                SocketAddr::V6(_) => Ipv6Addr::LOCALHOST.into(),
+            };
+            return vec![SocketAddr::new(ip, bound.port()).to_string()];
+        }
+        let last = self.shared.directory.lock().address.clone();
+        let learnt = Some(last).filter(|last| !last.is_empty() && !options.join.contains(last));
+        learnt.into_iter().chain(options.join.iter().cloned()).collect()
+    }
+
+    fn join_at(
+        &self,
+        address: &str,
+        may_follow: bool,
+        deadline: Deadline,
+    ) -> Result<Arc<Connection>> {
+        let shared = &self.shared;
+        let (roster, events, signals) =
+            (shared.roster.clone(), shared.events.clone(), self.signals.clone());
+        // The roster changes here, so that an answer never overtakes the notices sent before it.
+        let connection =
+            Dialled::tcp(address, deadline)?.start(shared, move |id, incoming| match incoming {
+                Incoming::Notice(notice) => {
+                    let gone = roster.write().apply(id, notice);
+                    gone.into_iter().for_each(|node| drop(events.send(Event::Gone(node))));
+                }
+                Incoming::Closed(_) => drop(signals.send(Signal::Closed(id))),
+                Incoming::Ask { .. } => {}
+            })?;
+        let hello =
+            Hello::Join { member: Box::new(shared.me()), epoch: shared.roster.read().epoch };
+        match connection.ask::<Option<String>>(hello, deadline)? {
+            Some(elsewhere) if may_follow => return self.join_at(&elsewhere, false, deadline),
+            Some(_) => return Err(error!(Unreachable, "{address} does not serve the directory")),
+            None => {}
+        }
+        let address = if shared.options.join.is_empty() { &shared.address } else { address };
+        self.tell_control(|done| Event::Joined(connection.clone(), address.into(), done))?;
+        Ok(connection)
+    }
+
+    /// Sends an event, and waits until it has been handled.
+    fn tell_control(&self, event: impl FnOnce(mpsc::Sender<()>) -> Event) -> Result<()> {
+        let (done, handled) = mpsc::channel();
+        self.shared.send(event(done));
+        handled.recv().map_err(|_| error!(Unreachable, "the node is stopping"))
+    }
+}

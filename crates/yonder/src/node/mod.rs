@@ -1,0 +1,144 @@
+//! A node: its pools, its links to peers, and the threads that keep them going.
+//!
+//! The progress thread does all reading. The control thread runs the state machines and never
+//! blocks; what does block runs on the caller's thread, or for attached clients on a worker.
+
+mod account;
+mod attachment;
+mod control;
+mod dial;
+mod inbound;
+mod listener;
+mod membership;
+mod peers;
+mod session;
+mod shared;
+mod storage;
+mod survey;
+mod way;
+mod workers;
+
+use std::fmt;
+use std::sync::{Arc, mpsc};
+use std::thread::{self, JoinHandle};
+
+pub(crate) use account::Account;
+pub(crate) use way::Way;
+use yonder_fabric::{Context, Result, error};
+
+use self::control::{Control, Event};
+use self::listener::Listener;
+use self::membership::Membership;
+use self::shared::Shared;
+use crate::directory::DirectoryFile;
+use crate::folder::{self, Seat};
+use crate::{AttachOptions, Client, ErrorKind, NodeOptions, key, names};
+
+/// A member of a cluster, running in this process.
+///
+/// It leaves the cluster and stops once it and all its clients, handles and buffers are dropped.
+/// It logs through the `tracing` crate.
+#[derive(Clone)]
+pub struct Node(Arc<Running>);
+
+struct Running {
+    shared: Arc<Shared>,
+    control: Option<JoinHandle<()>>,
+    membership: Option<Membership>,
+    listeners: Vec<Arc<Listener>>,
+    seat: Option<Seat>,
+}
+
+impl Node {
+    /// Starts a node, and returns once it has joined its cluster.
+    pub fn start(mut options: NodeOptions) -> Result<Self> {
+        check(&options)?;
+        let serves_directory = options.join.is_empty() && !options.guest;
+        let seat = (!options.guest).then(|| Seat::take(&options.dir, &options.name)).transpose()?;
+        if options.guest && options.join.is_empty() {
+            options.join = addresses_known_in(&options)?;
+        }
+        let tls = key::load(&key_file(&options, serves_directory)?)?;
+        let file = serves_directory.then(|| DirectoryFile::in_folder(&options.dir));
+        let directory = file.map(|file| Ok::<_, crate::Error>((file.load()?, file))).transpose()?;
+        let (socket, address) = listener::bind(&options)?;
+        let bound = socket.local_addr().context("cannot listen")?;
+
+        let (events, inbox) = mpsc::channel();
+        let shared = Arc::new(Shared::new(options, tls, address, bound, events)?);
+        let listeners =
+            vec![Listener::for_peers(&shared, socket)?, Listener::for_local_peers(&shared)?];
+        let control = Control::new(shared.clone(), directory);
+        let thread = thread::Builder::new().name("yonder-control".into());
+        let control =
+            Some(thread.spawn(move || control.run(&inbox)).context("cannot start a thread")?);
+        let mut running = Running { shared, control, membership: None, listeners, seat };
+        running.membership = Some(Membership::join(&running.shared)?);
+        if let Some(seat) = &running.seat {
+            running.listeners.push(Listener::for_clients(&running.shared, seat.listen()?)?);
+        }
+        Ok(Self(Arc::new(running)))
+    }
+
+    /// A new client of this node, for the tenant of this process's Unix user.
+    pub fn client(&self) -> Client {
+        let shared = &self.0.shared;
+        Client::embedded(self.clone(), Account::new(shared.clone(), shared.tenant.clone()))
+    }
+
+    /// The node's name.
+    pub fn name(&self) -> &str {
+        &self.0.shared.options.name
+    }
+
+    /// The address that peers dial, and that others can join through.
+    pub fn address(&self) -> &str {
+        &self.0.shared.address
+    }
+}
+
+impl fmt::Debug for Node {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Node")
+            .field("name", &self.name())
+            .field("address", &self.address())
+            .finish()
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        self.listeners.clear();
+        self.membership = None;
+        self.shared.send(Event::Stop);
+        if let Some(control) = self.control.take() {
+            let _ = control.join();
+        }
+    }
+}
+
+fn check(options: &NodeOptions) -> Result<()> {
+    names::check_node_name(&options.name)?;
+    if !(1..=4).contains(&options.connections) {
+        return Err(error!(
+            InvalidInput,
+            "a node has 1 to 4 connections to a peer, not {}", options.connections
+        ));
+    }
+    options.join.iter().try_for_each(|address| dial::check_address(address))
+}
+
+/// Asks a daemon in the folder where to join: the directory, or if that has moved any daemon.
+fn addresses_known_in(options: &NodeOptions) -> Result<Vec<String>> {
+    let client = Client::attach(&AttachOptions { dir: Some(options.dir.clone()), via: None })?;
+    client.join_addresses()
+}
+
+fn key_file(options: &NodeOptions, may_create: bool) -> Result<std::path::PathBuf> {
+    folder::check_owner(&options.dir)?;
+    let path = options.key_file.clone().unwrap_or_else(|| options.dir.join("key"));
+    match (may_create && !path.exists()).then(|| key::create_key(&path)) {
+        Some(Err(cause)) if cause.kind() != ErrorKind::AlreadyExists => Err(cause),
+        _ => Ok(path),
+    }
+}

@@ -1,0 +1,245 @@
+//! A connection to a peer, and the links and mappings that live and die with it.
+
+use std::sync::{Arc, OnceLock, Weak, mpsc};
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use yonder_fabric::link::{Lanes, Link};
+use yonder_fabric::memory::Key;
+use yonder_fabric::verbs::{Dialling, Loans};
+use yonder_fabric::wait::{Deadline, waker_from};
+use yonder_fabric::{Context, Error, ErrorKind, Result, error, tcp};
+
+use super::control::Event;
+use super::dial::Dialled;
+use super::shared::Shared;
+use crate::mapper::Mapper;
+use crate::protocol::{
+    Connection, Hello, Incoming, LinkRequest, Member, Notice, Reply, Request, SessionId, random_id,
+};
+use crate::{LinkKind, Transport};
+
+/// Long enough for a NIC to use up its retries.
+const PROBE_TIMEOUT: Duration = Duration::from_secs(4);
+
+pub struct Session {
+    pub id: SessionId,
+    pub peer: Member,
+    /// Whether it runs over a Unix socket, so that the peer's pools can be mapped.
+    pub is_local: bool,
+    pub connection: Arc<Connection>,
+    state: Arc<State>,
+    /// Held while making links.
+    making: Mutex<()>,
+}
+
+/// What the connection's handler needs too.
+#[derive(Default)]
+struct State {
+    mapper: Mapper,
+    loans: Arc<Loans>,
+    links: Mutex<Links>,
+    connection: OnceLock<Weak<Connection>>,
+}
+
+#[derive(Default)]
+struct Links {
+    tcp: Option<Connected>,
+    /// A lasting failure is kept, so that `auto` doesn't try again for every extent.
+    verbs: Option<Result<Connected>>,
+    closed: bool,
+}
+
+#[derive(Clone)]
+pub struct Connected {
+    pub lanes: Lanes,
+    pub kind: LinkKind,
+    pub encrypted: bool,
+}
+
+impl Session {
+    pub fn open(shared: &Shared, peer: Member, deadline: Deadline) -> Result<Self> {
+        let allows_shm = |transport| matches!(transport, Transport::Auto | Transport::Shm);
+        let neighbour = peer.host.is_some() && peer.host == shared.host;
+        let is_local = peer.node.id == shared.id()
+            || (neighbour && allows_shm(peer.transport) && allows_shm(shared.options.transport));
+        let dialled = if is_local {
+            Dialled::local(&peer.local_socket)
+        } else {
+            Dialled::tcp(&peer.address, deadline)
+        };
+        let (id, state) = (SessionId(random_id()), Arc::<State>::default());
+        let (for_handler, events) = (state.clone(), shared.events.clone());
+        let connection =
+            dialled?.start(shared, move |_, incoming| for_handler.handle(id, incoming, &events))?;
+        state.connection.get_or_init(|| Arc::downgrade(&connection));
+        connection
+            .ask::<()>(Hello::Session { from: shared.id(), to: peer.node.id, id }, deadline)?;
+        Ok(Self { id, peer, is_local, connection, state, making: Mutex::new(()) })
+    }
+
+    pub fn ask<T: TryFrom<Reply, Error = Error>>(
+        &self,
+        request: impl Into<Request>,
+        deadline: Deadline,
+    ) -> Result<T> {
+        match self.connection.ask(request, deadline) {
+            Err(cause) if cause.may_have_happened() => {
+                Err(cause).context(format_args!("node {}", self.peer.node.name))
+            }
+            answer => answer,
+        }
+    }
+
+    pub fn mapper(&self) -> &Mapper {
+        &self.state.mapper
+    }
+
+    pub fn is_live(&self) -> bool {
+        self.connection.is_open() && self.state.links.lock().all().all(Lanes::is_live)
+    }
+
+    pub fn connections(&self) -> usize {
+        self.state.links.lock().all().map(|lanes| lanes.all().len()).sum()
+    }
+
+    pub fn close(&self) {
+        self.connection.close();
+        self.state.close();
+    }
+
+    /// The links of one kind, if they have been made.
+    pub fn connected(&self, kind: LinkKind) -> Option<Result<Connected>> {
+        let links = self.state.links.lock();
+        if kind == LinkKind::Verbs { links.verbs.clone() } else { links.tcp.clone().map(Ok) }
+    }
+
+    /// The links of one kind, made on first use.
+    pub fn connect(
+        &self,
+        shared: &Shared,
+        kind: LinkKind,
+        deadline: Deadline,
+    ) -> Result<Connected> {
+        if let Some(connected) = self.connected(kind) {
+            return connected;
+        }
+        let name = &self.peer.node.name;
+        let turn = self.making.try_lock_until(deadline.instant());
+        let _turn = turn.ok_or_else(|| error!(TimedOut, "node {name} does not answer"))?;
+        if let Some(connected) = self.connected(kind) {
+            return connected;
+        }
+        let make = |_| match kind {
+            LinkKind::Verbs => self.queue_pair(shared, deadline).map(|link| (link, false)),
+            _ => self.socket(shared, deadline),
+        };
+        let made: Result<(Vec<Arc<Link>>, Vec<bool>)> =
+            (0..shared.options.connections).map(make).collect();
+        let made = made.map(|(links, encrypted)| Connected {
+            lanes: Lanes::new(links),
+            kind,
+            encrypted: encrypted[0],
+        });
+        let made = made.context(format_args!("cannot reach node {name} over {kind}"));
+        let mut links = self.state.links.lock();
+        match &made {
+            _ if links.closed => {
+                return Err(error!(Unreachable, "the connection to node {name} was lost"));
+            }
+            Err(cause)
+                if !matches!(cause.kind(), ErrorKind::Unsupported | ErrorKind::LockedMemory) => {}
+            _ if kind == LinkKind::Verbs => links.verbs = Some(made.clone()),
+            _ => links.tcp = made.clone().ok(),
+        }
+        made
+    }
+
+    /// Makes sure that this node's NIC may reach an extent.
+    pub fn borrow(&self, key: Key, deadline: Deadline) -> Result<()> {
+        if self.state.loans.has(key) { Ok(()) } else { self.ask(LinkRequest::Lend(key), deadline) }
+    }
+
+    fn socket(&self, shared: &Shared, deadline: Deadline) -> Result<(Arc<Link>, bool)> {
+        let dialled = Dialled::tcp(&self.peer.address, deadline)?;
+        let hello =
+            Hello::Lane { session: self.id, encrypt: shared.wants_encryption(dialled.on_loopback) };
+        let connection = dialled.start(shared, |_, _| {})?;
+        let encrypted: bool = connection.ask(hello, deadline)?;
+        let mut stream = connection.take_stream(None)?;
+        if !encrypted {
+            stream.stop_encrypting();
+        }
+        Ok((tcp::link(&shared.engine, stream), encrypted))
+    }
+
+    fn queue_pair(&self, shared: &Shared, deadline: Deadline) -> Result<Arc<Link>> {
+        let dialling = Dialling::new(shared.device()?)?;
+        let accepted = self.ask(LinkRequest::QueuePair(dialling.endpoint()), deadline)?;
+        match dialling.connect(
+            &shared.engine,
+            &accepted,
+            self.state.loans.clone(),
+            deadline.within(PROBE_TIMEOUT),
+        ) {
+            Err(_) if deadline.passed() => {
+                Err(error!(TimedOut, "a test write did not arrive before the deadline"))
+            }
+            link => link,
+        }
+    }
+}
+
+impl Drop for Session {
+    fn drop(&mut self) {
+        self.state.close();
+    }
+}
+
+impl Links {
+    fn all(&self) -> impl Iterator<Item = &Lanes> {
+        self.tcp.iter().chain(self.verbs.iter().flatten()).map(|connected| &connected.lanes)
+    }
+}
+
+impl State {
+    fn handle(&self, id: SessionId, incoming: Incoming, events: &mpsc::Sender<Event>) {
+        match incoming {
+            // Taken here rather than by the asker, so that a recall cannot overtake its loan.
+            Incoming::Notice(Notice::Loan(loan)) => self.loans.accept(loan),
+            Incoming::Ask { number, request: Request::Link(LinkRequest::Recall(keys)), .. } => {
+                self.recall(number, &keys)
+            }
+            Incoming::Closed(_) => {
+                self.close();
+                let _ = events.send(Event::Withdrawn(id));
+            }
+            _ => {}
+        }
+    }
+
+    fn recall(&self, number: u64, keys: &[Key]) {
+        let connection = self.connection.get().cloned().unwrap_or_default();
+        let verbs = self.links.lock().verbs.clone().and_then(Result::ok);
+        let job = self.loans.recall(keys, verbs.as_ref().map_or(&[], |verbs| verbs.lanes.all()));
+        // Work that was lost with its queue pair can still arrive; without an answer the holder fences it.
+        let lanes = verbs.map(|verbs| verbs.lanes);
+        let answer = waker_from(move || {
+            let sound = lanes.as_ref().is_none_or(Lanes::is_live);
+            let outcome =
+                if sound { Ok(()) } else { Err(error!(Unreachable, "the queue pair failed")) };
+            connection.upgrade().inspect(|connection| connection.answer(number, outcome));
+        });
+        job.wake_when_done(&answer, None);
+        if job.is_done() {
+            answer.wake();
+        }
+    }
+
+    fn close(&self) {
+        let links =
+            std::mem::replace(&mut *self.links.lock(), Links { closed: true, ..Links::default() });
+        links.all().flat_map(Lanes::all).for_each(|link| link.close());
+        self.mapper.withdraw();
+    }
+}

@@ -1,0 +1,200 @@
+//! What all of a node's threads share.
+
+use std::net::SocketAddr;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock, mpsc};
+use std::time::Duration;
+
+use parking_lot::{Mutex, RwLock};
+use yonder_fabric::engine::Engine;
+use yonder_fabric::net::Tls;
+use yonder_fabric::verbs::Device;
+use yonder_fabric::wait::Deadline;
+use yonder_fabric::{Context, Result, error};
+
+use super::control::Event;
+use super::inbound::Inbounds;
+use super::peers::Peers;
+use super::storage::Storage;
+use super::workers::Workers;
+use crate::directory::Roster;
+use crate::protocol::{Connection, DirectoryRequest, Load, Member, NodeId, NodeRef, random_id};
+use crate::{Encryption, NodeOptions, Transport, Usage, VerbsOptions, names};
+
+pub struct Shared {
+    pub options: NodeOptions,
+    /// The tenant of this process's user.
+    pub tenant: Arc<str>,
+    pub tls: Tls,
+    /// What peers dial, and what the listener is bound to.
+    pub address: String,
+    pub bound: SocketAddr,
+    pub host: Option<String>,
+    pub local_socket: String,
+    id: AtomicU64,
+    pub roster: Arc<RwLock<Roster>>,
+    pub directory: Mutex<DirectoryLink>,
+    pub storage: Storage,
+    pub peers: Peers,
+    pub inbounds: Inbounds,
+    device: OnceLock<Result<Arc<Device>>>,
+    /// Attached clients' requests wait for chores, so the two must not share threads.
+    pub requests: Workers,
+    pub chores: Workers,
+    pub events: mpsc::Sender<Event>,
+    /// Counts that the control thread keeps up to date.
+    pub clients: AtomicU64,
+    pub regions: AtomicU64,
+    pub engine: Engine,
+}
+
+#[derive(Default)]
+pub struct DirectoryLink {
+    pub address: String,
+    /// Absent while the node is out of touch.
+    pub connection: Option<Arc<Connection>>,
+}
+
+impl Shared {
+    pub fn new(
+        options: NodeOptions,
+        tls: Tls,
+        address: String,
+        bound: SocketAddr,
+        events: mpsc::Sender<Event>,
+    ) -> Result<Self> {
+        let tenant = names::tenant_of(rustix::process::geteuid().as_raw());
+        let shared = Self {
+            storage: Storage::new(options.memory, tenant.clone())?,
+            options,
+            tenant,
+            tls,
+            address,
+            bound,
+            host: host_identity(),
+            local_socket: format!("yonder-{:016x}", random_id()),
+            id: AtomicU64::new(random_id()),
+            roster: Arc::default(),
+            directory: Mutex::default(),
+            peers: Peers::default(),
+            inbounds: Inbounds::default(),
+            device: OnceLock::new(),
+            requests: Workers::default(),
+            chores: Workers::default(),
+            events,
+            clients: AtomicU64::new(0),
+            regions: AtomicU64::new(0),
+            engine: Engine::start()?,
+        };
+        if shared.options.transport == Transport::Verbs
+            || shared.options.verbs != VerbsOptions::default()
+        {
+            shared.device().context("cannot use verbs")?;
+        }
+        Ok(shared)
+    }
+
+    pub fn id(&self) -> NodeId {
+        NodeId(self.id.load(Relaxed))
+    }
+
+    pub fn become_another(&self) {
+        self.id.store(random_id(), Relaxed);
+    }
+
+    pub fn node(&self) -> NodeRef {
+        NodeRef { id: self.id(), name: self.options.name.as_str().into() }
+    }
+
+    /// This node as the directory lists it.
+    pub fn me(&self) -> Member {
+        Member {
+            node: self.node(),
+            address: self.address.clone(),
+            pid: std::process::id(),
+            guest: self.options.guest,
+            transport: self.options.transport,
+            host: self.host.clone(),
+            local_socket: self.local_socket.clone(),
+            memory_limit: self.storage.pools.usage().limit,
+            load: self.load(),
+        }
+    }
+
+    pub fn load(&self) -> Load {
+        Load { memory_used: self.storage.pools.usage().used, regions: self.regions.load(Relaxed) }
+    }
+
+    pub fn usage(&self) -> Usage {
+        let pools = self.storage.pools.usage();
+        let device = self.opened_device().map(|device| device.counts()).unwrap_or_default();
+        Usage {
+            memory_limit: pools.limit,
+            memory_used: pools.used,
+            pools: pools.pools,
+            huge_page_pools: pools.huge_page_pools,
+            regions: self.regions.load(Relaxed),
+            clients: self.clients.load(Relaxed),
+            connections: (self.peers.connections() + self.inbounds.connections()) as u64,
+            registrations: device.registrations,
+            work_requests: device.work_requests,
+        }
+    }
+
+    /// Events after the control thread has stopped concern nobody.
+    pub fn send(&self, event: Event) {
+        let _ = self.events.send(event);
+    }
+
+    /// The RDMA device, opened on first use.
+    pub fn device(&self) -> Result<&Arc<Device>> {
+        let open = || Device::open(&self.engine, &self.options.verbs, Some(self.bound.ip()));
+        self.device.get_or_init(open).as_ref().map_err(Clone::clone)
+    }
+
+    pub fn opened_device(&self) -> Option<&Arc<Device>> {
+        self.device.get()?.as_ref().ok()
+    }
+
+    pub fn wants_encryption(&self, on_loopback: bool) -> bool {
+        match self.options.encryption {
+            Encryption::Auto => !on_loopback,
+            Encryption::Always => true,
+            Encryption::Never => false,
+        }
+    }
+
+    pub fn directory(&self) -> Result<Arc<Connection>> {
+        let link = self.directory.lock();
+        let open = link.connection.clone().filter(|connection| connection.is_open());
+        open.ok_or_else(|| {
+            error!(Unreachable, "the directory at {} is down or cut off", link.address)
+        })
+    }
+
+    /// Brings the roster up to this moment, if the directory answers soon.
+    pub fn refresh_roster(&self, deadline: Deadline) {
+        let deadline = deadline.within(Duration::from_secs(1));
+        if let Ok(loads) =
+            self.directory().and_then(|to| to.ask::<Vec<_>>(DirectoryRequest::Heartbeat, deadline))
+        {
+            self.roster.write().set_loads(&loads);
+        }
+    }
+
+    /// The member that `node` is, if it is still up.
+    pub fn member(&self, node: &NodeRef, deadline: Deadline) -> Result<Member> {
+        if self.roster.read().get(node.id).is_none() {
+            // Word of a newcomer may be on its way.
+            self.refresh_roster(deadline);
+        }
+        let roster = self.roster.read();
+        roster.get(node.id).cloned().ok_or_else(|| roster.absence(node))
+    }
+}
+
+/// Names this boot of this host and this network namespace, which is how far abstract sockets reach.
+fn host_identity() -> Option<String> {
+    let boot = std::fs::read_to_string("/proc/sys/kernel/random/boot_id").ok()?;
+    Some(format!("{}/{}", boot.trim(), rustix::fs::stat("/proc/thread-self/ns/net").ok()?.st_ino))
+}

@@ -1,0 +1,148 @@
+//! Taking memory for regions and buffers, and taking it back once nobody can touch it.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use yonder_fabric::memory::{Block, Extents, Key, Pools, Retired, Visitors};
+use yonder_fabric::wait::Deadline;
+use yonder_fabric::{Result, error};
+
+use super::shared::Shared;
+use crate::lifecycle::{Place, Share, Spec};
+use crate::protocol::{LinkRequest, Location, RegionId};
+use crate::{Atomics, Transport};
+
+/// A peer that takes longer to return a loan is fenced.
+const RECALL_TIMEOUT: Duration = Duration::from_secs(2);
+/// How long a free waits for threads that are inside the memory. After that it goes into quarantine.
+const VISITOR_PATIENCE: Duration = Duration::from_millis(200);
+
+pub struct Storage {
+    pub pools: Pools,
+    pub extents: Arc<Extents>,
+    pub visitors: Visitors,
+    /// Clients' memory that is about to become a region.
+    pub offers: Mutex<HashMap<RegionId, Arc<Block>>>,
+    quarantine: Mutex<Vec<Retired>>,
+}
+
+impl Storage {
+    pub fn new(limit: Option<u64>, tenant: Arc<str>) -> Result<Self> {
+        Ok(Self {
+            pools: Pools::new(limit.unwrap_or_else(|| host_memory() / 4), tenant),
+            extents: Arc::new(Extents::new()?),
+            visitors: Visitors::default(),
+            offers: Mutex::default(),
+            quarantine: Mutex::default(),
+        })
+    }
+
+    pub fn has_quarantine(&self) -> bool {
+        !self.quarantine.lock().is_empty()
+    }
+
+    /// Gives back the memory whose last visitors have left.
+    pub fn review_quarantine(&self) {
+        let mut held = std::mem::take(&mut *self.quarantine.lock());
+        held.retain(|retired| self.is_visited(retired));
+        self.quarantine.lock().append(&mut held);
+    }
+
+    fn is_visited(&self, retired: &Retired) -> bool {
+        let pool = retired.block.pool();
+        pool.is_mappable() && self.visitors.any_inside(retired.key.tag, pool.tenant())
+    }
+}
+
+/// The host's memory, or the container's if that is less.
+fn host_memory() -> u64 {
+    let host = rustix::system::sysinfo();
+    let limits = ["/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"];
+    let limits =
+        limits.iter().filter_map(|path| std::fs::read_to_string(path).ok()?.trim().parse().ok());
+    limits.fold(host.totalram * u64::from(host.mem_unit), u64::min)
+}
+
+impl Shared {
+    pub fn allocate_buffer(&self, tenant: &Arc<str>, len: u64) -> Result<Arc<Block>> {
+        let block = Arc::new(self.storage.pools.allocate(tenant, len)?);
+        if self.options.transport == Transport::Auto
+            && let Some(device) = self.opened_device()
+        {
+            // If this fails the buffer still works, through staging.
+            let _ = block.pool().register(device);
+        }
+        Ok(self.register_for_verbs(vec![block])?.remove(0))
+    }
+
+    /// Takes a region's share of this node's memory, and opens it to peers. May block.
+    pub fn allocate_part(&self, spec: &Spec, share: Share) -> Result<Vec<(Place, u64)>> {
+        let nic = (spec.atomics == Atomics::Nic).then(|| self.device().cloned()).transpose()?;
+        let mut blocks = match share {
+            Share::Fresh { least, most } => self
+                .storage
+                .pools
+                .allocate_spread(&spec.tenant, least, most)?
+                .into_iter()
+                .map(Arc::new)
+                .collect(),
+            Share::Offered => {
+                let offer = self.storage.offers.lock().remove(&spec.id);
+                vec![offer.ok_or_else(|| error!(TimedOut, "the memory is no longer on offer"))?]
+            }
+        };
+        blocks.retain(|block| block.size() > 0);
+        let mut places: Vec<(Place, u64)> = vec![];
+        for block in self.register_for_verbs(blocks)? {
+            let location = Some(Location { pool: block.pool().id(), offset: block.offset() });
+            let (location, len) = (location.filter(|_| block.pool().is_mappable()), block.size());
+            let key = self.storage.extents.install(block, nic.clone()).inspect_err(|_| {
+                places.iter().for_each(|(place, _)| drop(self.storage.extents.retire(place.key)));
+            })?;
+            places.push((Place { key, location }, len));
+        }
+        Ok(places)
+    }
+
+    /// Under `--transport verbs`, memory that the NIC cannot have is refused at once. Otherwise a
+    /// pool is registered when a peer first borrows from it, so that one host's use pins nothing.
+    fn register_for_verbs(&self, blocks: Vec<Arc<Block>>) -> Result<Vec<Arc<Block>>> {
+        if self.options.transport == Transport::Verbs
+            && let Err(cause) =
+                blocks.iter().try_for_each(|block| block.pool().register(self.device()?))
+        {
+            drop(blocks);
+            self.storage.pools.trim();
+            return Err(cause);
+        }
+        Ok(blocks)
+    }
+
+    /// Ends all access to extents, and gives their memory back. May block.
+    pub fn reclaim(&self, keys: &[Key]) {
+        let storage = &self.storage;
+        let mut retired: Vec<_> =
+            keys.iter().filter_map(|&key| storage.extents.retire(key)).collect();
+        for inbound in self.inbounds.all() {
+            let lent = inbound.end_loans(keys);
+            let recall = || {
+                inbound
+                    .connection
+                    .ask::<()>(LinkRequest::Recall(lent.clone()), Deadline::after(RECALL_TIMEOUT))
+            };
+            if !lent.is_empty() && recall().is_err() {
+                inbound.close();
+            }
+        }
+        let (deadline, mut pause) = (Deadline::after(VISITOR_PATIENCE), Duration::from_micros(50));
+        retired.retain(|retired| storage.is_visited(retired));
+        while !retired.is_empty() && !deadline.passed() {
+            std::thread::sleep(pause.min(deadline.left()));
+            pause *= 2;
+            retired.retain(|retired| storage.is_visited(retired));
+        }
+        storage.quarantine.lock().append(&mut retired);
+    }
+}

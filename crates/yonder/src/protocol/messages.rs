@@ -1,0 +1,306 @@
+//! Every control message, in version 1.
+//!
+//! They are encoded with postcard, so the order of fields and variants is the format. [`Hello`] is
+//! sent before the other side's version is known, and can only gain variants.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use yonder_fabric::memory::Key;
+use yonder_fabric::verbs::{Accepted, Endpoint, Loan};
+use yonder_fabric::{Error, Result, error};
+
+use crate::lifecycle::{Description, Place, Plan, Record, Share, Spec};
+use crate::{LinkKind, RegionInfo, RegionOptions, Status, Transport, Usage};
+
+/// One life of one node. A restart or an expulsion makes a new one.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct NodeId(pub u64);
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct ClientId {
+    pub node: NodeId,
+    pub number: u64,
+}
+
+/// Random, so that it says nothing of where the region is.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct RegionId(pub [u8; 16]);
+
+/// One connection from one node to another, with the links and mappings that were made through it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct SessionId(pub u64);
+
+pub fn random_id() -> u64 {
+    u64::from_ne_bytes(yonder_fabric::random())
+}
+
+/// A node's id, and its name for error messages.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct NodeRef {
+    pub id: NodeId,
+    pub name: Arc<str>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Member {
+    pub node: NodeRef,
+    pub address: String,
+    pub pid: u32,
+    pub guest: bool,
+    pub transport: Transport,
+    /// Equal for nodes that can reach each other's `local_socket`.
+    pub host: Option<String>,
+    /// The name of its socket in the abstract namespace.
+    pub local_socket: String,
+    pub memory_limit: u64,
+    pub load: Load,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Load {
+    pub memory_used: u64,
+    pub regions: u64,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct View {
+    /// Changes only when the directory starts without its file.
+    pub epoch: u64,
+    pub up: Vec<Member>,
+    pub down: Vec<Member>,
+}
+
+/// A region's name in the directory: `TENANT/NAME`.
+pub type FullName = Arc<str>;
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Message {
+    Ask(u64, Request),
+    Answer(u64, Result<Reply>),
+    Notice(Notice),
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub enum Request {
+    Hello(Hello),
+    Directory(DirectoryRequest),
+    Region(RegionRequest),
+    Link(LinkRequest),
+    /// With the time that the client will wait.
+    Client(ClientRequest, Duration),
+}
+
+/// The first request on a connection, which says what it is for.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub enum Hello {
+    /// `epoch` is set by a member that has been in before. Gives `Redirect`.
+    Join { member: Box<Member>, epoch: Option<u64> },
+    /// Ends any earlier session from the same node, which fences it.
+    Session { from: NodeId, to: NodeId, id: SessionId },
+    /// Turns the connection into a TCP link. Gives `Encrypted`.
+    Lane { session: SessionId, encrypt: bool },
+    /// Gives `Attached`.
+    Attach,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub enum DirectoryRequest {
+    /// Renews the lease. Gives `Loads`, after all earlier changes of the view.
+    Heartbeat,
+    /// Adds the sender to a name's holders, unless the name is another region's.
+    Claim(FullName, RegionId),
+    Release(FullName, RegionId),
+    /// Gives `Found`.
+    Lookup(FullName),
+    Leave,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub enum RegionRequest {
+    /// To the node that will see a creation through. Gives `Record`.
+    Create(Arc<Spec>, Plan),
+    /// To any holder, which has all holders drop their parts.
+    Free(RegionId),
+    /// Gives `Places`.
+    Reserve {
+        spec: Arc<Spec>,
+        share: Share,
+        coordinator: NodeId,
+    },
+    Commit(Arc<Record>),
+    Drop(RegionId),
+    /// Gives `Record`.
+    Describe(RegionId),
+    /// Gives a page of `Regions`.
+    List {
+        tenant: Arc<str>,
+        after: Option<RegionId>,
+    },
+    ClientGone(ClientId),
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub enum LinkRequest {
+    /// Brings a presence, and gives the descriptors of the table and the pool. No tenant means a node.
+    MapPool { pool: u64, tenant: Option<Arc<str>> },
+    /// Gives `Accepted`.
+    QueuePair(Endpoint),
+    /// Answered after the `Loan` notice.
+    Lend(Key),
+    /// From the holder. Answered when no work on these extents remains.
+    Recall(Vec<Key>),
+    /// Gives `Usage`.
+    Usage,
+}
+
+/// From an attached client, which is not trusted.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub enum ClientRequest {
+    /// Gives `Opened`. With `buffer`, that becomes the region.
+    Create {
+        size: u64,
+        options: RegionOptions,
+        buffer: Option<u32>,
+    },
+    /// Gives `Opened`.
+    Open(String),
+    Close(u64),
+    FreeNamed(String),
+    FreeOpened(u64),
+    /// Gives a page of `Regions`.
+    List(Option<RegionId>),
+    /// Gives `Status`.
+    Status,
+    /// Gives `Addresses`.
+    JoinAddresses,
+    /// Gives `Binding`.
+    Bind {
+        handle: u64,
+        extent: u32,
+        nic_atomics: bool,
+    },
+    /// As [`LinkRequest::MapPool`].
+    MapPool {
+        session: SessionId,
+        pool: u64,
+    },
+    /// Gives a channel's descriptors.
+    Channel(SessionId, LinkKind),
+    /// Gives `Buffer`.
+    Buffer(u64),
+    DropBuffer(u32),
+    /// Answered when work that was lost on the way to the node can no longer happen.
+    Fence(NodeRef),
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub enum Notice {
+    /// From the directory, first; then `Up` and `Down`.
+    View(View),
+    Up(Member),
+    Down(NodeId),
+    /// To the directory, whenever it changes.
+    Load(Load),
+    /// To the directory, after joining: the names that the member holds.
+    Announce {
+        names: Vec<(FullName, RegionId)>,
+        last: bool,
+    },
+    Loan(Loan),
+    /// To attached clients: what they mapped through this session is gone.
+    Withdrawn(SessionId),
+}
+
+/// The entries of one page of a listing, unless it is the last.
+pub const PAGE_LEN: usize = 1024;
+
+/// Where a mappable block is.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Location {
+    pub pool: u64,
+    pub offset: u64,
+}
+
+/// How an attached client reaches an extent.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub enum Binding {
+    Mapped { session: SessionId, location: Location, key: Key },
+    Channel { session: SessionId, kind: LinkKind, encrypted: bool, grant: Key },
+}
+
+macro_rules! replies {
+    ($($(#[$doc:meta])* $variant:ident($type:ty),)*) => {
+        #[derive(Debug, Clone, Serialize, Deserialize)]
+        pub enum Reply {
+            $($(#[$doc])* $variant($type),)*
+        }
+
+        $(
+            impl From<$type> for Reply {
+                fn from(value: $type) -> Self {
+                    Self::$variant(value)
+                }
+            }
+
+            impl TryFrom<Reply> for $type {
+                type Error = Error;
+
+                fn try_from(reply: Reply) -> Result<Self> {
+                    match reply {
+                        Reply::$variant(value) => Ok(value),
+                        _ => Err(error!(Incompatible, "the answer is not {}", stringify!($variant))),
+                    }
+                }
+            }
+        )*
+    };
+}
+
+replies! {
+    Done(()),
+    /// The directory's address, from a member that doesn't serve it.
+    Redirect(Option<String>),
+    Encrypted(bool),
+    /// The tenant and the node's name.
+    Attached((Arc<str>, Arc<str>)),
+    Loads(Vec<(NodeId, Load)>),
+    Found(Option<(RegionId, Vec<NodeRef>)>),
+    Record(Arc<Record>),
+    /// Each with its length.
+    Places(Vec<(Place, u64)>),
+    Regions(Vec<(RegionId, RegionInfo)>),
+    Accepted(Accepted),
+    Usage(Usage),
+    /// A handle's number and what it is a handle of.
+    Opened((u64, Description)),
+    Status(Status),
+    Addresses(Vec<String>),
+    Binding(Binding),
+    /// The buffer's number, and how to map it.
+    Buffer((u32, SessionId, Location)),
+}
+
+macro_rules! requests {
+    ($($variant:ident($type:ty)),*) => {$(
+        impl From<$type> for Request {
+            fn from(request: $type) -> Self {
+                Self::$variant(request)
+            }
+        }
+    )*};
+}
+
+requests!(Hello(Hello), Directory(DirectoryRequest), Region(RegionRequest), Link(LinkRequest));
+
+/// Who is owed an answer. State machines pass it through.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Asker {
+    Remote {
+        connection: u64,
+        number: u64,
+    },
+    /// A task of this node's own coordinator.
+    Task(u64),
+}

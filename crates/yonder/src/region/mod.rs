@@ -1,0 +1,205 @@
+//! Handles of regions, and the operations on them.
+
+mod batch;
+mod handle;
+mod pending;
+mod transfer;
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+pub use batch::{Batch, BufferBatch};
+pub use pending::{Failure, Pending};
+use yonder_fabric::link::{Local, Op, Route};
+use yonder_fabric::memory::Window;
+use yonder_fabric::wait::Deadline;
+use yonder_fabric::{Context, Result};
+
+use self::handle::Handle;
+use self::transfer::{Operation, Transfer};
+use crate::client::{Core, Opened};
+use crate::{Atomics, Bytes, Placement};
+
+/// A handle of a region: bytes on one or more nodes, reached by offset.
+///
+/// Clones are the same handle, and any thread may use one. Dropping the last closes the handle, and
+/// frees a region that has no name.
+///
+/// A slice is the caller's again when a call returns, however it ended. After a failed read its
+/// contents are unspecified, unless the error says that nothing happened. Reads and writes of the
+/// same bytes at the same time may interleave.
+#[derive(Clone)]
+pub struct Region {
+    /// The whole region, where it is one mapped extent. Having it here saves the fast path a cache miss.
+    window: Option<Window>,
+    atomics: Atomics,
+    handle: Arc<Handle>,
+    timeout: Duration,
+}
+
+impl Region {
+    pub(crate) fn new(client: Arc<Core>, opened: Opened, timeout: Duration) -> Self {
+        let atomics = opened.description().spec.atomics;
+        Self { window: None, atomics, handle: Arc::new(Handle::new(client, opened)), timeout }
+    }
+
+    /// Makes the links that the handle needs, so that its first operation is as quick as the rest.
+    pub(crate) fn connect(mut self, deadline: Deadline) -> Result<Self> {
+        if let [Some(only)] = &self.handle.bind_all(deadline)?[..]
+            && let Route::Mapped(window) = &only.route
+        {
+            self.window = Some(window.clone());
+        }
+        Ok(self)
+    }
+
+    /// Its name, if it has one.
+    pub fn name(&self) -> Option<&str> {
+        self.handle.description().spec.name.as_deref()
+    }
+
+    /// Its size in bytes.
+    pub fn size(&self) -> u64 {
+        self.handle.size
+    }
+
+    /// What runs its atomics.
+    pub fn atomics(&self) -> Atomics {
+        self.atomics
+    }
+
+    /// Where its bytes are, from first to last, and how this client reaches them.
+    pub fn placement(&self) -> Vec<Placement> {
+        self.handle.placement(Deadline::after(self.timeout))
+    }
+
+    /// The same handle with another limit on the time of each operation.
+    #[must_use]
+    pub fn with_timeout(&self, timeout: Duration) -> Self {
+        Self { timeout, ..self.clone() }
+    }
+
+    /// Fills `into` with the bytes from `offset` on.
+    #[inline]
+    pub fn read(&self, offset: u64, into: &mut [u8]) -> Result<()> {
+        // SAFETY: the slice is borrowed for the whole call.
+        unsafe { self.run(Op::Read, offset, Local::plain(into.as_mut_ptr(), into.len())) }.map(drop)
+    }
+
+    /// Writes `from` at `offset`. Once this returns, every later operation of any client sees it.
+    #[inline]
+    pub fn write(&self, offset: u64, from: &[u8]) -> Result<()> {
+        // SAFETY: the slice is borrowed for the whole call, and a write only reads it.
+        unsafe { self.run(Op::Write, offset, Local::plain(from.as_ptr().cast_mut(), from.len())) }
+            .map(drop)
+    }
+
+    /// Adds to the word at `offset`, which must be a multiple of 8, and returns its former value.
+    /// Words are little-endian, and sums wrap.
+    #[inline]
+    pub fn fetch_add(&self, offset: u64, add: u64) -> Result<u64> {
+        // SAFETY: there is no local memory.
+        unsafe { self.run(Op::FetchAdd(add), offset, Local::WORD) }
+    }
+
+    /// Sets the word at `offset` to `new` if it is `expected`, and returns its former value either way.
+    #[inline]
+    pub fn compare_swap(&self, offset: u64, expected: u64, new: u64) -> Result<u64> {
+        // SAFETY: there is no local memory.
+        unsafe { self.run(Op::CompareSwap(expected, new), offset, Local::WORD) }
+    }
+
+    /// Starts a [`read`](Self::read) into bytes that it hands back.
+    #[inline]
+    pub fn read_async<B: Bytes>(&self, offset: u64, into: B) -> Pending<B> {
+        self.start_copy(Op::Read, offset, into)
+    }
+
+    /// Starts a [`write`](Self::write) of bytes that it hands back.
+    #[inline]
+    pub fn write_async<B: Bytes>(&self, offset: u64, from: B) -> Pending<B> {
+        self.start_copy(Op::Write, offset, from)
+    }
+
+    /// Starts a [`fetch_add`](Self::fetch_add).
+    #[inline]
+    pub fn fetch_add_async(&self, offset: u64, add: u64) -> Pending<u64> {
+        self.start_atomic(Op::FetchAdd(add), offset)
+    }
+
+    /// Starts a [`compare_swap`](Self::compare_swap).
+    #[inline]
+    pub fn compare_swap_async(&self, offset: u64, expected: u64, new: u64) -> Pending<u64> {
+        self.start_atomic(Op::CompareSwap(expected, new), offset)
+    }
+
+    /// Frees the region. Once this returns, every handle of it is stale and its name is free.
+    pub fn free(self) -> Result<()> {
+        self.handle
+            .binder
+            .free(Deadline::after(self.timeout))
+            .context(format_args!("cannot free {}", self.handle))
+    }
+
+    /// The fast path. Whatever it cannot do, errors included, is left to a [`Transfer`].
+    ///
+    /// # Safety
+    /// `local` must be valid for the operation.
+    #[inline]
+    unsafe fn try_window(&self, op: Op, offset: u64, local: Local) -> Option<u64> {
+        let window =
+            self.window.as_ref().filter(|_| !op.is_atomic() || self.atomics == Atomics::Cpu)?;
+        // SAFETY: the caller vouches for the memory.
+        unsafe { window.execute(op, offset, local.base, local.len).ok() }
+    }
+
+    /// # Safety
+    /// `local` must be valid for the operation until this returns.
+    #[inline]
+    unsafe fn run(&self, op: Op, offset: u64, local: Local) -> Result<u64> {
+        // SAFETY: the caller vouches for the memory.
+        unsafe {
+            match self.try_window(op, offset, local) {
+                Some(former) => Ok(former),
+                None => Transfer::run(&[Operation { region: self, op, offset, local }], false),
+            }
+        }
+    }
+
+    #[inline]
+    fn start_copy<B: Bytes>(&self, op: Op, offset: u64, mut bytes: B) -> Pending<B> {
+        let local = bytes.local(self.handle.domain);
+        // SAFETY: the bytes don't move, and the pending operation owns them.
+        unsafe {
+            match self.try_window(op, offset, local) {
+                Some(_) => Pending::done(bytes),
+                None => Pending::of_bytes(
+                    Transfer::start([Operation { region: self, op, offset, local }], false),
+                    bytes,
+                ),
+            }
+        }
+    }
+
+    #[inline]
+    fn start_atomic(&self, op: Op, offset: u64) -> Pending<u64> {
+        let local = Local::WORD;
+        // SAFETY: there is no local memory.
+        unsafe {
+            match self.try_window(op, offset, local) {
+                Some(former) => Pending::done(former),
+                None => Pending::of_word(Transfer::start(
+                    [Operation { region: self, op, offset, local }],
+                    false,
+                )),
+            }
+        }
+    }
+}
+
+impl fmt::Debug for Region {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Region").field("name", &self.name()).field("size", &self.size()).finish()
+    }
+}

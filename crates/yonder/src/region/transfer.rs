@@ -1,0 +1,341 @@
+//! Carrying out one or more operations: cutting them into work for each link, and waiting for it.
+
+use std::cell::Cell;
+use std::sync::Arc;
+use std::task::Waker;
+use std::time::Duration;
+
+use smallvec::SmallVec;
+use yonder_fabric::link::{self, Fault, Job, Link, Local, Op, Poster, Route, Work};
+use yonder_fabric::memory::Key;
+use yonder_fabric::wait::Deadline;
+use yonder_fabric::{Context, Error, Result, error};
+
+use super::handle::Handle;
+use crate::Region;
+use crate::client::Bound;
+use crate::protocol::NodeRef;
+
+#[derive(Clone, Copy)]
+pub struct Operation<'a> {
+    pub region: &'a Region,
+    pub op: Op,
+    pub offset: u64,
+    pub local: Local,
+}
+
+thread_local! {
+    /// The last finished job, so that a steady stream of operations allocates nothing.
+    static SPARE_JOB: Cell<Option<Arc<Job>>> = const { Cell::new(None) };
+}
+
+pub struct Transfer {
+    job: Arc<Job>,
+    works: SmallVec<[Work; 1]>,
+    runs: SmallVec<[Run; 1]>,
+    /// How many of the runs have been posted.
+    posted: usize,
+    ordered: bool,
+    /// The shortest of the regions' timeouts. It counts from the first wait, which spares a clock
+    /// read for work that is done by then.
+    timeout: Duration,
+    deadline: Option<Deadline>,
+}
+
+/// Consecutive work of one region that takes the same way.
+struct Run {
+    way: Way,
+    handle: Arc<Handle>,
+    extent: u32,
+    /// Where it ends in `works`.
+    end: usize,
+}
+
+enum Way {
+    Mapped(Arc<Bound>),
+    Link(Arc<Link>),
+}
+
+impl Run {
+    fn link(&self) -> Option<&Arc<Link>> {
+        match &self.way {
+            Way::Link(link) => Some(link),
+            Way::Mapped(_) => None,
+        }
+    }
+
+    fn node(&self) -> &NodeRef {
+        self.handle.description().holder_of(self.extent)
+    }
+
+    fn shares_link(&self, other: &Self) -> bool {
+        self.link().zip(other.link()).is_some_and(|(ours, theirs)| Arc::ptr_eq(ours, theirs))
+    }
+}
+
+impl Transfer {
+    /// Runs operations to their end, and returns the last former value that an atomic found.
+    ///
+    /// # Safety
+    /// Their local memory, which must have no anchor, must be valid until this returns.
+    pub unsafe fn run(operations: &[Operation], ordered: bool) -> Result<u64> {
+        let mut transfer = Self::plan(operations.iter().copied(), ordered)?;
+        // SAFETY: `finish` takes the memory back from the links.
+        unsafe { transfer.post(Poster::Waits) };
+        transfer.wait();
+        transfer.finish()
+    }
+
+    /// Starts operations.
+    ///
+    /// # Safety
+    /// Their local memory must be valid, and otherwise unused, until the transfer
+    /// [is settled](Self::is_settled) or has been [left](Self::leave) with the memory's owner.
+    pub unsafe fn start<'a>(
+        operations: impl IntoIterator<Item = Operation<'a>>,
+        ordered: bool,
+    ) -> Result<Self> {
+        let mut transfer = Self::plan(operations, ordered)?;
+        // SAFETY: the caller vouches for the memory.
+        unsafe { transfer.post(Poster::Leaves) };
+        Ok(transfer)
+    }
+
+    /// Checks every operation and finds its routes, before any starts.
+    #[inline]
+    fn plan<'a>(
+        operations: impl IntoIterator<Item = Operation<'a>>,
+        ordered: bool,
+    ) -> Result<Self> {
+        let job =
+            SPARE_JOB.try_with(Cell::take).ok().flatten().map_or_else(Arc::default, Job::renewed);
+        let (works, runs) = Default::default();
+        let mut transfer =
+            Self { job, works, runs, posted: 0, ordered, timeout: Duration::MAX, deadline: None };
+        for operation in operations {
+            transfer.add(operation)?;
+        }
+        Ok(transfer)
+    }
+
+    #[inline]
+    fn add(&mut self, Operation { region, op, offset, local }: Operation) -> Result<()> {
+        self.timeout = self.timeout.min(region.timeout);
+        let (handle, end) = (&region.handle, offset.wrapping_add(local.len as u64));
+        for piece in handle.pieces(op, offset, local.len as u64)? {
+            let bound = handle.route(piece.extent, op, || self.deadline()).context(handle)?;
+            let Some(bound) = &*bound else { continue };
+            let (from, to) = (offset.max(piece.start), end.min(piece.start + piece.len));
+            let local = local.part((from - offset) as usize, (to - from) as usize);
+            let key = self.extend_runs(handle, piece.extent, bound);
+            let follows = self.ordered && !self.works.is_empty();
+            self.works.push(Work {
+                op,
+                key,
+                offset: piece.offset + (from - piece.start),
+                local,
+                follows,
+            });
+        }
+        Ok(())
+    }
+
+    /// Makes room in the runs for one more piece of work, and returns the key for it.
+    #[inline]
+    fn extend_runs(&mut self, handle: &Arc<Handle>, extent: u32, bound: &Arc<Bound>) -> Key {
+        let (link, key) = match &bound.route {
+            Route::Mapped(_) => (None, Key::default()),
+            Route::Linked(lanes, key) => (Some(lanes.mine()), *key),
+        };
+        let same_way = |run: &Run| match &run.way {
+            Way::Mapped(last) => Arc::ptr_eq(last, bound),
+            Way::Link(last) => link.is_some_and(|link| Arc::ptr_eq(last, link)),
+        };
+        let end = self.works.len() + 1;
+        match self.runs.last_mut() {
+            Some(run) if same_way(run) && Arc::ptr_eq(&run.handle, handle) => run.end = end,
+            _ => {
+                let way =
+                    link.map_or_else(|| Way::Mapped(bound.clone()), |link| Way::Link(link.clone()));
+                self.runs.push(Run { way, handle: handle.clone(), extent, end });
+            }
+        }
+        key
+    }
+
+    fn deadline(&mut self) -> Deadline {
+        *self.deadline.get_or_insert_with(|| Deadline::after(self.timeout))
+    }
+
+    /// Posts all that may go now. In an ordered transfer, another link's turn comes when the last has finished.
+    ///
+    /// # Safety
+    /// The local memory must be valid.
+    #[inline]
+    unsafe fn post(&mut self, poster: Poster) {
+        while self.posted < self.runs.len()
+            && (!self.ordered || (self.job.is_done() && self.job.fault().is_none()))
+        {
+            let (run, rest) = (&self.runs[self.posted], &self.runs[self.posted + 1..]);
+            let last = self.posted + rest.iter().take_while(|next| next.shares_link(run)).count();
+            let start = self.posted.checked_sub(1).map_or(0, |before| self.runs[before].end);
+            let works = &mut self.works[start..self.runs[last].end];
+            works[0].follows = false;
+            self.posted = last + 1;
+            // Work that alternates between links still shares system calls.
+            let poster = if poster == Poster::Waits && self.posted < self.runs.len() {
+                Poster::Polls
+            } else {
+                poster
+            };
+            // SAFETY: the caller vouches for the memory.
+            unsafe {
+                match &run.way {
+                    Way::Link(link) => link.post(works, &self.job, poster),
+                    Way::Mapped(bound) => bound.route.run_mapped(works, &self.job),
+                }
+            }
+        }
+    }
+
+    /// The links that posted work went to, each once.
+    fn links(&self) -> SmallVec<[&Run; 2]> {
+        let mut distinct = SmallVec::<[&Run; 2]>::new();
+        let newest_first =
+            self.runs[..self.posted].iter().rev().take(if self.ordered { 1 } else { usize::MAX });
+        for run in newest_first.filter(|run| run.link().is_some()) {
+            if !distinct.iter().any(|known| known.shares_link(run)) {
+                distinct.push(run);
+            }
+        }
+        distinct
+    }
+
+    /// Posts what has become due. True if nothing remains to wait for.
+    #[inline]
+    fn advance(&mut self, poster: Poster) -> bool {
+        // SAFETY: whoever started the transfer vouches for the memory.
+        unsafe { self.post(poster) };
+        self.job.is_done() && (self.posted == self.runs.len() || self.job.fault().is_some())
+    }
+
+    /// Waits until the transfer has ended or its deadline has passed.
+    #[inline]
+    pub fn wait(&mut self) {
+        while !self.advance(Poster::Waits) {
+            let deadline = self.deadline();
+            let links: SmallVec<[&Link; 2]> =
+                self.links().into_iter().filter_map(|run| Some(&**run.link()?)).collect();
+            if !link::wait(&links, &self.job, deadline) {
+                return;
+            }
+        }
+    }
+
+    /// True if [`Self::wait`] would not block. Otherwise `waker` is woken when that may have changed.
+    pub fn poll(&mut self, waker: &Waker) -> bool {
+        while !self.advance(Poster::Leaves) {
+            let deadline = self.deadline();
+            let links = self.links();
+            for link in links.iter().filter_map(|run| run.link()) {
+                link.poll();
+            }
+            if self.job.is_done() {
+                continue;
+            }
+            if deadline.passed() {
+                break;
+            }
+            self.job.wake_when_done(waker, Some(deadline));
+            links.iter().filter_map(|run| run.link()).for_each(|link| link.watch());
+            if !self.job.is_done() {
+                return false;
+            }
+        }
+        true
+    }
+
+    /// The outcome, after waiting. From here on no link touches local memory that has no anchor.
+    #[inline]
+    pub fn finish(&mut self) -> Result<u64> {
+        match self.job.is_done() && self.job.fault().is_none() && self.posted == self.runs.len() {
+            true => Ok(self.job.former()),
+            false => self.give_up(),
+        }
+    }
+
+    #[cold]
+    fn give_up(&mut self) -> Result<u64> {
+        // Detaching takes each link's lock, so a completion that is under way ends first.
+        self.links().iter().filter_map(|run| run.link()).for_each(|link| link.detach(&self.job));
+        let (done, fault) = (self.job.is_done(), self.job.fault());
+        if done && fault.is_none() && self.posted == self.runs.len() {
+            return Ok(self.job.former());
+        }
+        if !self.is_settled() {
+            self.record_doubt();
+        }
+        let cause = self.explain(fault.filter(|_| done).unwrap_or(Fault::Cancelled));
+        Err(cause.uncertain(self.job.may_have_happened()))
+    }
+
+    fn explain(&self, fault: Fault) -> Error {
+        let posted = &self.runs[..self.posted];
+        let suspect = |run: &&Run| match &run.way {
+            Way::Link(link) => link.is_broken() || (fault == Fault::Cancelled && link.has_work()),
+            Way::Mapped(bound) => !bound.route.is_live(),
+        };
+        let run = posted.iter().find(suspect).or(posted.last()).unwrap_or(&self.runs[0]);
+        let (region, node) = (&run.handle, &run.node().name);
+        match fault {
+            Fault::Stale if self.runs.iter().all(|other| Arc::ptr_eq(&other.handle, region)) => {
+                error!(Stale, "{region} has been freed, so its handle is stale")
+            }
+            Fault::Stale => {
+                error!(Stale, "a region of the batch has been freed, so its handle is stale")
+            }
+            Fault::Lost | Fault::Broken => {
+                error!(Unreachable, "{region}: the link to node {node} broke")
+            }
+            Fault::Cancelled => {
+                error!(TimedOut, "{region}: node {node} did not answer within {:?}", self.timeout)
+            }
+            Fault::Busy => error!(Busy, "{region}: too much work is waiting for node {node}"),
+            Fault::OutOfRange | Fault::Invalid | Fault::Skipped => {
+                error!(Io, "{region}: node {node} refused the request ({fault:?})")
+            }
+        }
+    }
+
+    /// Whether nothing can touch the local memory any more, anchored or not.
+    #[inline]
+    pub fn is_settled(&self) -> bool {
+        self.job.is_done() && !self.job.is_lost()
+    }
+
+    /// Lets posted work go on without a waiter, keeping `owner` and the handles until it has ended.
+    pub fn leave(&mut self, owner: impl Send + 'static, doubt_is_recorded: bool) {
+        if !self.is_settled() && !doubt_is_recorded {
+            self.record_doubt();
+        }
+        if !self.job.is_done() {
+            let handles: Vec<_> = self.runs.iter().map(|run| run.handle.clone()).collect();
+            self.job.keep(Box::new((owner, handles)));
+        }
+    }
+
+    fn record_doubt(&self) {
+        for run in self.links() {
+            run.link().inspect(|link| run.handle.client.doubts.add(&self.job, link, run.node()));
+        }
+    }
+}
+
+impl Drop for Transfer {
+    #[inline]
+    fn drop(&mut self) {
+        if self.job.is_done() {
+            let _ = SPARE_JOB.try_with(|spare| spare.set(Some(self.job.clone())));
+        }
+    }
+}
