@@ -110,7 +110,12 @@ fn start_logging(default: LevelFilter) {
         parsed.inspect_err(|error| note(format_args!("ignoring YONDER_LOG: {error}"))).ok()
     });
     tracing_subscriber::registry()
-        .with(tracing_subscriber::fmt::layer().with_writer(io::stderr).log_internal_errors(false))
+        .with(
+            tracing_subscriber::fmt::layer()
+                .with_writer(io::stderr)
+                .with_ansi(io::IsTerminal::is_terminal(&io::stderr()))
+                .log_internal_errors(false),
+        )
         .with(filter.unwrap_or_else(|| Targets::new().with_default(default)))
         .init();
 }

@@ -229,17 +229,16 @@ impl State {
     fn answer(&mut self) -> io::Result<bool> {
         let before = self.outstanding;
         while let Some(run) = self.runs.pop_front_if(|run| run.job.is_done()) {
+            // The run's requests share one outcome, which must not deny what some of them did.
             let fault = match run.job.fault() {
-                // The run's requests share one outcome, which must not deny what some of them did.
-                Some(_) if run.job.is_lost() => Some(Fault::Lost),
+                Some(Fault::Stale) if run.job.may_have_happened() && !run.job.is_lost() => {
+                    Some(Fault::Interrupted)
+                }
+                Some(_) if run.job.may_have_happened() => Some(Fault::Lost),
                 fault => fault.or(run.refusal),
             };
-            let succeeded =
-                if fault.is_some() && run.job.may_have_happened() { run.count - 1 } else { 0 };
-            for index in 0..run.count {
-                let fault = fault.filter(|_| index >= succeeded);
-                self.end.push(&[fault.map_or(0, |fault| fault as u64), 0, 0, 0, 0, 0, 0]);
-            }
+            let reply = [fault.map_or(0, |fault| fault as u64), 0, 0, 0, 0, 0, 0];
+            (0..run.count).for_each(|_| self.end.push(&reply));
             (self.failed, self.outstanding) = (fault.is_some(), self.outstanding - run.count);
             self.spare_jobs.push(Job::renewed(run.job));
         }

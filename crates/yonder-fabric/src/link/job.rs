@@ -101,9 +101,12 @@ impl Job {
                 unsafe { place.cast::<u64>().write_unaligned(value) };
             }
         }
-        let bit = 1 << Fault::encode(&outcome);
-        if self.outcomes.load(Relaxed) & bit == 0 {
-            self.outcomes.fetch_or(bit, SeqCst);
+        let bits = match outcome {
+            Err(Fault::Interrupted) => 1 | 1 << Fault::Stale as u8,
+            _ => 1 << Fault::encode(&outcome),
+        };
+        if self.outcomes.load(Relaxed) & bits != bits {
+            self.outcomes.fetch_or(bits, SeqCst);
         }
     }
 
@@ -119,12 +122,18 @@ impl Job {
 
     /// Runs foreign code, so no lock may be held.
     pub(super) fn announce(&self) {
-        let watch = std::mem::take(&mut *self.watch.lock());
+        let mut guard = self.watch.lock();
+        // The poster may have added work since, and what it has left here is then for that.
+        if !self.is_done() {
+            return;
+        }
+        let watch = std::mem::take(&mut *guard);
+        drop(guard);
         if let Some(kept) = watch.kept {
             drop_elsewhere(kept);
         }
         if let Some(waker) = watch.waker {
-            waker.wake();
+            wake(waker);
         }
     }
 
@@ -136,6 +145,11 @@ impl Job {
         watch.deadline.take_if(|deadline| deadline.passed())?;
         watch.waker.take()
     }
+}
+
+/// A waker is another caller's code. Its panic must not unwind through a call whose slice a link holds.
+pub(super) fn wake(waker: Waker) {
+    let _ = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| waker.wake()));
 }
 
 /// Drops a value on a thread of its own. Giving back a buffer or a handle waits for the node, which

@@ -107,8 +107,9 @@ impl Link {
         let mut guard = self.state.lock();
         let state = &mut *guard;
         let refusal = if state.carrier.is_none() { Fault::Broken } else { Fault::Busy };
-        let Some(carrier) = state.carrier.as_mut().filter(|_| state.queue.len() < QUEUE_LIMIT)
-        else {
+        // Empty work only marks a place in the queue, and a recall relies on its being taken.
+        let has_room = state.queue.len() < QUEUE_LIMIT || newest.local.len == 0;
+        let Some(carrier) = state.carrier.as_mut().filter(|_| has_room) else {
             // SAFETY: no place is given.
             return unsafe { job.record(Err(refusal), None) };
         };
@@ -254,7 +255,8 @@ impl Source for Link {
     fn drive(&self) -> Turn {
         let mut state = self.state.lock();
         state.armed = None;
-        let more = state.queue.watched > 0 && self.advance(&mut state) && state.queue.watched > 0;
+        let moved = state.queue.watched > 0 && self.advance(&mut state);
+        let more = moved && state.queue.watched > 0;
         if !more {
             self.arm(&mut state);
         }
@@ -280,7 +282,7 @@ impl Source for Link {
             overdue.extend(state.queue.jobs().filter_map(|job| job.take_overdue_waker()));
         }
         self.unlock(state);
-        overdue.into_iter().for_each(std::task::Waker::wake);
+        overdue.into_iter().for_each(job::wake);
         go_on
     }
 }

@@ -127,10 +127,12 @@ pub enum Fault {
     Cancelled = 7,
     /// The work that it follows failed.
     Skipped = 8,
+    /// The extent was retired part of the way through. A job counts this as `Stale` after a success.
+    Interrupted = 9,
 }
 
 impl Fault {
-    pub(crate) const ALL: [Self; 8] = [
+    pub(crate) const ALL: [Self; 9] = [
         Self::Stale,
         Self::OutOfRange,
         Self::Invalid,
@@ -139,6 +141,7 @@ impl Fault {
         Self::Busy,
         Self::Cancelled,
         Self::Skipped,
+        Self::Interrupted,
     ];
 
     /// The number of an outcome: 0 for success.

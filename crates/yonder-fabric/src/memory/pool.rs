@@ -1,7 +1,7 @@
 //! One pool, and the blocks that are carved from it.
 
 use std::os::fd::OwnedFd;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::{Mutex, RwLock};
@@ -43,6 +43,8 @@ struct MemoryFile {
     mapping: Mapping,
     fd: OwnedFd,
     huge: bool,
+    /// Whether its bytes are left as they are, for the processes that still map it.
+    abandoned: AtomicBool,
 }
 
 // SAFETY: `base` points into `backing`, which the pool owns, and is only handed out as a raw pointer.
@@ -57,11 +59,11 @@ impl Pool {
             .then(|| Mapping::create_huge(NAME, size as usize).ok())
             .flatten();
         let file = match huge {
-            Some((mapping, fd)) => MemoryFile { mapping, fd, huge: true },
+            Some((mapping, fd)) => MemoryFile { mapping, fd, huge: true, abandoned: false.into() },
             None => {
                 let (mapping, fd) = Mapping::create(NAME, size as usize)?;
                 mapping.advise_huge_pages();
-                MemoryFile { mapping, fd, huge: false }
+                MemoryFile { mapping, fd, huge: false, abandoned: false.into() }
             }
         };
         Ok(Self::new(tenant, file.mapping.base(), size, Backing::File(file)))
@@ -139,6 +141,10 @@ impl Pool {
         Some(Block { pool: self.clone(), offset, len })
     }
 
+    pub(super) fn abandon(&self) {
+        self.file().inspect(|file| file.abandoned.store(true, Relaxed));
+    }
+
     fn file(&self) -> Option<&MemoryFile> {
         match &self.backing {
             Backing::File(file) => Some(file),
@@ -147,6 +153,9 @@ impl Pool {
     }
 
     fn release(&self, file: &MemoryFile, offset: u64, len: u64) {
+        if file.abandoned.load(Relaxed) {
+            return;
+        }
         let punched = len >= PUNCH_FROM && !file.huge && {
             let _pinning = self.pinning.read();
             self.registration.get().is_none() && file.punch(offset, len)
@@ -169,7 +178,9 @@ impl MemoryFile {
 impl Drop for MemoryFile {
     /// Frees the pages even though other processes may still map the file.
     fn drop(&mut self) {
-        self.punch(0, self.mapping.size() as u64);
+        if !*self.abandoned.get_mut() {
+            self.punch(0, self.mapping.size() as u64);
+        }
     }
 }
 

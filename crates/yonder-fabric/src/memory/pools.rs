@@ -88,6 +88,12 @@ impl Pools {
         }
     }
 
+    /// From now on nothing is cleared or reused, because clients that outlive the node hold
+    /// references into their buffers.
+    pub fn abandon(&self) {
+        self.pools.lock().iter().for_each(|pool| pool.abandon());
+    }
+
     /// Drops the pools that hold nothing, such as one that could not be registered.
     pub fn trim(&self) {
         self.pools.lock().retain(|pool| pool.used() > 0);

@@ -14,6 +14,7 @@ use std::sync::atomic::{
 use std::sync::{Arc, OnceLock, Weak};
 
 use parking_lot::Mutex;
+use rustix::fs::OFlags;
 use rustix::pipe::{PipeFlags, pipe_with};
 
 use super::Mapping;
@@ -145,6 +146,12 @@ impl Visitors {
         tenant: Option<Arc<str>>,
     ) -> Result<()> {
         let [file, lifeline] = fds;
+        if !is_reading_end(&lifeline) {
+            return Err(crate::error!(
+                InvalidInput,
+                "a lifeline must be the reading end of a pipe"
+            ));
+        }
         let page = Mapping::open_read_only(&file, PAGE_BYTES)?;
         let inode = rustix::fs::fstat(&file).context("cannot identify a presence page")?.st_ino;
         let mut visitors = self.0.lock();
@@ -167,6 +174,13 @@ impl Visitors {
         fence(SeqCst);
         inside
     }
+}
+
+/// Anything else might never show that its process has ended.
+fn is_reading_end(fd: &OwnedFd) -> bool {
+    rustix::pipe::fcntl_getpipe_size(fd).is_ok()
+        && rustix::fs::fcntl_getfl(fd)
+            .is_ok_and(|flags| !flags.intersects(OFlags::WRONLY | OFlags::RDWR))
 }
 
 impl Visitor {

@@ -23,6 +23,7 @@ pub(super) struct Socket {
     pub fds_out: VecDeque<OwnedFd>,
     /// How many received descriptors may wait to be claimed. With 0 the kernel discards them.
     pub fd_limit: usize,
+    pub takes_sockets: bool,
 }
 
 impl Socket {
@@ -72,8 +73,12 @@ impl Socket {
         }
         let truncated =
             result.as_ref().is_ok_and(|message| message.flags.contains(ReturnFlags::CTRUNC));
-        if truncated || self.fds_in.len() > self.fd_limit {
-            return Err(nonsense("more descriptors than can be taken"));
+        let is_socket = |fd: &OwnedFd| rustix::net::sockopt::socket_type(fd).is_ok();
+        if truncated
+            || self.fds_in.len() > self.fd_limit
+            || (!self.takes_sockets && self.fds_in.iter().any(is_socket))
+        {
+            return Err(nonsense("descriptors that cannot be taken"));
         }
         received(result.map(|message| message.bytes))
     }

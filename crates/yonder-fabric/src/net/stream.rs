@@ -45,8 +45,15 @@ struct Output {
 impl Stream {
     /// A plain stream. Up to `fd_limit` descriptors that come over it may wait to be taken.
     pub fn new(fd: OwnedFd, fd_limit: usize) -> Self {
-        let socket = Socket { fd, fds_in: [].into(), fds_out: [].into(), fd_limit };
+        let socket =
+            Socket { fd, fds_in: [].into(), fds_out: [].into(), fd_limit, takes_sockets: true };
         Self { socket, input: Input::default(), output: Output::default(), tls: None }
+    }
+
+    /// Takes no sockets from the other side. Holding its own end would hide its death.
+    pub fn refuse_sockets(mut self) -> Self {
+        self.socket.takes_sockets = false;
+        self
     }
 
     /// Passes everything from now on through `session`.
@@ -96,6 +103,11 @@ impl Stream {
     pub fn unsent(&self) -> usize {
         let encrypted = self.tls.as_ref().map_or(0, |tls| tls.output.pending().len());
         self.output.pending().len() + encrypted
+    }
+
+    /// How many descriptors wait for the socket.
+    pub fn unsent_fds(&self) -> usize {
+        self.socket.fds_out.len()
     }
 
     /// Sends what the socket takes. True if it took anything.
@@ -151,6 +163,9 @@ impl Stream {
             let len = state.plaintext_bytes_to_read();
             tls.session.reader().read_exact(&mut self.input.room(len)[..len])?;
             self.input.end += len;
+        }
+        if tls.session.is_handshaking() && !self.socket.fds_in.is_empty() {
+            return Err(super::nonsense("descriptors before it proved the key"));
         }
         Ok(came)
     }

@@ -4,6 +4,7 @@
 
 use std::io;
 use std::sync::Arc;
+use std::sync::atomic::{Ordering, fence};
 
 use parking_lot::Mutex;
 use zerocopy::{FromBytes, IntoBytes};
@@ -121,6 +122,10 @@ impl Connection {
         if payload.len() < carried {
             return Ok(false);
         }
+        if request.follows {
+            // Threads that map the memory must see the same order.
+            fence(Ordering::SeqCst);
+        }
         let place = match request.follows && self.failed {
             true => Err(Fault::Skipped),
             false => locate(held, request),
@@ -155,7 +160,7 @@ impl Connection {
 
     fn continue_transfer(&mut self, held: &Held) -> io::Result<bool> {
         let Some(Transfer { mut rest, fault }) = self.transfer else { return Ok(false) };
-        let place = fault.map_or_else(|| locate(held, rest), Err);
+        let place = fault.map_or_else(|| locate(held, rest).map_err(|_| Fault::Interrupted), Err);
         let done = match (rest.op, place) {
             // SAFETY: the place is held.
             (Op::Read, Ok(place)) => unsafe { self.stream.flush_with(place)? },

@@ -56,7 +56,7 @@ pub(super) fn choose(options: &VerbsOptions, local_ip: Option<IpAddr>) -> Result
         ));
     }
     let wanted = options.device.as_ref().map_or(String::new(), |name| format!(" named {name:?}"));
-    let none = |why: &str| error!(Unsupported, "no usable RDMA device{wanted}: {why}");
+    let none = |why: &str| error!(Unsupported, "no usable verbs device{wanted}: {why}");
     let library = sys::library().map_err(|cause| none(&cause.to_string()))?;
     let (mut usable, mut reasons) = (vec![], vec![]);
     for_each_device(library, |name, info| {
@@ -70,10 +70,7 @@ pub(super) fn choose(options: &VerbsOptions, local_ip: Option<IpAddr>) -> Result
         }
     });
     if reasons.is_empty() {
-        reasons.push(
-            "this host lists none (a container needs /dev/infiniband); use another transport"
-                .into(),
-        );
+        reasons.push("this host lists none (a container needs /dev/infiniband)".into());
     }
     usable
         .into_iter()

@@ -30,14 +30,30 @@ const MOST_REQUESTS: usize = 32;
 /// How long a daemon has to answer while another could be tried instead.
 const DAEMON_PATIENCE: Duration = Duration::from_secs(2);
 
-type Mappers = Mutex<HashMap<SessionId, Arc<Mapper>>>;
+type Sessions = Mutex<HashMap<SessionId, Arc<Session>>>;
+
+/// What this client has made through one of the daemon's sessions.
+#[derive(Default)]
+struct Session {
+    mapper: Mapper,
+    channels: Mutex<HashMap<LinkKind, Lanes>>,
+    /// Held while opening a channel: the daemon keeps only the newest of each kind.
+    opening: Mutex<()>,
+}
+
+impl Session {
+    fn withdraw(&self) {
+        self.mapper.withdraw();
+        let channels = std::mem::take(&mut *self.channels.lock());
+        channels.values().flat_map(Lanes::all).for_each(|link| link.close());
+    }
+}
 
 pub struct Attached {
     tenant: Arc<str>,
     node_name: Arc<str>,
     connection: Arc<Connection>,
-    mappers: Arc<Mappers>,
-    channels: Mutex<HashMap<(SessionId, LinkKind), Lanes>>,
+    sessions: Arc<Sessions>,
     requests: Mutex<usize>,
     request_ended: Condvar,
     engine: Engine,
@@ -77,8 +93,8 @@ impl Attached {
             }
             socket => socket.context(&attempt)?,
         };
-        let (engine, mappers) = (Engine::start()?, Arc::<Mappers>::default());
-        let for_handler = mappers.clone();
+        let (engine, sessions) = (Engine::start()?, Arc::<Sessions>::default());
+        let for_handler = sessions.clone();
         let stream = Stream::new(socket, 4 * MOST_REQUESTS);
         let connection = Connection::start(
             &engine,
@@ -86,26 +102,19 @@ impl Attached {
             NODE_FRAME_LIMIT,
             move |_, incoming| match incoming {
                 Incoming::Notice(Notice::Withdrawn(session)) => {
-                    for_handler.lock().remove(&session).inspect(|mapper| mapper.withdraw());
+                    let session = for_handler.lock().remove(&session);
+                    session.inspect(|session| session.withdraw());
                 }
                 Incoming::Closed(_) => {
-                    for_handler.lock().drain().for_each(|(_, mapper)| mapper.withdraw())
+                    let sessions = std::mem::take(&mut *for_handler.lock());
+                    sessions.values().for_each(|session| session.withdraw());
                 }
                 _ => {}
             },
         );
         let (tenant, node_name) = connection.ask(Hello::Attach, deadline).context(attempt)?;
-        let (channels, requests, request_ended) = Default::default();
-        Ok(Self {
-            tenant,
-            node_name,
-            connection,
-            mappers,
-            channels,
-            requests,
-            request_ended,
-            engine,
-        })
+        let (requests, request_ended) = Default::default();
+        Ok(Self { tenant, node_name, connection, sessions, requests, request_ended, engine })
     }
 
     fn ask<T: TryFrom<Reply, Error = Error>>(
@@ -159,25 +168,30 @@ impl Attached {
         Ok(Box::new(Handle { client: self, number, description }))
     }
 
-    fn map(&self, session: SessionId, pool: u64, deadline: Deadline) -> Result<Arc<PoolView>> {
-        // The mapper exists before the request, so it hears of any withdrawal that follows the answer.
-        let mapper = self.mappers.lock().entry(session).or_default().clone();
-        mapper.pool(pool, |presence| {
-            Ok(self.exchange(ClientRequest::MapPool { session, pool }, presence, deadline)?.1)
-        })
+    /// It exists before a request that concerns it, so it hears of any withdrawal after the answer.
+    fn session(&self, id: SessionId) -> Arc<Session> {
+        self.sessions.lock().entry(id).or_default().clone()
     }
 
-    fn channel(&self, session: SessionId, kind: LinkKind, deadline: Deadline) -> Result<Lanes> {
-        let channels = self.channels.try_lock_until(deadline.instant());
-        let mut channels =
-            channels.ok_or_else(|| error!(TimedOut, "node {} does not answer", self.node_name))?;
-        channels.retain(|_, lanes| lanes.is_live());
-        if let Some(lanes) = channels.get(&(session, kind)) {
+    fn map(&self, session: SessionId, pool: u64, deadline: Deadline) -> Result<Arc<PoolView>> {
+        let request = ClientRequest::MapPool { session, pool };
+        self.session(session)
+            .mapper
+            .pool(pool, |presence| Ok(self.exchange(request, presence, deadline)?.1))
+    }
+
+    fn channel(&self, id: SessionId, kind: LinkKind, deadline: Deadline) -> Result<Lanes> {
+        let session = self.session(id);
+        let turn = session.opening.try_lock_until(deadline.instant());
+        let _turn =
+            turn.ok_or_else(|| error!(TimedOut, "node {} does not answer", self.node_name))?;
+        if let Some(lanes) = session.channels.lock().get(&kind).filter(|lanes| lanes.is_live()) {
             return Ok(lanes.clone());
         }
-        let fds = self.exchange(ClientRequest::Channel(session, kind), vec![], deadline)?.1;
+        let fds = self.exchange(ClientRequest::Channel(id, kind), vec![], deadline)?.1;
         let lanes = Lanes::new(vec![channel::link(&self.engine, two_fds(fds)?)?]);
-        Ok(channels.entry((session, kind)).or_insert(lanes).clone())
+        session.channels.lock().insert(kind, lanes.clone());
+        Ok(lanes)
     }
 
     /// Gives something back. If that fails the daemon is gone, or will take it when the client ends.

@@ -92,10 +92,10 @@ impl Coordinator {
         self.start_round(RegionRequest::Drop(region.spec.id), region.holders.clone(), then);
     }
 
-    /// Tells `nodes` of the end of a client of this node. They are told twice: the first time stops
-    /// creations that the client gave up on, and the second finds whatever those had got done.
-    pub fn spread_end(&mut self, client: ClientId, nodes: Vec<NodeRef>) {
-        self.start_round(RegionRequest::ClientGone(client), nodes.clone(), Sequel::Repeat(nodes));
+    /// Tells `nodes` of the end of a client, or of a region that its creator gave up on. They are told
+    /// twice: the first time stops creations under way, and the second finds what those had got done.
+    pub fn clean_up(&mut self, request: RegionRequest, nodes: Vec<NodeRef>) {
+        self.start_round(request, nodes.clone(), Sequel::Repeat(nodes));
     }
 
     pub fn client_gone(&mut self, client: ClientId) {

@@ -181,7 +181,7 @@ proptest! {
         }
         steps.iter().for_each(|&(pick, lose)| world.step(pick, lose));
         let picks: Vec<_> = steps.iter().map(|step| step.0).collect();
-        world.nodes.get_mut(&0).unwrap().coordinator.spread_end(CLIENT, (0..3).map(node).collect());
+        world.nodes.get_mut(&0).unwrap().coordinator.clean_up(RegionRequest::ClientGone(CLIENT), (0..3).map(node).collect());
         world.quiesce(&picks);
         prop_assert_eq!(world.owed, 0);
         if crash {

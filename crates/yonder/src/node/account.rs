@@ -8,7 +8,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use yonder_fabric::memory::Block;
 use yonder_fabric::wait::Deadline;
-use yonder_fabric::{Context, ErrorKind, Result, error};
+use yonder_fabric::{Context, Error, ErrorKind, Result, error};
 
 use super::control::Event;
 use super::shared::Shared;
@@ -104,7 +104,12 @@ impl Account {
         }
         let (tenant, name) = (self.tenant.clone(), options.name.as_deref().map(Into::into));
         let spec = Arc::new(Spec { id, tenant, name, size, atomics: options.atomics, tied_to });
-        self.shared.ask(&nodes[0], RegionRequest::Create(spec, plan), deadline)
+        let record = self.shared.ask(&nodes[0], RegionRequest::Create(spec, plan), deadline);
+        if options.name.is_none() && record.as_ref().is_err_and(Error::may_have_happened) {
+            // Nobody could ever open it.
+            self.shared.send(Event::CleanUp(RegionRequest::Drop(id), nodes));
+        }
+        record
     }
 
     fn stripe(&self, names: &[String], size: u64) -> Result<Plan> {
@@ -224,7 +229,7 @@ impl Account {
     }
 }
 
-fn missing() -> yonder_fabric::Error {
+fn missing() -> Error {
     error!(NotFound, "no region has that name")
 }
 
@@ -232,7 +237,7 @@ impl Drop for Account {
     fn drop(&mut self) {
         let nodes = std::mem::take(self.tied_at.get_mut());
         if !nodes.is_empty() {
-            self.shared.send(Event::ClientEnded(self.id(), nodes));
+            self.shared.send(Event::CleanUp(RegionRequest::ClientGone(self.id()), nodes));
         }
     }
 }

@@ -112,7 +112,10 @@ impl Attachment {
                 return Ok((().into(), self.open_channel(session, kind)?.into()));
             }
             ClientRequest::Buffer(len) => self.allocate_buffer(len, deadline)?.into(),
-            ClientRequest::DropBuffer(buffer) => self.drop_buffer(buffer).into(),
+            ClientRequest::DropBuffer(buffer) => {
+                self.drop_buffer(buffer);
+                Reply::Done(())
+            }
             ClientRequest::Fence(node) => self.account.fence(&node, deadline)?.into(),
         };
         Ok((reply, vec![]))

@@ -5,7 +5,8 @@ use std::net::{IpAddr, SocketAddr, TcpListener};
 use std::os::fd::OwnedFd;
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{self as unix, UnixListener};
-use std::sync::{Arc, Weak};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Weak, mpsc};
 
 use rustix::io::Errno;
 use rustix::net::{SocketFlags, sockopt};
@@ -17,9 +18,10 @@ use super::control::{Event, Origin};
 use super::dial::{self, PEER_FD_LIMIT};
 use super::shared::Shared;
 use crate::NodeOptions;
-use crate::protocol::{CLIENT_FRAME_LIMIT, Connection, NODE_FRAME_LIMIT};
+use crate::protocol::{CLIENT_FRAME_LIMIT, Connection, Incoming, NODE_FRAME_LIMIT};
 
 const CLIENT_FD_LIMIT: usize = 32;
+const CLIENT_BACKLOG: usize = 256;
 /// The kernel lowers this to its own limit.
 const BACKLOG: i32 = 4096;
 
@@ -107,17 +109,35 @@ impl Listener {
             Callers::Clients => {
                 let origin =
                     Origin::Client { uid: sockopt::socket_peercred(&socket)?.uid.as_raw() };
-                (origin, Stream::new(socket, CLIENT_FD_LIMIT), CLIENT_FRAME_LIMIT)
+                (origin, Stream::new(socket, CLIENT_FD_LIMIT).refuse_sockets(), CLIENT_FRAME_LIMIT)
             }
         };
-        let events = shared.events.clone();
-        let forward = move |id, incoming| drop(events.send(Event::Incoming(id, incoming)));
+        let most_waiting =
+            if matches!(origin, Origin::Client { .. }) { CLIENT_BACKLOG } else { usize::MAX };
+        let forward = forwarder(shared.events.clone(), most_waiting);
         // This is the progress thread, so the connection says nothing before the event is sent.
         shared.send(Event::Accepted(
             Connection::start(&shared.engine, stream, frame_limit, forward),
             origin,
         ));
         Ok(())
+    }
+}
+
+/// Passes messages to the control thread. A sender that runs too far ahead of it is cut off, or else
+/// its backlog would delay the members' heartbeats.
+fn forwarder(events: mpsc::Sender<Event>, most_waiting: usize) -> impl Fn(u64, Incoming) {
+    let (waiting, cut_off) = (Arc::new(()), AtomicBool::new(false));
+    move |id, mut incoming| {
+        if cut_off.load(Relaxed) {
+            return;
+        }
+        if Arc::strong_count(&waiting) > most_waiting {
+            cut_off.store(true, Relaxed);
+            incoming = Incoming::Closed(error!(Busy, "it sent too many requests at once"));
+        }
+        let _ =
+            events.send(Event::Incoming { connection: id, incoming, _counted: waiting.clone() });
     }
 }
 

@@ -89,7 +89,9 @@ impl Shared {
         if shared.options.transport == Transport::Verbs
             || shared.options.verbs != VerbsOptions::default()
         {
-            shared.device().context("cannot use verbs")?;
+            shared
+                .device()
+                .context(format_args!("node {} cannot use RDMA", shared.options.name))?;
         }
         Ok(shared)
     }

@@ -15,7 +15,9 @@ use yonder_fabric::{Error, Result, error};
 
 use super::{Message, Notice, Reply, Request, framing};
 
-/// What the handler is told, on the progress thread.
+const MOST_UNSENT_FDS: usize = 256;
+
+/// What the handler is told: on the progress thread, or at the end on the one that drops the connection.
 pub enum Incoming {
     Ask {
         number: u64,
@@ -167,7 +169,9 @@ impl Connection {
         let Ok(stream) = &mut state.stream else { return };
         let bytes = framing::frame(message, fds.len());
         // Room for many of the largest messages; more means that the other side has stopped reading.
-        if stream.unsent() > (4 * self.frame_limit).max(16 << 20) {
+        if stream.unsent() > (4 * self.frame_limit).max(16 << 20)
+            || stream.unsent_fds() > MOST_UNSENT_FDS
+        {
             return self.fail(state, error!(Unreachable, "the other side has stopped reading"));
         }
         stream.write_fds(fds);
@@ -260,8 +264,7 @@ impl Source for Connection {
 
 impl Drop for Connection {
     fn drop(&mut self) {
-        let asks = std::mem::take(&mut self.state.get_mut().asks);
-        asks.into_values().for_each(|then| then(Err(closed().uncertain(true))));
+        self.report_closed(closed());
     }
 }
 

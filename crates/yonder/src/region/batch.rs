@@ -11,8 +11,9 @@ use crate::{Bytes, Pending, Region};
 
 /// Operations on borrowed slices, which share system calls and doorbells.
 ///
-/// All are checked before any starts. If one fails later, the error says whether others may have
-/// happened. The deadline is the shortest of the regions'.
+/// All are checked before any starts. If one fails later, as on a region that another client has
+/// freed meanwhile, the error says whether others may have happened. The deadline is the shortest of
+/// the regions'.
 ///
 /// ```no_run
 /// # let region = yonder::attach()?.open("log")?;

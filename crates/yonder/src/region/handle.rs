@@ -2,12 +2,13 @@
 
 use std::fmt;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use arc_swap::{ArcSwapOption, Guard};
 use yonder_fabric::link::{Fault, Op};
 use yonder_fabric::wait::Deadline;
-use yonder_fabric::{Error, ErrorKind, Result, error};
+use yonder_fabric::{Context, Error, ErrorKind, Result, error};
 
 use crate::client::{Bound, Core, Opened};
 use crate::lifecycle::{Description, Piece};
@@ -20,10 +21,12 @@ pub struct Handle {
     pub size: u64,
     pub domain: usize,
     nic_atomics: bool,
+    /// Set when the region was freed through this handle. Over TCP, others' frees show only at the holder.
+    freed: AtomicBool,
     pieces: Box<[Piece]>,
     /// The last route found to each extent; with `nic` atomics, followed by the routes for those.
     routes: Box<[ArcSwapOption<Bound>]>,
-    pub binder: Opened,
+    binder: Opened,
     pub client: Arc<Core>,
 }
 
@@ -36,6 +39,7 @@ impl Handle {
             size: description.spec.size,
             domain: binder.domain(),
             nic_atomics,
+            freed: AtomicBool::new(false),
             pieces: description.pieces().into(),
             routes: (0..routes).map(|_| ArcSwapOption::empty()).collect(),
             binder,
@@ -50,7 +54,12 @@ impl Handle {
     /// The pieces that `len` bytes at `offset` touch.
     #[inline]
     pub fn pieces(&self, op: Op, offset: u64, len: u64) -> Result<impl Iterator<Item = &Piece>> {
-        op.check(offset, len, self.size).map_err(|fault| self.refusal(fault, offset, len))?;
+        let checked = if self.freed.load(Relaxed) {
+            Err(Fault::Stale)
+        } else {
+            op.check(offset, len, self.size)
+        };
+        checked.map_err(|fault| self.refusal(fault, offset, len))?;
         let first = self.pieces.partition_point(|piece| piece.start + piece.len <= offset);
         Ok(self.pieces[first..]
             .iter()
@@ -60,6 +69,7 @@ impl Handle {
     #[cold]
     fn refusal(&self, fault: Fault, offset: u64, len: u64) -> Error {
         match fault {
+            Fault::Stale => self.stale(),
             Fault::OutOfRange => {
                 error!(
                     OutOfRange,
@@ -72,6 +82,16 @@ impl Handle {
                 "an atomic must be aligned to 8 bytes, and offset {offset} of {self} is not"
             ),
         }
+    }
+
+    pub fn stale(&self) -> Error {
+        error!(Stale, "{self} has been freed, so its handle is stale")
+    }
+
+    pub fn free(&self, deadline: Deadline) -> Result<()> {
+        self.binder.free(deadline).context(format_args!("cannot free {self}"))?;
+        self.freed.store(true, Relaxed);
+        Ok(())
     }
 
     /// A live route for `op` to an extent. The guard always holds one.

@@ -11,10 +11,10 @@ use std::time::Duration;
 
 pub use batch::{Batch, BufferBatch};
 pub use pending::{Failure, Pending};
+use yonder_fabric::Result;
 use yonder_fabric::link::{Local, Op, Route};
 use yonder_fabric::memory::Window;
 use yonder_fabric::wait::Deadline;
-use yonder_fabric::{Context, Result};
 
 use self::handle::Handle;
 use self::transfer::{Operation, Transfer};
@@ -136,10 +136,7 @@ impl Region {
 
     /// Frees the region. Once this returns, every handle of it is stale and its name is free.
     pub fn free(self) -> Result<()> {
-        self.handle
-            .binder
-            .free(Deadline::after(self.timeout))
-            .context(format_args!("cannot free {}", self.handle))
+        self.handle.free(Deadline::after(self.timeout))
     }
 
     /// The fast path. Whatever it cannot do, errors included, is left to a [`Transfer`].

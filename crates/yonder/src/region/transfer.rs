@@ -289,9 +289,9 @@ impl Transfer {
         let (region, node) = (&run.handle, &run.node().name);
         match fault {
             Fault::Stale if self.runs.iter().all(|other| Arc::ptr_eq(&other.handle, region)) => {
-                error!(Stale, "{region} has been freed, so its handle is stale")
+                region.stale()
             }
-            Fault::Stale => {
+            Fault::Stale | Fault::Interrupted => {
                 error!(Stale, "a region of the batch has been freed, so its handle is stale")
             }
             Fault::Lost | Fault::Broken => {

@@ -96,8 +96,24 @@ fn a_long_pause_expels_a_node(setup: Setup) {
     rig.cluster.pause("n2");
     rig.cluster.await_state(&rig.client, "n2", NodeState::Down);
     rig.probe("n3");
+    // Mapped or not, memory that the cluster has given up must be out of reach.
+    fails(until("the old handle failing", || old.write(0, &[1]), Result::is_err), Unreachable);
     rig.cluster.resume("n2");
     assert_reborn(&rig, &old);
+}
+
+#[test]
+fn a_buffer_keeps_its_bytes_when_its_daemon_stops() {
+    let mut cluster = Cluster::start(1, "");
+    let client = cluster.attach("n1");
+    let buffers = [100, MIB].map(|len| {
+        let mut buffer = client.buffer(len).unwrap();
+        buffer.copy_from_slice(&noise(1, len));
+        buffer
+    });
+    cluster.stop("n1");
+    fails(client.status(), Unreachable);
+    buffers.iter().for_each(|buffer| assert_same(buffer, &noise(1, buffer.len())));
 }
 
 fn a_client_fails_when_its_daemons_die(setup: Setup) {

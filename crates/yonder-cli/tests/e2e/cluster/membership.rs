@@ -25,7 +25,8 @@ fn a_node_joins_late_through_any_member() {
     assert_serves(&early, "late");
 
     let status = late.status().unwrap();
-    assert_eq!((&*status.via, &*status.directory, status.directory_up), ("late", "n1", true));
+    assert_eq!((&*status.via, status.directory_up), ("late", true));
+    assert_eq!(status.directory, cluster.address("n1"));
     assert_eq!(members(&late), "late up, n1 up, n2 up");
     assert_eq!(status.nodes[0].transport, Transport::Tcp);
     for node in status.nodes {

@@ -3,7 +3,7 @@
 use std::io::{self, ErrorKind, Read, Write};
 use std::iter;
 use std::net::TcpStream;
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 
 use rustix::net::sockopt::{Timeout, set_socket_timeout};
@@ -95,4 +95,41 @@ fn idle_strangers_block_nobody_and_are_dismissed() {
     assert_serves(&cluster.attach("n2"), "n1");
     assert_serves(&cluster.attach("n1"), "n2");
     assert_dismissed(silent, b"");
+}
+
+/// Sends a client's preface with `fd` attached.
+fn send_descriptor(socket: &OwnedFd, fd: &OwnedFd) {
+    let mut space = [std::mem::MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
+    let (mut control, fds) = (rustix::net::SendAncillaryBuffer::new(&mut space), [fd.as_fd()]);
+    control.push(rustix::net::SendAncillaryMessage::ScmRights(&fds));
+    let bytes = [io::IoSlice::new(ATTACH)];
+    rustix::net::sendmsg(socket, &bytes, &mut control, rustix::net::SendFlags::empty()).unwrap();
+}
+
+/// A preface, and the hello of an attached client.
+const ATTACH: &[u8] = b"YONDER\x01\0\x01\0\x04\0\0\0\0\0\x01\0\x03";
+
+#[test]
+fn a_client_cannot_hide_its_death_by_passing_its_own_socket() {
+    let cluster = Cluster::start(1, "");
+    let client = cluster.attach("n1");
+    let honest = unix_socket(&cluster);
+    send_descriptor(&honest, &std::fs::File::open("/dev/null").unwrap().into());
+    until("the hello being taken", || usage(&client, "n1"), |now| now.clients == 2);
+
+    let socket = unix_socket(&cluster);
+    send_descriptor(&socket, &socket);
+    assert_dismissed(socket, b"");
+    assert_eq!(usage(&client, "n1").clients, 2);
+}
+
+#[test]
+fn a_client_that_floods_and_never_reads_is_dismissed() {
+    let cluster = Cluster::start(2, "");
+    let request_for_status = b"\x06\0\0\0\0\0\x02\x04\x06\x01\0";
+    assert_dismissed(
+        unix_socket(&cluster),
+        &[ATTACH, &request_for_status.repeat(2_000_000)].concat(),
+    );
+    assert_eq!(members(&cluster.attach("n1")), "n1 up, n2 up");
 }

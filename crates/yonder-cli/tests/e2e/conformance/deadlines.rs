@@ -8,6 +8,7 @@ use yonder::RegionOptions;
 use crate::harness::*;
 
 cases!(on [tcp, encrypted]: a_late_reply_leaves_the_slice_alone, a_late_write_settles);
+cases!(on [tcp]: a_waker_that_panics_harms_no_other_call);
 cases!(on [shm, verbs]: the_holder_runs_no_code);
 cases!(on [verbs]: nic_atomics_need_no_holder);
 
@@ -43,6 +44,24 @@ fn a_late_reply_leaves_the_slice_alone(setup: Setup) {
         || usage(&rig.client, "n2"),
         |now| now.memory_used == size,
     );
+}
+
+fn a_waker_that_panics_harms_no_other_call(setup: Setup) {
+    struct Panics;
+    impl std::task::Wake for Panics {
+        fn wake(self: std::sync::Arc<Self>) {
+            panic!("this executor has stopped");
+        }
+    }
+    let rig = setup.start();
+    let region = rig.region(8);
+    let waker = std::sync::Arc::new(Panics).into();
+    rig.cluster.pause("n2");
+    let mut pending = std::pin::pin!(region.fetch_add_async(0, 1));
+    assert!(pending.as_mut().poll(&mut std::task::Context::from_waker(&waker)).is_pending());
+    rig.cluster.resume("n2");
+    assert_eq!(region.fetch_add(0, 0).unwrap(), 1);
+    assert_eq!(rig.client.list().unwrap().len(), 1);
 }
 
 fn a_late_write_settles(setup: Setup) {

@@ -10,11 +10,12 @@ use std::time::{Duration, Instant};
 use yonder_fabric::Result;
 
 use self::callers::Caller;
+use super::session::Session;
 use super::shared::Shared;
 use crate::directory::{self, DirectoryFile, LEASE};
 use crate::lifecycle::{Coordinator, Holder, Place};
 use crate::protocol::{
-    ClientId, Connection, Incoming, Load, NodeId, NodeRef, Notice, PAGE_LEN, RegionId, Reply,
+    Connection, Incoming, Load, NodeId, NodeRef, Notice, PAGE_LEN, RegionId, RegionRequest, Reply,
     SessionId, View,
 };
 
@@ -30,14 +31,18 @@ pub enum Origin {
 
 pub enum Event {
     Accepted(Arc<Connection>, Origin),
-    Incoming(u64, Incoming),
+    Incoming {
+        connection: u64,
+        incoming: Incoming,
+        _counted: Arc<()>,
+    },
     /// The node has joined the directory at this address. The sender is told when that is handled.
     Joined(Arc<Connection>, String, mpsc::Sender<()>),
     Expelled(mpsc::Sender<()>),
     Gone(NodeId),
     /// A session that this node opened has closed.
     Withdrawn(SessionId),
-    ClientEnded(ClientId, Vec<NodeRef>),
+    CleanUp(RegionRequest, Vec<NodeRef>),
     Retract(RegionId),
     /// With the connection that the answer came by.
     Claimed(RegionId, u64, Result<()>),
@@ -45,6 +50,7 @@ pub enum Event {
     Reclaimed(RegionId),
     Unclaimed(RegionId),
     Answered(u64, NodeId, Result<Reply>),
+    Dialled(NodeRef, Result<Arc<Session>>),
     Stop,
 }
 
@@ -59,6 +65,8 @@ pub struct Control {
     /// The nodes that something here relies on but the roster lacks, and since when.
     missing: HashMap<NodeId, Instant>,
     reported: Load,
+    /// The requests that wait for a session. One thread dials for all, so a silent node costs no more.
+    dialling: HashMap<NodeId, Vec<(u64, RegionRequest)>>,
 }
 
 impl Control {
@@ -73,6 +81,7 @@ impl Control {
             coordinator: Coordinator::default(),
             missing: HashMap::new(),
             reported: Load::default(),
+            dialling: HashMap::new(),
         }
     }
 
@@ -100,7 +109,7 @@ impl Control {
     fn handle(&mut self, event: Event) {
         match event {
             Event::Accepted(connection, origin) => self.accept(connection, origin),
-            Event::Incoming(id, incoming) => self.hear(id, incoming),
+            Event::Incoming { connection, incoming, .. } => self.hear(connection, incoming),
             Event::Joined(connection, address, done) => {
                 self.announce(connection, address);
                 let _ = done.send(());
@@ -111,13 +120,14 @@ impl Control {
             }
             Event::Gone(node) => self.forget(node),
             Event::Withdrawn(session) => self.tell_clients(&Notice::Withdrawn(session)),
-            Event::ClientEnded(client, nodes) => self.coordinator.spread_end(client, nodes),
+            Event::CleanUp(request, nodes) => self.coordinator.clean_up(request, nodes),
             Event::Retract(id) => self.holder.drop_part(id, None),
             Event::Claimed(id, connection, result) => self.claimed(id, connection, result),
             Event::Allocated(id, result) => self.holder.allocated(id, result),
             Event::Reclaimed(id) => self.holder.reclaimed(id),
             Event::Unclaimed(id) => self.holder.unclaimed(id),
             Event::Answered(task, node, answer) => self.coordinator.answered(task, node, answer),
+            Event::Dialled(node, session) => self.dialled(&node, session),
             Event::Stop => {}
         }
     }
@@ -198,6 +208,7 @@ impl Control {
     }
 
     fn stop(mut self) {
+        self.shared.storage.pools.abandon();
         self.close_sessions();
         self.close_callers();
         self.shared.directory.lock().connection.take().inspect(|connection| connection.close());

@@ -1,5 +1,7 @@
 //! The I/O of the region life cycle.
 
+use std::sync::Arc;
+
 use yonder_fabric::wait::Deadline;
 use yonder_fabric::{Result, error};
 
@@ -66,7 +68,7 @@ impl Control {
             }
             Action::Ask { task, node, request } => match shared.peers.live(node.id) {
                 Some(session) => ask(&shared, &session, task, request),
-                None => chores.run(move || dial_and_ask(&shared, &node, task, request)),
+                None => self.dial(node, task, request),
             },
             Action::Claim(id, name) => self.claim(id, name),
             Action::Allocate(spec, share) => {
@@ -79,6 +81,30 @@ impl Control {
                 shared.send(Event::Reclaimed(id));
             }),
             Action::Unclaim(id, name) => self.unclaim(id, name),
+        }
+    }
+
+    fn dial(&mut self, node: NodeRef, task: u64, request: RegionRequest) {
+        let waiting = self.dialling.entry(node.id).or_default();
+        waiting.push((task, request));
+        if waiting.len() == 1 {
+            let shared = self.shared.clone();
+            self.shared.chores.run(move || {
+                let session = shared.session(&node, Deadline::after(LEASE));
+                shared.send(Event::Dialled(node, session));
+            });
+        }
+    }
+
+    pub(super) fn dialled(&mut self, node: &NodeRef, session: Result<Arc<Session>>) {
+        for (task, request) in self.dialling.remove(&node.id).unwrap_or_default() {
+            match &session {
+                Ok(session) => ask(&self.shared, session, task, request),
+                Err(cause) => self.coordinator.answered(task, node.id, Err(cause.clone())),
+            }
+        }
+        if session.is_err() && self.shared.roster.read().has_outlived(node) {
+            self.forget(node.id);
         }
     }
 
@@ -110,18 +136,6 @@ impl Control {
         directory.ask_then(DirectoryRequest::Release(name, id).into(), vec![], move |_| {
             let _ = events.send(Event::Unclaimed(id));
         });
-    }
-}
-
-fn dial_and_ask(shared: &Shared, node: &NodeRef, task: u64, request: RegionRequest) {
-    match shared.session(node, Deadline::after(LEASE)) {
-        Ok(session) => ask(shared, &session, task, request),
-        Err(cause) => {
-            shared.send(Event::Answered(task, node.id, Err(cause)));
-            if shared.roster.read().has_outlived(node) {
-                shared.send(Event::Gone(node.id));
-            }
-        }
     }
 }
 
