@@ -72,7 +72,11 @@ fn only_embedded_nodes_expose_memory(setup: Setup) {
     let mut memory: Vec<u64> = (0..WORDS as u64).collect();
     let rig = setup.start();
     let client = &rig.client;
-    let registrations = || usage(client, client.node_name()).registrations;
+    // Each end of a queue pair has one for its staging.
+    let registrations = || {
+        let usage = usage(client, client.node_name());
+        usage.registrations.saturating_sub(usage.connections)
+    };
     let before = registrations();
 
     let options = RegionOptions::named("exposed");
