@@ -177,15 +177,21 @@ impl Keeper {
         let (roster, events, signals) =
             (shared.roster.clone(), shared.events.clone(), self.signals.clone());
         // The roster changes here, so that an answer never overtakes the notices sent before it.
-        let connection =
-            Dialled::tcp(address, deadline)?.start(shared, move |id, incoming| match incoming {
-                Incoming::Notice(notice) => {
-                    let gone = roster.write().apply(id, notice);
-                    gone.into_iter().for_each(|node| drop(events.send(Event::Gone(node))));
-                }
-                Incoming::Closed(_) => drop(signals.send(Signal::Closed(id))),
-                Incoming::Ask { .. } => {}
-            })?;
+        let dialled = Dialled::tcp(address, deadline)?;
+        let hidden = shared.bound.ip().is_loopback() && shared.options.advertise.is_none();
+        if hidden && !dialled.on_loopback && !shared.options.guest {
+            tracing::warn!(
+                "this node listens on loopback, where other hosts cannot reach it; pass --listen"
+            );
+        }
+        let connection = dialled.start(shared, move |id, incoming| match incoming {
+            Incoming::Notice(notice) => {
+                let gone = roster.write().apply(id, notice);
+                gone.into_iter().for_each(|node| drop(events.send(Event::Gone(node))));
+            }
+            Incoming::Closed(_) => drop(signals.send(Signal::Closed(id))),
+            Incoming::Ask { .. } => {}
+        })?;
         let hello =
             Hello::Join { member: Box::new(shared.me()), epoch: shared.roster.read().epoch };
         match connection.ask::<Option<String>>(hello, deadline)? {

@@ -30,8 +30,14 @@ pub struct Storage {
 
 impl Storage {
     pub fn new(limit: Option<u64>, tenant: Arc<str>) -> Result<Self> {
+        let host = host_memory();
+        let limit = limit.unwrap_or(host / 4);
+        if limit > host {
+            // Pages are supplied at their first touch, so a larger promise would end with the node killed.
+            tracing::warn!("the memory limit is lowered to the {host} bytes that this host has");
+        }
         Ok(Self {
-            pools: Pools::new(limit.unwrap_or_else(|| host_memory() / 4), tenant),
+            pools: Pools::new(limit.min(host), tenant),
             extents: Arc::new(Extents::new()?),
             visitors: Visitors::default(),
             offers: Mutex::default(),

@@ -111,7 +111,7 @@ fn a_buffer_keeps_its_bytes_when_its_daemon_stops() {
         buffer.copy_from_slice(&noise(1, len));
         buffer
     });
-    cluster.stop("n1");
+    cluster.stop("n1").ok();
     fails(client.status(), Unreachable);
     buffers.iter().for_each(|buffer| assert_same(buffer, &noise(1, buffer.len())));
 }
