@@ -20,7 +20,7 @@ const SWEEP_INTERVAL: Duration = Duration::from_millis(2);
 /// How long an idle source is still polled while others keep the thread awake.
 const COOLING_TIME: Duration = Duration::from_micros(300);
 /// How long polling may keep the thread from looking at the resting sources.
-const EVENT_INTERVAL: Duration = Duration::from_micros(20);
+const EVENT_INTERVAL: Duration = Duration::from_micros(50);
 const DOORBELL: u64 = 0;
 
 /// What a source did with its turn.
@@ -220,7 +220,8 @@ impl Worker {
             let now = Instant::now();
             self.take_requests(now);
             self.sweep(now);
-            if self.drive(now) {
+            let busy = self.drive(now);
+            if busy {
                 backoff.reset();
             } else if self.hot.is_empty() || !backoff.spin() {
                 self.hot.retain(|hot| !hot.source.rest());
@@ -229,7 +230,8 @@ impl Worker {
                     continue;
                 }
             }
-            if now >= self.next_events {
+            // Just after a reply is the moment at which a system call is least likely to delay a request.
+            if now + if busy { EVENT_INTERVAL / 2 } else { Duration::ZERO } >= self.next_events {
                 self.take_events(Some(Duration::ZERO));
             }
         }

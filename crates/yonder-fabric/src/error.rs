@@ -112,6 +112,7 @@ pub trait Context<T> {
 }
 
 impl<T> Context<T> for Result<T> {
+    #[inline]
     fn context(self, attempt: impl fmt::Display) -> Result<T> {
         self.map_err(|cause| {
             let message = format!("{attempt}: {}", cause.0.message);

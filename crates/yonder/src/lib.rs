@@ -34,7 +34,7 @@ mod protocol;
 mod region;
 mod status;
 
-pub use client::{Buffer, Bytes, Client};
+pub use client::{Buffer, Bytes, BytesMut, Client};
 pub use folder::default_dir;
 pub use key::create_key;
 pub use names::MAX_NAME_LEN;

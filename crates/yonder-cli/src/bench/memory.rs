@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 use std::hint::black_box;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
@@ -24,7 +25,10 @@ pub fn read(work: &Work, rig: &Rig, duration: Duration) -> Result<Outcome> {
         let (outcome, _) = bench.blocking(|| region.read(black_box(0), black_box(&mut *into)))?;
         (outcome, *into == *pattern)
     } else {
-        let buffers = bench.buffers(&Pages::new(work.size))?;
+        // Reads in flight together cannot share a buffer, as writes do.
+        let zeros = Pages::new(work.size);
+        let buffers =
+            (0..bench.in_flight()).map(|_| bench.buffer(&zeros)).collect::<Result<_>>()?;
         let (outcome, _, buffers) = bench.windowed(buffers, |into| region.read_async(0, into))?;
         (outcome, buffers.iter().all(|buffer| **buffer == *pattern))
     };
@@ -38,7 +42,8 @@ pub fn write(work: &Work, rig: &Rig, duration: Duration) -> Result<Outcome> {
     let outcome = if bench.uses_slices() {
         bench.blocking(|| region.write(black_box(0), black_box(from)))?.0
     } else {
-        bench.windowed(bench.buffers(from)?, |from| region.write_async(0, from))?.0
+        let slots = vec![Arc::new(bench.buffer(from)?); bench.in_flight() as usize];
+        bench.windowed(slots, |from| region.write_async(0, from))?.0
     };
     let mut stored = vec![0; work.size];
     region.read(0, &mut stored)?;
@@ -113,14 +118,10 @@ impl<'a> Bench<'a> {
         self.work.depth == 1 && !(staged && self.work.size > MAX_STAGED)
     }
 
-    /// A pool buffer holding `contents` for each operation in flight.
-    fn buffers(&self, contents: &[u8]) -> Result<Vec<Buffer>> {
-        let buffer = |_| {
-            let mut buffer = self.rig.client.buffer(contents.len())?;
-            buffer.copy_from_slice(contents);
-            Ok(buffer)
-        };
-        (0..self.in_flight()).map(buffer).collect()
+    fn buffer(&self, contents: &[u8]) -> Result<Buffer> {
+        let mut buffer = self.rig.client.buffer(contents.len())?;
+        buffer.copy_from_slice(contents);
+        Ok(buffer)
     }
 
     /// Times one call after another. Also returns how many were made.

@@ -228,7 +228,7 @@ impl State {
 
     fn answer(&mut self) -> io::Result<bool> {
         let before = self.outstanding;
-        while let Some(run) = self.runs.pop_front_if(|run| run.job.is_done()) {
+        while let Some(mut run) = self.runs.pop_front_if(|run| run.job.is_done()) {
             // The run's requests share one outcome, which must not deny what some of them did.
             let fault = match run.job.fault() {
                 Some(Fault::Stale) if run.job.may_have_happened() && !run.job.is_lost() => {
@@ -240,7 +240,7 @@ impl State {
             let reply = [fault.map_or(0, |fault| fault as u64), 0, 0, 0, 0, 0, 0];
             (0..run.count).for_each(|_| self.end.push(&reply));
             (self.failed, self.outstanding) = (fault.is_some(), self.outstanding - run.count);
-            self.spare_jobs.push(Job::renewed(run.job));
+            self.spare_jobs.extend(Job::renew(&mut run.job).then_some(run.job));
         }
         if self.outstanding < before {
             self.end.wake_other()?;

@@ -32,14 +32,10 @@ struct Watch {
 }
 
 impl Job {
-    /// A fresh job, with no allocation unless something else still refers to `old`.
+    /// Makes `job` as good as new. False if something else still refers to it.
     #[inline]
-    pub fn renewed(mut old: Arc<Self>) -> Arc<Self> {
-        match Arc::get_mut(&mut old) {
-            Some(job) => *job = Self::default(),
-            None => old = Arc::default(),
-        }
-        old
+    pub fn renew(job: &mut Arc<Self>) -> bool {
+        Arc::get_mut(job).map(|job| *job = Self::default()).is_some()
     }
 
     /// Whether all work posted so far has ended.

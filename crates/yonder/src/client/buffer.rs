@@ -3,6 +3,7 @@
 use std::any::Any;
 use std::fmt;
 use std::ops::{Deref, DerefMut};
+use std::sync::Arc;
 
 use yonder_fabric::link::{Anchor, Local};
 
@@ -30,7 +31,7 @@ impl Deref for Buffer {
     type Target = [u8];
 
     fn deref(&self) -> &[u8] {
-        // SAFETY: the memory is this buffer's alone, and an operation that uses it owns the buffer.
+        // SAFETY: the memory is this buffer's alone, and an operation that writes it owns the buffer.
         unsafe { std::slice::from_raw_parts(self.local.base, self.local.len) }
     }
 }
@@ -48,35 +49,66 @@ impl fmt::Debug for Buffer {
     }
 }
 
-/// Bytes that an asynchronous operation takes and hands back: a [`Buffer`] or a `Vec<u8>`.
-pub trait Bytes: DerefMut<Target = [u8]> + Send + Unpin + 'static + sealed::Sealed {}
+/// Bytes that an asynchronous write takes and hands back: a [`Buffer`], a `Vec<u8>`, or an `Arc` of
+/// either, which lets several writes send the same bytes at once.
+pub trait Bytes: Send + Unpin + 'static + sealed::Source {}
 
 impl Bytes for Buffer {}
 impl Bytes for Vec<u8> {}
+impl<B: BytesMut + Sync> Bytes for Arc<B> {}
 
+/// Bytes that an asynchronous read can fill: a [`Buffer`] or a `Vec<u8>`.
+pub trait BytesMut: Bytes + DerefMut<Target = [u8]> + sealed::Destination {}
+
+impl BytesMut for Buffer {}
+impl BytesMut for Vec<u8> {}
+
+/// Both traits give the bytes as the links of the client `domain` may use them. The bytes stay
+/// where they are when the value moves.
 pub(crate) mod sealed {
-    use super::{Anchor, Buffer, Local};
+    use super::{Anchor, Arc, Buffer, Local};
 
-    /// The bytes stay where they are when the value moves.
-    pub trait Sealed {
-        /// The bytes, as the links of the client `domain` may use them.
-        fn local(&mut self, domain: usize) -> Local;
+    pub trait Source {
+        fn source(&self, domain: usize) -> Local;
     }
 
-    impl Sealed for Buffer {
+    pub trait Destination {
+        fn destination(&mut self, domain: usize) -> Local;
+    }
+
+    impl Source for Buffer {
         #[inline]
-        fn local(&mut self, domain: usize) -> Local {
-            Local {
-                anchor: if domain == self.domain { self.local.anchor } else { Anchor::None },
-                ..self.local
-            }
+        fn source(&self, domain: usize) -> Local {
+            let anchor = if domain == self.domain { self.local.anchor } else { Anchor::None };
+            Local { anchor, ..self.local }
         }
     }
 
-    impl Sealed for Vec<u8> {
+    impl Destination for Buffer {
         #[inline]
-        fn local(&mut self, _: usize) -> Local {
+        fn destination(&mut self, domain: usize) -> Local {
+            self.source(domain)
+        }
+    }
+
+    impl Source for Vec<u8> {
+        #[inline]
+        fn source(&self, _: usize) -> Local {
+            Local::plain(self.as_ptr().cast_mut(), self.len())
+        }
+    }
+
+    impl Destination for Vec<u8> {
+        #[inline]
+        fn destination(&mut self, _: usize) -> Local {
             Local::plain(self.as_mut_ptr(), self.len())
+        }
+    }
+
+    impl<B: Source> Source for Arc<B> {
+        #[inline]
+        fn source(&self, domain: usize) -> Local {
+            B::source(self, domain)
         }
     }
 }

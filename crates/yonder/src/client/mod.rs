@@ -11,7 +11,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub(crate) use backend::{Bound, Opened};
-pub use buffer::{Buffer, Bytes};
+pub use buffer::{Buffer, Bytes, BytesMut};
 use yonder_fabric::wait::Deadline;
 use yonder_fabric::{Context, ErrorKind, Result, error};
 

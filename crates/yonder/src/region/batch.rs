@@ -7,7 +7,7 @@ use yonder_fabric::link::{Local, Op};
 use yonder_fabric::{Result, error};
 
 use super::transfer::{Operation, Transfer};
-use crate::{Bytes, Pending, Region};
+use crate::{BytesMut, Pending, Region};
 
 /// Operations on borrowed slices, which share system calls and doorbells.
 ///
@@ -145,7 +145,7 @@ impl<'a> BufferBatch<'a> {
     }
 
     /// Starts the operations on `buffer`, which is handed back.
-    pub fn start<B: Bytes>(&self, mut buffer: B) -> Pending<B> {
+    pub fn start<B: BytesMut>(&self, mut buffer: B) -> Pending<B> {
         let len = buffer.len();
         if let Some((.., range)) =
             self.operations.iter().find(|(.., range)| range.start > range.end || range.end > len)
@@ -157,7 +157,7 @@ impl<'a> BufferBatch<'a> {
             return Pending::of_bytes(Err(refusal), buffer);
         }
         let operations = self.operations.iter().map(|&(region, op, offset, ref range)| {
-            let local = buffer.local(region.handle.domain).part(range.start, range.len());
+            let local = buffer.destination(region.handle.domain).part(range.start, range.len());
             Operation { region, op, offset, local }
         });
         // SAFETY: the ranges are inside the buffer, which doesn't move and which the pending operation owns.

@@ -19,7 +19,7 @@ use yonder_fabric::wait::Deadline;
 use self::handle::Handle;
 use self::transfer::{Operation, Transfer};
 use crate::client::{Core, Opened};
-use crate::{Atomics, Bytes, Placement};
+use crate::{Atomics, Bytes, BytesMut, Placement};
 
 /// A handle of a region: bytes on one or more nodes, reached by offset.
 ///
@@ -112,14 +112,18 @@ impl Region {
 
     /// Starts a [`read`](Self::read) into bytes that it hands back.
     #[inline]
-    pub fn read_async<B: Bytes>(&self, offset: u64, into: B) -> Pending<B> {
-        self.start_copy(Op::Read, offset, into)
+    pub fn read_async<B: BytesMut>(&self, offset: u64, mut into: B) -> Pending<B> {
+        let local = into.destination(self.handle.domain);
+        // SAFETY: these are the bytes of `into`, which nothing else can reach.
+        unsafe { self.start_copy(Op::Read, offset, local, into) }
     }
 
     /// Starts a [`write`](Self::write) of bytes that it hands back.
     #[inline]
     pub fn write_async<B: Bytes>(&self, offset: u64, from: B) -> Pending<B> {
-        self.start_copy(Op::Write, offset, from)
+        let local = from.source(self.handle.domain);
+        // SAFETY: these are the bytes of `from`, which nothing can change while it is held.
+        unsafe { self.start_copy(Op::Write, offset, local, from) }
     }
 
     /// Starts a [`fetch_add`](Self::fetch_add).
@@ -164,9 +168,16 @@ impl Region {
         }
     }
 
+    /// # Safety
+    /// `local` must be valid for the operation for as long as `bytes` is kept.
     #[inline]
-    fn start_copy<B: Bytes>(&self, op: Op, offset: u64, mut bytes: B) -> Pending<B> {
-        let local = bytes.local(self.handle.domain);
+    unsafe fn start_copy<B: Bytes>(
+        &self,
+        op: Op,
+        offset: u64,
+        local: Local,
+        bytes: B,
+    ) -> Pending<B> {
         // SAFETY: the bytes don't move, and the pending operation owns them.
         unsafe {
             match self.try_window(op, offset, local) {

@@ -45,7 +45,7 @@ impl<T> From<Failure<T>> for Error {
 #[must_use = "dropping it discards the outcome"]
 pub struct Pending<T: Send + Unpin + 'static> {
     /// Absent if the operation has ended already.
-    transfer: Option<Transfer>,
+    transfer: Option<Box<Transfer>>,
     error: Option<Error>,
     value: Option<T>,
     /// Makes an atomic's value.
@@ -53,7 +53,7 @@ pub struct Pending<T: Send + Unpin + 'static> {
 }
 
 impl Pending<u64> {
-    pub(super) fn of_word(started: Result<Transfer>) -> Self {
+    pub(super) fn of_word(started: Result<Box<Transfer>>) -> Self {
         Self::new(started, None, Some(|former| former))
     }
 }
@@ -65,12 +65,16 @@ impl<T: Send + Unpin + 'static> Pending<T> {
     }
 
     #[inline]
-    pub(super) fn of_bytes(started: Result<Transfer>, bytes: T) -> Self {
+    pub(super) fn of_bytes(started: Result<Box<Transfer>>, bytes: T) -> Self {
         Self::new(started, Some(bytes), None)
     }
 
     #[inline]
-    fn new(started: Result<Transfer>, value: Option<T>, from_former: Option<fn(u64) -> T>) -> Self {
+    fn new(
+        started: Result<Box<Transfer>>,
+        value: Option<T>,
+        from_former: Option<fn(u64) -> T>,
+    ) -> Self {
         match started {
             Ok(transfer) => Self { transfer: Some(transfer), error: None, value, from_former },
             Err(error) => Self { transfer: None, error: Some(error), value, from_former },
@@ -88,7 +92,7 @@ impl<T: Send + Unpin + 'static> Pending<T> {
 
     #[inline]
     fn finish(&mut self) -> Result<T, Failure<T>> {
-        if let Some(transfer) = &mut self.transfer {
+        if let Some(mut transfer) = self.transfer.take() {
             match transfer.finish() {
                 Ok(former) => {
                     self.value = self.value.take().or(self.from_former.map(|make| make(former)))
@@ -98,7 +102,7 @@ impl<T: Send + Unpin + 'static> Pending<T> {
             if !transfer.is_settled() {
                 transfer.leave(self.value.take(), true);
             }
-            self.transfer = None;
+            transfer.recycle();
         }
         match (self.error.take(), self.value.take()) {
             (None, Some(value)) => Ok(value),

@@ -25,14 +25,18 @@ pub struct Operation<'a> {
 }
 
 thread_local! {
-    /// The last finished job, so that a steady stream of operations allocates nothing.
-    static SPARE_JOB: Cell<Option<Arc<Job>>> = const { Cell::new(None) };
+    /// The last finished transfer, so that a steady stream of operations allocates nothing.
+    static SPARE: Cell<Option<Box<Transfer>>> = const { Cell::new(None) };
 }
 
+/// A spare transfer keeps no more room than this.
+const SPARE_WORKS: usize = 1024;
+
+#[derive(Default)]
 pub struct Transfer {
     job: Arc<Job>,
-    works: SmallVec<[Work; 1]>,
-    runs: SmallVec<[Run; 1]>,
+    works: Vec<Work>,
+    runs: Vec<Run>,
     /// How many of the runs have been posted.
     posted: usize,
     ordered: bool,
@@ -83,7 +87,9 @@ impl Transfer {
         // SAFETY: `finish` takes the memory back from the links.
         unsafe { transfer.post(Poster::Waits) };
         transfer.wait();
-        transfer.finish()
+        let outcome = transfer.finish();
+        transfer.recycle();
+        outcome
     }
 
     /// Starts operations.
@@ -94,7 +100,7 @@ impl Transfer {
     pub unsafe fn start<'a>(
         operations: impl IntoIterator<Item = Operation<'a>>,
         ordered: bool,
-    ) -> Result<Self> {
+    ) -> Result<Box<Self>> {
         let mut transfer = Self::plan(operations, ordered)?;
         // SAFETY: the caller vouches for the memory.
         unsafe { transfer.post(Poster::Leaves) };
@@ -106,12 +112,9 @@ impl Transfer {
     fn plan<'a>(
         operations: impl IntoIterator<Item = Operation<'a>>,
         ordered: bool,
-    ) -> Result<Self> {
-        let job =
-            SPARE_JOB.try_with(Cell::take).ok().flatten().map_or_else(Arc::default, Job::renewed);
-        let (works, runs) = Default::default();
-        let mut transfer =
-            Self { job, works, runs, posted: 0, ordered, timeout: Duration::MAX, deadline: None };
+    ) -> Result<Box<Self>> {
+        let mut transfer = SPARE.try_with(Cell::take).ok().flatten().unwrap_or_default();
+        (transfer.ordered, transfer.timeout) = (ordered, Duration::MAX);
         for operation in operations {
             transfer.add(operation)?;
         }
@@ -324,18 +327,20 @@ impl Transfer {
         }
     }
 
+    /// Keeps the transfer's memory for this thread's next one.
+    #[inline]
+    pub fn recycle(mut self: Box<Self>) {
+        if self.works.capacity() <= SPARE_WORKS && Job::renew(&mut self.job) {
+            self.works.clear();
+            self.runs.clear();
+            (self.posted, self.deadline) = (0, None);
+            let _ = SPARE.try_with(|spare| spare.set(Some(self)));
+        }
+    }
+
     fn record_doubt(&self) {
         for run in self.links() {
             run.link().inspect(|link| run.handle.client.doubts.add(&self.job, link, run.node()));
-        }
-    }
-}
-
-impl Drop for Transfer {
-    #[inline]
-    fn drop(&mut self) {
-        if self.job.is_done() {
-            let _ = SPARE_JOB.try_with(|spare| spare.set(Some(self.job.clone())));
         }
     }
 }

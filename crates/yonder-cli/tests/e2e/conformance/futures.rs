@@ -1,7 +1,7 @@
 //! Operations that start at once and are awaited later.
 
 use futures_lite::future::{block_on, zip};
-use yonder::Bytes;
+use yonder::BytesMut;
 use yonder::ErrorKind::{Misaligned, OutOfRange};
 
 use crate::harness::*;
@@ -9,6 +9,7 @@ use crate::harness::*;
 cases!(
     futures_wake_their_executor,
     many_can_be_in_flight,
+    writes_can_share_their_bytes,
     a_failed_future_returns_its_bytes,
     dropped_futures_still_complete,
 );
@@ -16,7 +17,7 @@ cases!(
 fn futures_wake_their_executor(setup: Setup) {
     const SIZE: usize = 200 * KIB + 1;
 
-    async fn round_trip<B: Bytes>(region: &yonder::Region, stream: u64, mut bytes: B) {
+    async fn round_trip<B: BytesMut>(region: &yonder::Region, stream: u64, mut bytes: B) {
         bytes.copy_from_slice(&noise(stream, SIZE));
         let address = bytes.as_ptr().addr();
         let mut bytes = region.write_async(3, bytes).await.unwrap();
@@ -108,4 +109,19 @@ fn dropped_futures_still_complete(setup: Setup) {
         assert_same(&buffer, &[0; PIECE]);
     }
     until("the buffers' memory returning", || memory_used(client), |&used| used == before);
+}
+
+fn writes_can_share_their_bytes(setup: Setup) {
+    const SIZE: usize = 100 * KIB;
+    let rig = setup.start();
+    let mut buffer = rig.client.buffer(SIZE).unwrap();
+    buffer.copy_from_slice(&noise(1, SIZE));
+    let shared = std::sync::Arc::new(buffer);
+    let replicas = [rig.region(SIZE), rig.striped(SIZE)];
+    let writes = replicas.each_ref().map(|replica| replica.write_async(0, shared.clone()));
+    for (write, replica) in writes.into_iter().zip(&replicas) {
+        write.wait().unwrap();
+        assert_same(&contents(replica), &noise(1, SIZE));
+    }
+    assert!(std::sync::Arc::into_inner(shared).is_some(), "a finished write kept the buffer");
 }
