@@ -47,6 +47,7 @@ impl<'a> Transfer<'a> {
         for offset in self.range.clone().step_by(CHUNK) {
             let len = (self.range.end - offset).min(CHUNK as u64);
             step(offset, &mut buffer[..len as usize])?;
+            self.region.done_with(offset, len);
             bar.inc(len);
             interrupt::check()?;
         }

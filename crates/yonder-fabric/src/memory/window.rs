@@ -68,6 +68,17 @@ impl Window {
         unsafe { (*self.generation).load(Relaxed) == self.tag }
     }
 
+    /// Takes a range's pages out of this process's page tables. Their bytes stay as they are.
+    pub fn evict(&self, offset: u64, len: u64) {
+        if Op::Read.check(offset, len, self.len).is_ok() {
+            let first = self.base.wrapping_add(offset as usize);
+            let before = first.addr() % rustix::param::page_size();
+            let (start, len) = (first.wrapping_sub(before).cast(), before + len as usize);
+            // SAFETY: the pages are part of a shared mapping of a file, so the next touch finds them again.
+            let _ = unsafe { rustix::mm::madvise(start, len, rustix::mm::Advice::LinuxDontNeed) };
+        }
+    }
+
     /// Runs an operation on `len` bytes at `offset`. Returns the former value for an atomic.
     ///
     /// # Safety

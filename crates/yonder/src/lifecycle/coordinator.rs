@@ -235,7 +235,8 @@ impl Creation {
         let full = || {
             error!(
                 OutOfMemory,
-                "not enough memory: the cluster lacks {missing} bytes; free something or raise --memory"
+                "not enough memory: the nodes have no room for {} bytes; free something or raise --memory",
+                self.record.description.spec.size
             )
         };
         let (node, bytes) = self.candidates.pop_front().ok_or_else(full)?;

@@ -92,6 +92,16 @@ pub struct Piece {
     pub offset: u64,
 }
 
+impl Piece {
+    /// Where a range of the region meets this piece: the offset in the range, the offset in the
+    /// extent, and the length.
+    #[inline]
+    pub fn overlap(&self, offset: u64, len: u64) -> (u64, u64, u64) {
+        let (from, to) = (offset.max(self.start), (offset + len).min(self.start + self.len));
+        (from - offset, self.offset + (from - self.start), to - from)
+    }
+}
+
 /// The size of a stripe, and how many bytes each of `nodes` nodes then holds.
 pub fn stripe(size: u64, nodes: usize) -> (u64, Vec<u64>) {
     const PAGE: u64 = 4096;

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use arc_swap::{ArcSwapOption, Guard};
-use yonder_fabric::link::{Fault, Op};
+use yonder_fabric::link::{Fault, Op, Route};
 use yonder_fabric::wait::Deadline;
 use yonder_fabric::{Context, Error, ErrorKind, Result, error};
 
@@ -140,6 +140,17 @@ impl Handle {
             }
         };
         extents.iter().enumerate().map(bind).collect()
+    }
+
+    pub fn evict(&self, offset: u64, len: u64) {
+        for piece in self.pieces(Op::Read, offset, len).into_iter().flatten() {
+            if let Some(Bound { route: Route::Mapped(window), .. }) =
+                self.routes[piece.extent as usize].load().as_deref()
+            {
+                let (_, offset, len) = piece.overlap(offset, len);
+                window.evict(offset, len);
+            }
+        }
     }
 
     pub fn placement(&self, deadline: Deadline) -> Vec<Placement> {

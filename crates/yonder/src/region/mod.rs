@@ -138,6 +138,13 @@ impl Region {
         self.start_atomic(Op::CompareSwap(expected, new), offset)
     }
 
+    /// Hints that this process won't use a range again soon. Mapped pages that it has touched count
+    /// as its resident memory until then, so a program that streams through a large region calls
+    /// this as it goes. No byte changes, and the range stays usable.
+    pub fn done_with(&self, offset: u64, len: u64) {
+        self.handle.evict(offset, len);
+    }
+
     /// Frees the region. Once this returns, every handle of it is stale and its name is free.
     pub fn free(self) -> Result<()> {
         self.handle.free(Deadline::after(self.timeout))

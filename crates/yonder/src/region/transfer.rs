@@ -124,21 +124,15 @@ impl Transfer {
     #[inline]
     fn add(&mut self, Operation { region, op, offset, local }: Operation) -> Result<()> {
         self.timeout = self.timeout.min(region.timeout);
-        let (handle, end) = (&region.handle, offset.wrapping_add(local.len as u64));
+        let handle = &region.handle;
         for piece in handle.pieces(op, offset, local.len as u64)? {
             let bound = handle.route(piece.extent, op, || self.deadline()).context(handle)?;
             let Some(bound) = &*bound else { continue };
-            let (from, to) = (offset.max(piece.start), end.min(piece.start + piece.len));
-            let local = local.part((from - offset) as usize, (to - from) as usize);
+            let (skipped, offset, len) = piece.overlap(offset, local.len as u64);
+            let local = local.part(skipped as usize, len as usize);
             let key = self.extend_runs(handle, piece.extent, bound);
             let follows = self.ordered && !self.works.is_empty();
-            self.works.push(Work {
-                op,
-                key,
-                offset: piece.offset + (from - piece.start),
-                local,
-                follows,
-            });
+            self.works.push(Work { op, key, offset, local, follows });
         }
         Ok(())
     }

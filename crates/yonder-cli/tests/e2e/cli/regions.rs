@@ -152,9 +152,12 @@ fn peak_memory(mut command: Command) -> usize {
 
 #[test]
 fn files_stream_in_little_memory() {
+    ["shm", "tcp"].into_iter().for_each(stream_in_little_memory);
+}
+
+fn stream_in_little_memory(link: &str) {
     const SIZE: usize = 256 * MIB;
-    // Over shm, the region's own pages would count as the command's.
-    let cluster = Cluster::start(2, "--transport tcp --memory 512M");
+    let cluster = Cluster::start(2, &format!("--transport {link} --memory 512M"));
     File::create(cluster.path("in")).unwrap().set_len(SIZE as u64).unwrap();
     let peaks = [
         peak_memory(cluster.command("region put large in --on n2")),
@@ -162,5 +165,5 @@ fn files_stream_in_little_memory() {
         peak_memory(cluster.command("region get large out")),
     ];
     assert_eq!(fs::metadata(cluster.path("out")).unwrap().len(), SIZE as u64);
-    assert!(peaks.iter().all(|&peak| peak < SIZE / 4), "{peaks:?}");
+    assert!(peaks.iter().all(|&peak| peak < SIZE / 4), "{link}: {peaks:?}");
 }
