@@ -113,7 +113,7 @@ fn start_logging(default: LevelFilter) {
         .with(
             tracing_subscriber::fmt::layer()
                 .with_writer(io::stderr)
-                .with_ansi(io::IsTerminal::is_terminal(&io::stderr()))
+                .with_ansi(false)
                 .log_internal_errors(false),
         )
         .with(filter.unwrap_or_else(|| Targets::new().with_default(default)))

@@ -164,3 +164,23 @@ fn drop_elsewhere(value: Box<dyn Send>) {
         std::mem::forget(unsent);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_late_announcement_leaves_the_next_work_its_buffer() {
+        let job = Job::default();
+        job.expect(1);
+        job.wake_when_done(Waker::noop(), None);
+        assert!(job.count_down());
+        job.expect(1);
+        job.keep(Box::new(vec![0; 8]));
+        job.announce();
+        assert!(job.watch.lock().kept.is_some());
+        assert!(job.count_down());
+        job.announce();
+        assert!(job.watch.lock().kept.is_none());
+    }
+}

@@ -202,3 +202,42 @@ impl Source for Visitor {
         Turn::Done
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Barrier;
+
+    use super::*;
+
+    #[test]
+    fn a_thread_is_seen_while_inside_even_when_the_lines_run_out() {
+        let (engine, visitors) = (Engine::start().unwrap(), Visitors::default());
+        visitors.admit(&engine, Presence::share().unwrap(), Some("a".into())).unwrap();
+        let presence = Presence::get().unwrap();
+        let seen = || [(7, "a"), (8, "a"), (7, "b")].map(|(tag, of)| visitors.any_inside(tag, of));
+        assert_eq!(presence.inside(7, seen), [true, false, false]);
+        assert_eq!(seen(), [false; 3]);
+
+        let barrier = Barrier::new(LINES + 1);
+        let stay = || presence.inside(9, || [barrier.wait(), barrier.wait()]);
+        let crowded = std::thread::scope(|scope| {
+            for _ in 0..LINES {
+                std::thread::Builder::new().stack_size(64 << 10).spawn_scoped(scope, stay).unwrap();
+            }
+            barrier.wait();
+            let crowded = seen();
+            barrier.wait();
+            crowded
+        });
+        assert_eq!(crowded, [true, true, false], "an unlisted thread could be inside any extent");
+        assert_eq!(seen(), [false; 3]);
+    }
+
+    #[test]
+    fn a_lifeline_that_might_never_end_is_refused() {
+        let [page, _] = Presence::share().unwrap();
+        let (_reader, writer) = pipe_with(PipeFlags::CLOEXEC).unwrap();
+        let admitted = Visitors::default().admit(&Engine::start().unwrap(), [page, writer], None);
+        assert_eq!(admitted.unwrap_err().kind(), crate::ErrorKind::InvalidInput);
+    }
+}

@@ -5,7 +5,11 @@ use yonder::{Batch, Region};
 
 use crate::harness::*;
 
-cases!(free_makes_every_handle_stale, writers_never_reach_the_next_region);
+cases!(
+    free_makes_every_handle_stale,
+    writers_never_reach_the_next_region,
+    a_paused_writer_never_reaches_the_next_region
+);
 
 const SIZE: usize = 64 * KIB;
 const OLD: u8 = 0xAA;
@@ -93,4 +97,40 @@ fn writers_never_reach_the_next_region(setup: Setup) {
         writer.finish();
     }
     until("the memory returning", || usage(&rig.client, "n2"), |now| now.memory_used == 0);
+}
+
+fn a_paused_writer_never_reaches_the_next_region(setup: Setup) {
+    const LARGE: usize = 4 * MIB;
+    let rig = setup.start();
+    let used = || usage(&rig.client, "n2").memory_used as usize;
+    // A mapped writer is nearly always inside its copy. The rounds go on until one was.
+    for round in 0.. {
+        let region = rig.named("contested", LARGE);
+        let mut writer = rig.spawn(|parent| {
+            let (region, bytes) = (parent.connect().open("contested").unwrap(), vec![OLD; LARGE]);
+            region.write(0, &bytes).unwrap();
+            parent.say("writing");
+            while region.write(0, &bytes).is_ok() {}
+        });
+        writer.expect("writing");
+        region.write(0, &[0; 8]).unwrap();
+        until("another write", || region.fetch_add(0, 0).unwrap(), |&word| word != 0);
+        writer.process().pause();
+
+        rig.client.free("contested").unwrap();
+        let quarantined = used() == LARGE;
+        let successor = rig.region(LARGE);
+        successor.write(0, &vec![NEW; LARGE]).unwrap();
+        writer.process().signal(rustix::process::Signal::CONT);
+        writer.finish();
+        assert_same(&contents(&successor), &vec![NEW; LARGE]);
+        drop(successor);
+        until("the memory returning", used, |&used| used == 0);
+        if rig.link != Link::Shm {
+            return assert!(!quarantined, "a writer that can be fenced kept memory from reuse");
+        } else if quarantined {
+            return;
+        }
+        assert!(round < 50, "no paused writer kept its extent in quarantine");
+    }
 }

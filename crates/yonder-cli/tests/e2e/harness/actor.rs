@@ -65,6 +65,10 @@ impl Actor {
         actor
     }
 
+    pub fn process(&self) -> &Process {
+        &self.process
+    }
+
     /// Asserts that the script runs to its end.
     #[track_caller]
     pub fn finish(mut self) {
