@@ -42,7 +42,8 @@ pub fn write(work: &Work, rig: &Rig, duration: Duration) -> Result<Outcome> {
     let outcome = if bench.uses_slices() {
         bench.blocking(|| region.write(black_box(0), black_box(from)))?.0
     } else {
-        let slots = vec![Arc::new(bench.buffer(from)?); bench.in_flight() as usize];
+        let shared = Arc::new(bench.buffer(from)?);
+        let slots = vec![shared; bench.in_flight() as usize];
         bench.windowed(slots, |from| region.write_async(0, from))?.0
     };
     let mut stored = vec![0; work.size];
