@@ -79,7 +79,7 @@ fn with_socket_path<T>(
 pub struct Seat {
     dir: PathBuf,
     name: String,
-    _lock: File,
+    lock: File,
 }
 
 impl Seat {
@@ -89,7 +89,7 @@ impl Seat {
         check_owner(dir)?;
         let lock = File::create(dir.join(format!("{name}.lock"))).context(&attempt)?;
         match lock.try_lock() {
-            Ok(()) => Ok(Self { dir: dir.into(), name: name.into(), _lock: lock }),
+            Ok(()) => Ok(Self { dir: dir.into(), name: name.into(), lock }),
             Err(TryLockError::WouldBlock) => {
                 Err(error!(AlreadyExists, "a node named {name} is already running in {dir:?}"))
             }
@@ -113,5 +113,22 @@ impl Seat {
 impl Drop for Seat {
     fn drop(&mut self) {
         let _ = fs::remove_file(self.dir.join(format!("{}.sock", self.name)));
+        // Closing is not enough: a child that has just been forked shares the lock.
+        let _ = self.lock.unlock();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_name_is_free_again_even_while_a_fork_shares_its_lock() {
+        let dir = tempfile::tempdir().unwrap();
+        let seat = Seat::take(dir.path(), "n1").unwrap();
+        let _inherited = seat.lock.try_clone().unwrap();
+        assert!(Seat::take(dir.path(), "n1").is_err());
+        drop(seat);
+        assert!(Seat::take(dir.path(), "n1").is_ok());
     }
 }

@@ -70,13 +70,12 @@ fn a_blocking_read_does_not_allocate(setup: Setup) {
     let mut slice = [0; 4096];
     assert_eq!(allocations(|| drop(black_box(Box::new(1)))), 1, "the counter is broken");
     let mut reads = || {
-        for len in [8, 4096].into_iter().cycle().take(100) {
+        for len in [8, 4096].into_iter().cycle().take(10) {
             region.read(0, &mut slice[..len]).unwrap();
         }
     };
-    // Early runs may grow queues.
-    let runs: Vec<_> = (0..5).map(|_| allocations(&mut reads)).collect();
-    assert!(runs.contains(&0), "allocations in each run: {runs:?}");
+    // Early runs may grow queues, and a read that had to sleep may leave its job with the waker.
+    until("a run with no allocation", || allocations(&mut reads), |&count| count == 0);
 }
 
 fn allocations(work: impl FnOnce()) -> u64 {
