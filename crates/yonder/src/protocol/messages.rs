@@ -209,7 +209,7 @@ pub enum Notice {
         last: bool,
     },
     Loan(Loan),
-    /// To attached clients: what they mapped through this session is gone.
+    /// To attached clients: the mappings and channels made through a session are gone.
     Withdrawn(SessionId),
 }
 
