@@ -18,7 +18,7 @@ pub enum ErrorKind {
     OutOfRange,
     /// An atomic operation on an offset that is not a multiple of 8.
     Misaligned,
-    /// The handle's region has been freed.
+    /// The handle's region has been freed, or its service closed.
     Stale,
     /// Nothing has that name.
     NotFound,
@@ -44,6 +44,18 @@ pub enum ErrorKind {
     Busy,
     /// The operating system or the NIC refused.
     Io,
+    /// A message is over a limit, or doesn't fit its windows or its return buffer.
+    TooLarge,
+    /// The service refused the request, dropped it unanswered, or panicked over it.
+    Refused,
+    /// The receive was interrupted.
+    Interrupted,
+    /// The client has been fenced, or its node was expelled. It stays unusable: make another.
+    Fenced,
+    /// The lock is not held under that fencing number through this handle.
+    NotHolder,
+    /// A member of the barrier has died or left.
+    MemberLost,
 }
 
 /// What went wrong, and whether the operation may have taken effect all the same.

@@ -3,13 +3,16 @@
 //!
 //! This crate serves the `yonder` crate and makes no promise of stability to anyone else.
 
+pub mod alarm;
 pub mod channel;
 pub mod engine;
 mod error;
 pub mod link;
 pub mod memory;
 pub mod net;
+pub mod pipe;
 mod ring;
+mod ring_pair;
 pub mod tcp;
 pub mod verbs;
 pub mod wait;

@@ -104,6 +104,47 @@ impl Backoff {
     }
 }
 
+/// Paces a wait that may be over in less time than reading the clock takes.
+#[derive(Default)]
+pub struct Pacer {
+    backoff: Backoff,
+    polls: u32,
+}
+
+impl Pacer {
+    /// Polls between two looks at the clock.
+    const BURST: u32 = 16;
+
+    /// Polls until `has_news`, or for a while. False means that it is time to sleep.
+    #[inline]
+    pub fn spin_until(&mut self, has_news: impl Fn() -> bool, poll: impl Fn() -> bool) -> bool {
+        loop {
+            self.polls += 1;
+            // Where threads outnumber cores, the awaited one may need this core at once.
+            let is_due =
+                self.polls.is_multiple_of(Self::BURST) || (self.polls > 1 && HABIT.get().crowded);
+            if is_due && !self.backoff.spin() {
+                return has_news();
+            }
+            if poll() | has_news() {
+                return true;
+            }
+        }
+    }
+
+    /// Whether the wait has gone on for long enough to look at its deadline.
+    #[inline]
+    pub fn is_slow(&self) -> bool {
+        self.backoff.since.is_some()
+    }
+
+    /// Learns from a wait that has ended.
+    #[inline]
+    pub fn finish(&mut self) {
+        self.backoff.reset();
+    }
+}
+
 impl Habit {
     fn learn_from_yield(&mut self, now: Instant, took: Duration) {
         self.crowded = took >= CROWDED_YIELD;
@@ -133,6 +174,11 @@ impl Wake for Unpark {
     fn wake(self: Arc<Self>) {
         self.0.unpark();
     }
+}
+
+/// A waker is another caller's code. Its panic must not unwind through a call whose slice a link holds.
+pub fn wake(waker: Waker) {
+    let _ = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| waker.wake()));
 }
 
 /// A waker that calls `action`.

@@ -5,12 +5,13 @@ use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::Arc;
 
-use super::{End, FILE_BYTES, Posting, SLOTS, STAGING_BYTES, Side};
+use super::{End, FILE_BYTES, Posting, SLOTS, STAGING_BYTES, staging};
 use crate::engine::{Engine, Interest};
 use crate::link::frame::RequestFrame;
 use crate::link::{Anchor, Carrier, Fault, Link, Queue, Staging, Work};
 use crate::memory::Mapping;
 use crate::net::nonsense;
+use crate::ring_pair::Side;
 use crate::{Result, error};
 
 /// Makes a link of the descriptors that [`super::Responder::start`] returned.
@@ -19,8 +20,8 @@ pub fn link(engine: &Engine, [file, doorbell]: [OwnedFd; 2]) -> Result<Arc<Link>
     if memory.size() != FILE_BYTES {
         return Err(error!(Incompatible, "the daemon's channel has another layout"));
     }
-    let end = End::new(memory, doorbell, Side::Client);
-    let staging = Staging::new(end.staging(), STAGING_BYTES);
+    let end = End::new(memory, doorbell, Side::Dialler);
+    let staging = Staging::new(staging(&end), STAGING_BYTES);
     Ok(Link::new(engine, Requester { end, staging, staged: VecDeque::new() }))
 }
 

@@ -7,14 +7,14 @@ use std::sync::Arc;
 use std::task::Waker;
 
 use parking_lot::{Mutex, RwLock};
-use rustix::net::{AddressFamily, SocketFlags, SocketType};
 use slab::Slab;
 
-use super::{End, FILE_BYTES, Posting, SLOTS, STAGING_BYTES, Side};
+use super::{End, FILE_BYTES, Posting, SLOTS, STAGING_BYTES, staging};
+use crate::Result;
 use crate::engine::{Engine, Interest, Source, Ticket, Turn};
-use crate::link::{Fault, Job, Link, Local, Poster, Work};
+use crate::link::{Fault, Job, Link, Local, Op, Poster, Work};
 use crate::memory::{Block, Key, Mapping};
-use crate::{Context, Result};
+use crate::ring_pair::{self, Side};
 
 /// What one client may name in its channels.
 #[derive(Default)]
@@ -33,6 +33,8 @@ pub struct Grant {
     pub key: Key,
     /// The extent's size.
     pub len: u64,
+    /// Whether it may be changed.
+    pub writable: bool,
 }
 
 /// Forwards one channel's requests to one link, on the progress thread.
@@ -74,15 +76,9 @@ impl Responder {
         grants: Arc<RwLock<Grants>>,
     ) -> Result<(Arc<Self>, [OwnedFd; 2])> {
         let (memory, file) = Mapping::create("yonder-channel", FILE_BYTES)?;
-        let (ours, theirs) = rustix::net::socketpair(
-            AddressFamily::UNIX,
-            SocketType::STREAM,
-            SocketFlags::CLOEXEC,
-            None,
-        )
-        .context("cannot open a channel")?;
+        let [ours, theirs] = ring_pair::doorbells()?;
         let state = Mutex::new(Some(State {
-            end: End::new(memory, ours, Side::Daemon),
+            end: End::new(memory, ours, Side::Answerer),
             link,
             grants,
             runs: VecDeque::new(),
@@ -213,8 +209,11 @@ impl State {
         let grant = grants.extents.get(request.key.slot as usize);
         let grant = grant.filter(|grant| grant.tag == request.key.tag).ok_or(Fault::Stale)?;
         request.op.check(request.offset, request.len, grant.len)?;
+        if request.op != Op::Read && !grant.writable {
+            return Err(Fault::Denied);
+        }
         let memory = match posting.buffer.checked_sub(1) {
-            None => Local::plain(self.end.staging(), STAGING_BYTES),
+            None => Local::plain(staging(&self.end), STAGING_BYTES),
             Some(index) => {
                 let block = grants.buffers.get(index as usize).ok_or(Fault::Invalid)?;
                 let block = kept.get_or_insert_with(|| block.clone());

@@ -10,6 +10,7 @@ const READ: u8 = 1;
 const WRITE: u8 = 2;
 const FETCH_ADD: u8 = 3;
 const COMPARE_SWAP: u8 = 4;
+const ADD_IF_CLEAR: u8 = 5;
 const FOLLOWS: u8 = 1;
 
 /// On TCP, a write's bytes come after it.
@@ -22,7 +23,7 @@ pub(crate) struct RequestFrame {
     slot: U32,
     tag: U64,
     offset: U64,
-    /// The length; or the addend; or the expected and the new value.
+    /// The length; or the addend; or an atomic's two values.
     operands: [U64; 2],
 }
 
@@ -47,6 +48,7 @@ impl RequestFrame {
             Op::Write => (WRITE, [work.local.len as u64, 0]),
             Op::FetchAdd(add) => (FETCH_ADD, [add, 0]),
             Op::CompareSwap(expected, new) => (COMPARE_SWAP, [expected, new]),
+            Op::AddIfClear(mask, add) => (ADD_IF_CLEAR, [mask, add]),
         };
         Self {
             op,
@@ -67,6 +69,7 @@ impl RequestFrame {
             WRITE => (Op::Write, first),
             FETCH_ADD => (Op::FetchAdd(first), 8),
             COMPARE_SWAP => (Op::CompareSwap(first, second), 8),
+            ADD_IF_CLEAR => (Op::AddIfClear(first, second), 8),
             _ => return None,
         };
         let key = Key { slot: self.slot.get(), tag: self.tag.get() };

@@ -10,7 +10,7 @@ use std::task::Waker;
 use parking_lot::Mutex;
 
 use super::Fault;
-use crate::wait::Deadline;
+use crate::wait::{Deadline, wake};
 
 /// Counts outstanding work, and remembers how it ended.
 #[derive(Default)]
@@ -141,11 +141,6 @@ impl Job {
         watch.deadline.take_if(|deadline| deadline.passed())?;
         watch.waker.take()
     }
-}
-
-/// A waker is another caller's code. Its panic must not unwind through a call whose slice a link holds.
-pub(super) fn wake(waker: Waker) {
-    let _ = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| waker.wake()));
 }
 
 /// Drops a value on a thread of its own. Giving back a buffer or a handle waits for the node, which

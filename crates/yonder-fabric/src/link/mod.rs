@@ -24,7 +24,7 @@ pub(crate) use staging::Staging;
 pub use work::{Anchor, Fault, Local, Op, Work};
 
 use crate::engine::{Engine, Interest, Source, Ticket, Turn};
-use crate::wait::{Backoff, Deadline, thread_waker};
+use crate::wait::{Backoff, Deadline, thread_waker, wake};
 
 /// A link that has this much work waiting refuses more.
 const QUEUE_LIMIT: usize = 1 << 20;
@@ -103,13 +103,48 @@ impl Link {
     /// Their local memory must stay valid, and otherwise unused, until the job is done. Memory with
     /// no anchor is also free once [`Self::detach`] returns.
     pub unsafe fn post(&self, works: &[Work], job: &Arc<Job>, poster: Poster) {
+        // SAFETY: the caller vouches for the memory.
+        unsafe { self.post_unless(&AtomicBool::new(false), works, job, poster) }
+    }
+
+    /// Makes `job` wait for the end of all work posted so far.
+    pub fn mark(&self, job: &Arc<Job>) {
+        // No extent has this key, so it is refused, but like all work it ends in its turn.
+        let marker = Work {
+            op: Op::Read,
+            key: Default::default(),
+            offset: 0,
+            local: Local::EMPTY,
+            follows: false,
+        };
+        // SAFETY: the work has no local memory.
+        unsafe { self.post(&[marker], job, Poster::Leaves) };
+    }
+
+    /// [`Self::post`] for a client that can be fenced. Once `fenced` is set, a [mark](Self::mark)
+    /// comes after all its work.
+    ///
+    /// # Safety
+    /// As for [`Self::post`].
+    pub unsafe fn post_unless(
+        &self,
+        fenced: &AtomicBool,
+        works: &[Work],
+        job: &Arc<Job>,
+        poster: Poster,
+    ) {
         let Some(newest) = works.last() else { return };
         let mut guard = self.state.lock();
         let state = &mut *guard;
-        let refusal = if state.carrier.is_none() { Fault::Broken } else { Fault::Busy };
+        let fenced = fenced.load(Relaxed);
+        let refusal = match state.carrier {
+            _ if fenced => Fault::Fenced,
+            None => Fault::Broken,
+            Some(_) => Fault::Busy,
+        };
         // Empty work only marks a place in the queue, and a recall relies on its being taken.
         let has_room = state.queue.len() < QUEUE_LIMIT || newest.local.len == 0;
-        let Some(carrier) = state.carrier.as_mut().filter(|_| has_room) else {
+        let Some(carrier) = state.carrier.as_mut().filter(|_| has_room && !fenced) else {
             // SAFETY: no place is given.
             return unsafe { job.record(Err(refusal), None) };
         };
@@ -282,7 +317,7 @@ impl Source for Link {
             overdue.extend(state.queue.jobs().filter_map(|job| job.take_overdue_waker()));
         }
         self.unlock(state);
-        overdue.into_iter().for_each(job::wake);
+        overdue.into_iter().for_each(wake);
         go_on
     }
 }

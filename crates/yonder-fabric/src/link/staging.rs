@@ -78,7 +78,7 @@ impl Staging {
     }
 
     /// Frees the oldest range.
-    fn give_back(&mut self) {
+    pub fn give_back(&mut self) {
         self.starts.pop_front();
     }
 }

@@ -13,6 +13,8 @@ pub enum Op {
     FetchAdd(u64),
     /// Replaces a word that has the first value by the second.
     CompareSwap(u64, u64),
+    /// Adds the second value to a word that has none of the first one's bits. No NIC can do this.
+    AddIfClear(u64, u64),
 }
 
 impl Op {
@@ -129,10 +131,14 @@ pub enum Fault {
     Skipped = 8,
     /// The extent was retired part of the way through. A job counts this as `Stale` after a success.
     Interrupted = 9,
+    /// The extent may only be read.
+    Denied = 10,
+    /// The poster's client has been fenced.
+    Fenced = 11,
 }
 
 impl Fault {
-    pub(crate) const ALL: [Self; 9] = [
+    pub(crate) const ALL: [Self; 11] = [
         Self::Stale,
         Self::OutOfRange,
         Self::Invalid,
@@ -142,6 +148,8 @@ impl Fault {
         Self::Cancelled,
         Self::Skipped,
         Self::Interrupted,
+        Self::Denied,
+        Self::Fenced,
     ];
 
     /// The number of an outcome: 0 for success.

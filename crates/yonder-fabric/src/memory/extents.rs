@@ -1,5 +1,7 @@
-//! The blocks that a node lets others reach, each under a key that is never valid again once retired.
+//! The memory that a node lets others reach, each piece under a key that is never valid again once
+//! retired.
 
+use std::ops::Range;
 use std::os::fd::OwnedFd;
 use std::sync::Arc;
 
@@ -13,13 +15,28 @@ use crate::link::{Fault, Op};
 use crate::verbs::{Device, Loan};
 use crate::{Result, error};
 
-/// Names an extent at its holder.
+const PARCEL: u64 = 1 << 63;
+const READ_ONLY: u64 = 1 << 62;
+
+/// Names an extent, or a pass, at its holder.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Default, Serialize, Deserialize)]
 pub struct Key {
     /// Its place in the holder's table, which is reused.
     pub slot: u32,
     /// Its generation, which is not.
     pub tag: u64,
+}
+
+impl Key {
+    /// Whether it is a parcel's. Those cannot be guessed, so whoever knows one may use it.
+    pub fn is_parcel(self) -> bool {
+        self.tag & PARCEL != 0
+    }
+
+    /// Whether its extent may be changed.
+    pub fn is_writable(self) -> bool {
+        self.tag & READ_ONLY == 0
+    }
 }
 
 /// A node's extents.
@@ -29,13 +46,14 @@ pub struct Extents {
 }
 
 struct State {
-    slots: Slab<Extent>,
+    /// Each with its tag. A pass has no extent.
+    slots: Slab<(u64, Option<Extent>)>,
     last_tag: u64,
 }
 
 struct Extent {
-    tag: u64,
     block: Arc<Block>,
+    range: Range<u64>,
     /// The device that runs its atomics, where the CPU does not.
     nic: Option<Arc<Device>>,
 }
@@ -52,7 +70,7 @@ impl Extents {
     /// An empty table.
     pub fn new() -> Result<Self> {
         // A random start keeps one node's keys from meaning anything at another, or after a restart.
-        let last_tag = u64::from_ne_bytes(crate::random()) >> 1;
+        let last_tag = u64::from_ne_bytes(crate::random()) >> 3;
         Ok(Self {
             table: Table::new()?,
             state: RwLock::new(State { slots: Slab::new(), last_tag }),
@@ -65,13 +83,42 @@ impl Extents {
             device.check_atomics()?;
             block.pool().register(device)?;
         }
+        self.insert(None, Some(Extent { range: 0..block.size(), block, nic }))
+    }
+
+    /// Opens a part of a block to whoever is told the key.
+    pub fn install_parcel(
+        &self,
+        block: Arc<Block>,
+        range: Range<u64>,
+        writable: bool,
+    ) -> Result<Key> {
+        if range.start > range.end || range.end > block.size() {
+            return Err(error!(
+                OutOfRange,
+                "the range {range:?} is out of range: the buffer has {} bytes",
+                block.size()
+            ));
+        }
+        let tag = u64::from_ne_bytes(crate::random()) >> 2
+            | PARCEL
+            | if writable { 0 } else { READ_ONLY };
+        self.insert(Some(tag), Some(Extent { block, range, nic: None }))
+    }
+
+    /// A generation that one client's windows check beside their extents'. Retiring it fails them all.
+    pub fn issue_pass(&self) -> Result<Key> {
+        self.insert(None, None)
+    }
+
+    fn insert(&self, tag: Option<u64>, extent: Option<Extent>) -> Result<Key> {
         let mut state = self.state.write();
         if state.slots.len() == SLOTS {
             return Err(error!(OutOfMemory, "a node holds at most {SLOTS} extents"));
         }
         state.last_tag += 1;
-        let tag = state.last_tag;
-        let slot = state.slots.insert(Extent { tag, block, nic });
+        let tag = tag.unwrap_or(state.last_tag);
+        let slot = state.slots.insert((tag, extent));
         self.table.set(slot, tag);
         Ok(Key { slot: slot as u32, tag })
     }
@@ -79,9 +126,9 @@ impl Extents {
     /// Ends all access over TCP, and fails new access through windows.
     pub fn retire(&self, key: Key) -> Option<Retired> {
         let mut state = self.state.write();
-        state.find(key).ok()?;
+        state.slots.get(key.slot as usize).filter(|slot| slot.0 == key.tag)?;
         self.table.set(key.slot as usize, 0);
-        Some(Retired { key, block: state.slots.remove(key.slot as usize).block })
+        Some(Retired { key, block: state.slots.remove(key.slot as usize).1?.block })
     }
 
     /// The memory of a live extent.
@@ -107,14 +154,23 @@ impl Extents {
 
 impl State {
     fn find(&self, key: Key) -> Result<&Extent, Fault> {
-        self.slots.get(key.slot as usize).filter(|extent| extent.tag == key.tag).ok_or(Fault::Stale)
+        let slot = self.slots.get(key.slot as usize).filter(|slot| slot.0 == key.tag);
+        slot.and_then(|slot| slot.1.as_ref()).ok_or(Fault::Stale)
     }
 }
 
 impl Extent {
+    fn base(&self) -> *mut u8 {
+        self.block.base().wrapping_add(self.range.start as usize)
+    }
+
+    fn len(&self) -> u64 {
+        self.range.end - self.range.start
+    }
+
     fn loan(&self, key: Key) -> Option<Loan> {
         let remote_key = self.block.pool().registration()?.remote_key();
-        let (address, len) = (self.block.base().addr() as u64, self.block.size());
+        let (address, len) = (self.base().addr() as u64, self.len());
         Some(Loan { key, address, len, remote_key, nic_atomics: self.nic.is_some() })
     }
 }
@@ -125,9 +181,17 @@ pub(crate) struct Held<'a>(RwLockReadGuard<'a, State>);
 impl Held<'_> {
     /// The address of a range, valid while `self` lives.
     pub fn locate(&self, op: Op, key: Key, offset: u64, len: u64) -> Result<*mut u8, Fault> {
-        let block = &self.0.find(key)?.block;
-        op.check(offset, len, block.size())?;
-        Ok(block.base().wrapping_add(offset as usize))
+        let extent = self.0.find(key)?;
+        op.check(offset, len, extent.len())?;
+        match op {
+            Op::Read => {}
+            _ if !key.is_writable() => return Err(Fault::Denied),
+            _ if op.is_atomic() && !extent.range.start.is_multiple_of(8) => {
+                return Err(Fault::Invalid);
+            }
+            _ => {}
+        }
+        Ok(extent.base().wrapping_add(offset as usize))
     }
 
     /// Runs an atomic for a peer, on whichever executor the extent was created for.
@@ -139,7 +203,9 @@ impl Held<'_> {
             // SAFETY: `locate` has checked that this is an aligned word of a live extent.
             return Ok(unsafe { raw::execute(op, word, std::ptr::null_mut(), 8) });
         };
-        let registration = extent.block.pool().registration().ok_or(Fault::Invalid)?;
+        let registration = extent.block.pool().registration();
+        let registration =
+            registration.filter(|_| !matches!(op, Op::AddIfClear(..))).ok_or(Fault::Invalid)?;
         device.loopback_atomic(op, word.addr() as u64, registration.remote_key())
     }
 }

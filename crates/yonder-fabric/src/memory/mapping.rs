@@ -90,6 +90,13 @@ impl Mapping {
         let _ = unsafe { mm::madvise(self.base().cast(), self.len, mm::Advice::LinuxHugepage) };
     }
 
+    /// Gives whole pages of a writable mapping back to the system. They then read as zeros.
+    pub(crate) fn discard(&self, start: usize, len: usize) {
+        assert!(start + len <= self.len);
+        // SAFETY: the range is inside the mapping, whose bytes may change at any time anyway.
+        let _ = unsafe { mm::madvise(self.base().add(start).cast(), len, mm::Advice::LinuxRemove) };
+    }
+
     /// Makes a read-only mapping read as zeros from now on, in one step.
     pub(crate) fn blank(&self) -> rustix::io::Result<()> {
         let flags = MapFlags::PRIVATE | MapFlags::FIXED | MapFlags::NORESERVE;

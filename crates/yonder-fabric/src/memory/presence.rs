@@ -44,9 +44,12 @@ static PRESENCE: OnceLock<Presence> = OnceLock::new();
 
 thread_local! {
     // Apart from `LINE`, because a value with no destructor is quicker to reach.
-    static SLOT: Cell<Option<&'static AtomicU64>> = const { Cell::new(None) };
+    static SLOT: Cell<Option<&'static Slot>> = const { Cell::new(None) };
     static LINE: Option<Line> = PRESENCE.get().and_then(Presence::take_line);
 }
+
+/// The tag of the extent that a thread is inside, or 0, and that of the pass under which it entered.
+type Slot = [AtomicU64; 2];
 
 struct Line(&'static Presence, usize);
 
@@ -90,13 +93,16 @@ impl Presence {
         Some(Line(self, self.spare_lines.lock().pop().or_else(fresh)?))
     }
 
-    /// Runs `access` with the calling thread marked as inside the extent `tag`.
+    /// Runs `access` with the calling thread marked as inside the extent `tag`, under `pass`.
     #[inline]
-    pub(super) fn inside<T>(&'static self, tag: u64, access: impl FnOnce() -> T) -> T {
+    pub(super) fn inside<T>(&'static self, tag: u64, pass: u64, access: impl FnOnce() -> T) -> T {
         let slot = SLOT.get().or_else(Self::find_slot);
         let unlisted = || &self.page.words()[UNLISTED];
         match slot {
-            Some(slot) => drop(slot.swap(tag, SeqCst)),
+            Some([extent, under]) => {
+                under.store(pass, Relaxed);
+                extent.swap(tag, SeqCst);
+            }
             None => drop(unlisted().fetch_add(1, SeqCst)),
         }
         // On x86 the locked instruction above is a full fence already.
@@ -107,16 +113,16 @@ impl Presence {
         }
         let result = access();
         match slot {
-            Some(slot) => slot.store(0, Release),
+            Some([extent, _]) => extent.store(0, Release),
             None => drop(unlisted().fetch_sub(1, Release)),
         }
         result
     }
 
     #[cold]
-    fn find_slot() -> Option<&'static AtomicU64> {
-        let slot = |line: &Line| &line.0.page.words()[line.1 * LINE_WORDS];
-        SLOT.set(LINE.try_with(|line| line.as_ref().map(slot)).ok()?);
+    fn find_slot() -> Option<&'static Slot> {
+        let slot = |line: &Line| line.0.page.words()[line.1 * LINE_WORDS..].first_chunk();
+        SLOT.set(LINE.try_with(|line| line.as_ref().and_then(slot)).ok()?);
         SLOT.get()
     }
 }
@@ -165,7 +171,7 @@ impl Visitors {
         Ok(())
     }
 
-    /// Whether a thread may still be inside an extent whose generation has been cleared.
+    /// Whether a thread may still be inside an extent, or under a pass, whose generation has been cleared.
     pub fn any_inside(&self, tag: u64, tenant: &str) -> bool {
         fence(SeqCst);
         let heeded =
@@ -187,8 +193,12 @@ impl Visitor {
     fn is_inside(&self, tag: u64) -> bool {
         let words = self.page.words();
         let last = words[LAST_LINE].load(Relaxed).min(LINES as u64 - 1) as usize;
-        words[UNLISTED].load(Relaxed) != 0
-            || (1..=last).any(|line| words[line * LINE_WORDS].load(Relaxed) == tag)
+        let shows = |line: usize| {
+            let extent = words[line * LINE_WORDS].load(Relaxed);
+            fence(std::sync::atomic::Ordering::Acquire);
+            extent == tag || (extent != 0 && words[line * LINE_WORDS + 1].load(Relaxed) == tag)
+        };
+        words[UNLISTED].load(Relaxed) != 0 || (1..=last).any(shows)
     }
 }
 
@@ -215,11 +225,12 @@ mod tests {
         visitors.admit(&engine, Presence::share().unwrap(), Some("a".into())).unwrap();
         let presence = Presence::get().unwrap();
         let seen = || [(7, "a"), (8, "a"), (7, "b")].map(|(tag, of)| visitors.any_inside(tag, of));
-        assert_eq!(presence.inside(7, seen), [true, false, false]);
+        assert_eq!(presence.inside(7, 1, seen), [true, false, false]);
+        assert_eq!(presence.inside(1, 8, seen), [false, true, false]);
         assert_eq!(seen(), [false; 3]);
 
         let barrier = Barrier::new(LINES + 1);
-        let stay = || presence.inside(9, || [barrier.wait(), barrier.wait()]);
+        let stay = || presence.inside(9, 1, || [barrier.wait(), barrier.wait()]);
         let crowded = std::thread::scope(|scope| {
             for _ in 0..LINES {
                 std::thread::Builder::new().stack_size(64 << 10).spawn_scoped(scope, stay).unwrap();

@@ -58,6 +58,11 @@ pub unsafe fn execute(op: Op, shared: *mut u8, local: *mut u8, len: usize) -> u6
                     word().compare_exchange(expected, new, SeqCst, SeqCst);
                 return former;
             }
+            Op::AddIfClear(mask, add) => {
+                let sum = |value: u64| (value & mask == 0).then(|| value.wrapping_add(add));
+                let (Ok(former) | Err(former)) = word().fetch_update(SeqCst, SeqCst, sum);
+                return former;
+            }
         }
     }
     0

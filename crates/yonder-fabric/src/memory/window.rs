@@ -4,7 +4,7 @@ use std::os::fd::AsFd;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use super::{ALIGNMENT, Key, Mapping, Presence, TableView, raw};
+use super::{Key, Mapping, Presence, TableView, raw};
 use crate::link::{Fault, Op};
 use crate::{Result, error};
 
@@ -22,29 +22,30 @@ impl PoolView {
         Ok(Self { mapping, table })
     }
 
-    /// The start of `len` bytes at `offset`, if they are a well-formed block of this pool.
+    /// The start of `len` bytes at `offset`, if they are inside this pool.
     pub fn locate(&self, offset: u64, len: u64) -> Result<*mut u8> {
         let inside = offset.checked_add(len).is_some_and(|end| end <= self.mapping.size() as u64);
-        if !inside || !offset.is_multiple_of(ALIGNMENT) {
-            return Err(error!(
-                OutOfRange,
-                "{len} bytes at {offset} are not a block of their pool"
-            ));
+        if !inside {
+            return Err(error!(OutOfRange, "{len} bytes at {offset} are not inside their pool"));
         }
         Ok(self.mapping.base().wrapping_add(offset as usize))
     }
 }
 
-/// Direct access to one extent, for as long as its generation stands.
+/// Direct access to one extent, for as long as its generation and that of its client's pass stand.
 #[derive(Clone)]
 pub struct Window {
     base: *mut u8,
     len: u64,
-    generation: *const AtomicU64,
-    tag: u64,
+    extent: Generation,
+    pass: Generation,
     presence: &'static Presence,
     _pool: Arc<PoolView>,
 }
+
+/// A word of the holder's table, and what it must hold.
+#[derive(Clone, Copy)]
+struct Generation(*const AtomicU64, u64);
 
 // SAFETY: the pointers lead into shared mappings that `_pool` keeps alive, and no reference to the
 // extent's bytes is ever formed.
@@ -53,19 +54,24 @@ unsafe impl Send for Window {}
 unsafe impl Sync for Window {}
 
 impl Window {
-    /// A window on the extent `key`, which is `len` bytes at `offset` of `pool`.
-    pub fn new(pool: Arc<PoolView>, key: Key, offset: u64, len: u64) -> Result<Self> {
+    /// A window on the extent `key`, which is `len` bytes at `offset` of `pool`, for the
+    /// client that holds `pass`.
+    pub fn new(pool: Arc<PoolView>, key: Key, pass: Key, offset: u64, len: u64) -> Result<Self> {
         let base = pool.locate(offset, len)?;
-        let generation = pool.table.word(key.slot).filter(|_| key.tag != 0);
-        let generation = generation.ok_or_else(|| error!(InvalidInput, "{key:?} is no extent"))?;
-        Ok(Self { base, len, generation, tag: key.tag, presence: Presence::get()?, _pool: pool })
+        let generation = |key: Key| {
+            let word = pool.table.word(key.slot).filter(|_| key.tag != 0);
+            word.map(|word| Generation(word, key.tag))
+                .ok_or_else(|| error!(InvalidInput, "{key:?} is no extent"))
+        };
+        let (extent, pass) = (generation(key)?, generation(pass)?);
+        Ok(Self { base, len, extent, pass, presence: Presence::get()?, _pool: pool })
     }
 
     /// Whether the extent was still there a moment ago.
     #[inline]
     pub fn is_live(&self) -> bool {
-        // SAFETY: the word is part of the table, which `_pool` keeps mapped.
-        unsafe { (*self.generation).load(Relaxed) == self.tag }
+        // SAFETY: the words are part of the table, which `_pool` keeps mapped.
+        [self.extent, self.pass].iter().all(|known| unsafe { (*known.0).load(Relaxed) == known.1 })
     }
 
     /// Takes a range's pages out of this process's page tables. Their bytes stay as they are.
@@ -92,7 +98,10 @@ impl Window {
         len: usize,
     ) -> Result<u64, Fault> {
         op.check(offset, len as u64, self.len)?;
-        self.presence.inside(self.tag, || {
+        if op.is_atomic() && !self.base.addr().is_multiple_of(8) {
+            return Err(Fault::Invalid);
+        }
+        self.presence.inside(self.extent.1, self.pass.1, || {
             if !self.is_live() {
                 return Err(Fault::Stale);
             }

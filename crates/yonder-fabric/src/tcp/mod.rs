@@ -5,9 +5,11 @@
 
 mod requester;
 mod responder;
+mod trunk;
 
 pub use requester::link;
 pub use responder::Responder;
+pub use trunk::trunk;
 
 /// Payloads above this size are not copied. Smaller writes are applied in one step.
 const COPY_LIMIT: usize = 16 << 10;

@@ -7,7 +7,7 @@ use parking_lot::RwLock;
 use serde::{Deserialize, Serialize};
 
 use super::queue_pair::Remote;
-use crate::link::{Fault, Job, Link, Local, Op, Poster, Work};
+use crate::link::{Fault, Job, Link, Work};
 use crate::memory::Key;
 
 /// What a NIC needs to reach one extent. The holder reuses the memory only after recalling it.
@@ -41,19 +41,9 @@ impl Loans {
         for key in keys {
             self.0.write().remove(key);
         }
-        // This is refused before it reaches the NIC, but like all work it ends in its turn.
-        let marker = Work {
-            op: Op::Read,
-            key: Key::default(),
-            offset: 0,
-            local: Local::EMPTY,
-            follows: false,
-        };
+
         let job = Arc::default();
-        for link in links {
-            // SAFETY: the work has no local memory.
-            unsafe { link.post(&[marker], &job, Poster::Leaves) };
-        }
+        links.iter().for_each(|link| link.mark(&job));
         job
     }
 

@@ -8,6 +8,7 @@ mod queue_pair;
 mod requester;
 mod responder;
 mod sys;
+mod trunk;
 
 pub(crate) use device::Registration;
 pub use device::{Counts, Device};
@@ -16,6 +17,7 @@ pub use port::VerbsOptions;
 pub use queue_pair::Endpoint;
 pub use requester::Dialling;
 pub use responder::{Accepted, Responder};
+pub use trunk::{TrunkEnd, TrunkEndpoint};
 
 /// How many `cpu` atomics one queue pair may have outstanding. Each end keeps that many receives
 /// posted, so neither is ever caught without one.

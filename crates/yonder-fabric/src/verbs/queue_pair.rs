@@ -172,6 +172,7 @@ impl QueuePair {
             Op::Write => (sys::WR_RDMA_WRITE, u64::from_ne_bytes(key), 0),
             Op::FetchAdd(add) => (sys::WR_ATOMIC_FETCH_AND_ADD, add, 0),
             Op::CompareSwap(expected, new) => (sys::WR_ATOMIC_CMP_AND_SWP, expected, new),
+            Op::AddIfClear(..) => unreachable!("only a CPU is given this"),
         };
         (request.remote_addr, request.atomic_rkey, request.send_flags) =
             (remote.address, remote.key, flags);
@@ -186,6 +187,15 @@ impl QueuePair {
         self.prepared.push((request, message));
     }
 
+    /// Prepares a write that consumes a receive at the peer, whose completion shows `immediate`.
+    pub fn prepare_notice(&mut self, local: Sge, remote: Remote, immediate: u32) {
+        let inline = (1..=self.inline).contains(&(local.length as usize));
+        self.prepare(Op::Write, local, remote, if inline { sys::SEND_INLINE } else { 0 });
+        if let Some((request, _)) = self.prepared.last_mut() {
+            (request.opcode, request.imm_data) = (sys::WR_RDMA_WRITE_WITH_IMM, immediate.to_be());
+        }
+    }
+
     pub fn prepared(&self) -> usize {
         self.prepared.len()
     }
@@ -196,8 +206,19 @@ impl QueuePair {
     /// The local memory must stay valid until then, or until the queue pair is dropped; inline
     /// memory only during this call. The send queue must have room.
     pub unsafe fn post(&mut self, id: u64) -> io::Result<()> {
+        // SAFETY: the caller vouches for the memory and the room.
+        unsafe { self.post_as(Some(id)) }
+    }
+
+    /// The same, but with no `id` none reports its success.
+    ///
+    /// # Safety
+    /// As for `post`.
+    pub unsafe fn post_as(&mut self, id: Option<u64>) -> io::Result<()> {
         let Some((last, _)) = self.prepared.last_mut() else { return Ok(()) };
-        (last.wr_id, last.send_flags) = (id, last.send_flags | sys::SEND_SIGNALED);
+        if let Some(id) = id {
+            (last.wr_id, last.send_flags) = (id, last.send_flags | sys::SEND_SIGNALED);
+        }
         let mut first = ptr::null_mut();
         for (request, range) in self.prepared.iter_mut().rev() {
             // Drivers disagree about an empty range, but not about none.
@@ -216,8 +237,9 @@ impl QueuePair {
     /// # Safety
     /// The memory must stay valid until the receive completes or the queue pair is dropped.
     pub unsafe fn post_receive(&mut self, mut into: Sge, id: u64) -> io::Result<()> {
+        let num_sge = (into.length > 0).into();
         let mut request =
-            sys::RecvWr { wr_id: id, next: ptr::null_mut(), sg_list: &mut into, num_sge: 1 };
+            sys::RecvWr { wr_id: id, next: ptr::null_mut(), sg_list: &mut into, num_sge };
         // SAFETY: the queue pair is alive, and the caller vouches for the memory.
         status(unsafe {
             ((*self.context()).post_recv)(self.qp, &mut request, &mut ptr::null_mut())

@@ -154,9 +154,10 @@ impl Requester {
         let sent = match target {
             Err(fault) => Sent::Refused(fault),
             Ok((_, false)) if work.op.is_atomic() => self.prepare_ask(work, fence)?,
+            Ok(_) if matches!(work.op, Op::AddIfClear(..)) => Sent::Refused(Fault::Invalid),
             Ok((remote, _)) => self.prepare_one_sided(work, remote, fence)?,
         };
-        self.failed = target.is_err();
+        self.failed = matches!(sent, Sent::Refused(_));
         Some(sent)
     }
 

@@ -100,6 +100,7 @@ constants! {
     QP_MAX_DEST_RD_ATOMIC: c_int = 1 << 17,
     QP_DEST_QPN: c_int = 1 << 20,
     WR_RDMA_WRITE: c_uint = 0,
+    WR_RDMA_WRITE_WITH_IMM: c_uint = 1,
     WR_SEND: c_uint = 2,
     WR_RDMA_READ: c_uint = 4,
     WR_ATOMIC_CMP_AND_SWP: c_uint = 5,
@@ -244,7 +245,7 @@ structs! {
         num_sge: c_int,
         opcode: c_uint,
         send_flags: c_uint,
-        _imm_data: u32,
+        imm_data: u32,
         remote_addr = "wr.rdma.remote_addr": u64,
         // For a read or write, the remote key takes the first four of these bytes.
         compare_add = "wr.atomic.compare_add": u64,
@@ -264,7 +265,8 @@ structs! {
         status: c_uint,
         _opcode: [u32; 2],
         byte_len: u32,
-        _source: [u32; 6],
+        imm_data: u32,
+        _source: [u32; 5],
     }
     #[derive(FromZeros)]
     AsyncEvent = "ibv_async_event" true {

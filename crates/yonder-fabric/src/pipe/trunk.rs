@@ -1,0 +1,363 @@
+//! A connection that carries pipes, driven by whichever thread waits for one of them.
+//!
+//! While a program's thread polls, the progress thread only looks in now and then. It takes over
+//! when that thread stops, and whenever someone holds a [`Watch`].
+
+use std::collections::BTreeMap;
+use std::io;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::sync::{Arc, OnceLock, Weak};
+use std::time::Duration;
+
+use parking_lot::Mutex;
+
+use super::{Haste, Medium, Pipe, Sink, frame};
+use crate::alarm::Alarm;
+use crate::engine::{Engine, Interest, Source, Ticket, Turn};
+use crate::wait::Deadline;
+
+/// Records that share one system call, and their bytes.
+const GATHER_RECORDS: usize = 128;
+const GATHER_BYTES: usize = 32 << 10;
+/// A relay reads nothing more from its client while this much waits for the peer.
+const RELAY_BACKLOG: usize = 1 << 20;
+const TIDY_INTERVAL: Duration = Duration::from_secs(1);
+
+/// One connection and the pipes on it.
+pub struct Trunk {
+    /// What has been received and not delivered. It is held while delivering, to keep the order.
+    input: Mutex<Vec<u8>>,
+    io: Mutex<Io>,
+    pipes: Mutex<Pipes>,
+    /// Set where the trunk exists for one pipe, and ends with it.
+    only: Option<OnceLock<Weak<dyn Sink>>>,
+    /// The trunk to which this one's records are relayed.
+    pub(super) outlet: OnceLock<Arc<Trunk>>,
+    /// Relays have no thread of their own, so the progress thread polls for them.
+    pub(super) relays: AtomicUsize,
+    watchers: AtomicUsize,
+    polled: AtomicBool,
+    broken: AtomicBool,
+    ticket: Ticket,
+}
+
+#[derive(Default)]
+struct Io {
+    medium: Option<Box<dyn Medium>>,
+    /// Sending has failed. What has come is still delivered.
+    mute: bool,
+    gathered: usize,
+    armed: Option<Interest>,
+    sweeping: bool,
+    tidying: Option<Alarm>,
+}
+
+/// The open pipes, each with its sink once it has one.
+type Pipes = BTreeMap<u32, Option<Weak<dyn Sink>>>;
+
+impl Trunk {
+    pub(crate) fn new(engine: &Engine, medium: impl Medium + 'static) -> Arc<Self> {
+        Self::start(engine, Box::new(medium), None)
+    }
+
+    pub(super) fn of_one(engine: &Engine, medium: impl Medium + 'static) -> Pipe {
+        let trunk = Self::start(engine, Box::new(medium), Some(OnceLock::new()));
+        trunk.pipes.lock().insert(0, None);
+        Pipe { trunk, id: 0, closed: false.into() }
+    }
+
+    fn start(
+        engine: &Engine,
+        medium: Box<dyn Medium>,
+        only: Option<OnceLock<Weak<dyn Sink>>>,
+    ) -> Arc<Self> {
+        engine.add(|ticket| Self {
+            input: Mutex::default(),
+            io: Mutex::new(Io { medium: Some(medium), ..Io::default() }),
+            pipes: Mutex::default(),
+            only,
+            outlet: OnceLock::new(),
+            relays: AtomicUsize::new(0),
+            watchers: AtomicUsize::new(0),
+            polled: AtomicBool::new(false),
+            broken: AtomicBool::new(false),
+            ticket,
+        })
+    }
+
+    /// This end of a pipe, unless the number is in use or the trunk has ended.
+    pub fn open(self: &Arc<Self>, id: u32) -> Option<Pipe> {
+        let mut pipes = self.pipes.lock();
+        let is_free = !self.is_broken() && !pipes.contains_key(&id);
+        is_free.then(|| pipes.insert(id, None)).map(|_| Pipe {
+            trunk: self.clone(),
+            id,
+            closed: false.into(),
+        })
+    }
+
+    /// How many pipes are open.
+    pub fn pipes(&self) -> usize {
+        self.pipes.lock().len()
+    }
+
+    /// Sends and delivers what it can without blocking. True if anything came.
+    #[inline]
+    pub fn poll(&self) -> bool {
+        self.polled.store(true, Relaxed);
+        self.input.try_lock().is_some_and(|mut input| self.pump(&mut input))
+    }
+
+    /// Has the progress thread deliver without delay, for as long as the result is kept.
+    pub fn watch(self: &Arc<Self>) -> Watch {
+        self.watchers.fetch_add(1, SeqCst);
+        let mut io = self.io.lock();
+        self.flush(&mut io);
+        if io.armed.is_none() {
+            self.arm(&mut io);
+        }
+        Watch(self.clone())
+    }
+
+    /// Destroys the connection. The sinks hear of it on the progress thread.
+    pub fn close(&self) {
+        self.shut(&mut self.io.lock());
+    }
+
+    /// Destroys the connection, and tells the sinks at once. No sink may call this.
+    pub fn close_now(&self) {
+        self.close();
+        self.pump(&mut self.input.lock());
+    }
+
+    /// Whether the connection has ended.
+    pub fn is_broken(&self) -> bool {
+        self.broken.load(SeqCst)
+    }
+
+    pub(super) fn listen(&self, id: u32, sink: Weak<dyn Sink>) {
+        let open = self.pipes.lock().get_mut(&id).map(|slot| *slot = Some(sink.clone()));
+        if let Some(only) = &self.only {
+            only.get_or_init(|| sink.clone());
+            self.ticket.kick();
+        }
+        if open.is_none() {
+            sink.upgrade().inspect(|sink| sink.closed());
+        }
+    }
+
+    #[inline]
+    pub(super) fn send(&self, id: u32, parts: &[&[u8]], haste: Haste) {
+        let mut guard = self.io.lock();
+        let io = &mut *guard;
+        let Some(medium) = io.medium.as_mut().filter(|_| !io.mute) else { return };
+        if medium.queue(id, parts).is_err() {
+            return self.shut(io);
+        }
+        io.gathered += 1;
+        if haste == Haste::Soon && io.gathered < GATHER_RECORDS && medium.backlog() < GATHER_BYTES {
+            self.start_sweeps(io);
+        } else {
+            self.flush(io);
+        }
+    }
+
+    /// Tells the other end that a pipe is closed. Repeating that does no harm.
+    pub fn close_pipe(&self, id: u32) {
+        self.pipes.lock().remove(&id);
+        self.send(id, &[], Haste::Now);
+        if self.only.is_some() {
+            self.close();
+        }
+    }
+
+    #[inline]
+    fn flush(&self, io: &mut Io) {
+        let Some(medium) = io.medium.as_mut().filter(|_| !io.mute) else { return };
+        if std::mem::take(&mut io.gathered) == 0 && medium.backlog() == 0 {
+            return;
+        }
+        if medium.flush().is_err() {
+            io.mute = true;
+            self.ticket.kick();
+        } else if io.armed == Some(Interest::Read) && medium.backlog() > 0 {
+            self.arm(io);
+        }
+    }
+
+    /// A trunk of one pipe waits for its sink, and a relay's for room in its outlet.
+    fn takes_input(&self) -> bool {
+        let backlog =
+            |outlet: &Arc<Self>| outlet.io.lock().medium.as_ref().map_or(0, |to| to.backlog());
+        self.only.as_ref().is_none_or(|only| only.get().is_some())
+            && self.outlet.get().is_none_or(|outlet| backlog(outlet) < RELAY_BACKLOG)
+    }
+
+    #[inline]
+    fn pump(&self, input: &mut Vec<u8>) -> bool {
+        let (before, takes_input) = (input.len(), self.takes_input());
+        let mut io = self.io.lock();
+        self.flush(&mut io);
+        let received = match &mut io.medium {
+            Some(medium) if takes_input => medium.receive(input),
+            Some(_) => Ok(()),
+            None => Err(io::ErrorKind::NotConnected.into()),
+        };
+        let (came, mute) = (input.len() > before, io.mute);
+        drop(io);
+        let delivered = if came { self.deliver(input) } else { Ok(()) };
+        match received.and(delivered) {
+            Ok(()) if came || !mute => came,
+            ended => self.end(ended.err()) | came,
+        }
+    }
+
+    fn deliver(&self, input: &mut Vec<u8>) -> io::Result<()> {
+        let (mut next, mut left) = (frame::parse(input)?, input.len());
+        let mut last: Option<(u32, Arc<dyn Sink>)> = None;
+        while let Some(frame) = next {
+            (next, left) = (frame::parse(frame.rest)?, frame.rest.len());
+            if frame.record.is_empty() {
+                let sink = self.pipes.lock().remove(&frame.pipe).flatten();
+                sink.and_then(|sink| sink.upgrade()).inspect(|sink| sink.closed());
+                last = None;
+                continue;
+            }
+            if last.as_ref().is_none_or(|last| last.0 != frame.pipe) {
+                last = self.sink(frame.pipe).map(|sink| (frame.pipe, sink));
+            }
+            let more = next
+                .as_ref()
+                .is_some_and(|next| next.pipe == frame.pipe && !next.record.is_empty());
+            last.as_ref().inspect(|(_, sink)| sink.deliver(frame.record, more));
+        }
+        input.drain(..input.len() - left);
+        Ok(())
+    }
+
+    #[inline]
+    fn sink(&self, id: u32) -> Option<Arc<dyn Sink>> {
+        match &self.only {
+            Some(only) => only.get()?.upgrade(),
+            None => self.pipes.lock().get(&id)?.as_ref()?.upgrade(),
+        }
+    }
+
+    /// Tells every sink. True if there was one.
+    #[cold]
+    fn end(&self, cause: Option<io::Error>) -> bool {
+        if !self.is_broken() {
+            tracing::debug!(?cause, "a trunk ended");
+            self.close();
+        }
+        let pipes = std::mem::take(&mut *self.pipes.lock());
+        let sinks = pipes.values().flatten().filter_map(Weak::upgrade);
+        sinks.map(|sink| sink.closed()).count() > 0
+    }
+
+    fn shut(&self, io: &mut Io) {
+        self.broken.store(true, SeqCst);
+        if io.medium.take().is_some() {
+            self.ticket.kick();
+        }
+    }
+
+    fn arm(&self, io: &mut Io) {
+        let Some(medium) = &mut io.medium else { return };
+        if io.tidying.is_none() && medium.is_untidy() {
+            io.tidying = Some(Alarm::set(Deadline::after(TIDY_INTERVAL), self.ticket.waker()));
+        }
+        let armed = medium.arm().and_then(|wanted| {
+            wanted
+                .map(|(fd, interest)| self.ticket.arm(fd, interest).map(|()| interest))
+                .transpose()
+        });
+        match armed {
+            Ok(Some(interest)) => io.armed = Some(interest),
+            Ok(None) => self.ticket.kick(),
+            Err(_) => self.shut(io),
+        }
+    }
+
+    fn start_sweeps(&self, io: &mut Io) {
+        if !std::mem::replace(&mut io.sweeping, true) {
+            self.ticket.start_sweeps();
+        }
+    }
+
+    fn tidy(&self, input: &mut Vec<u8>) {
+        let mut io = self.io.lock();
+        if io.tidying.take_if(|alarm| alarm.is_due()).is_some() {
+            input.shrink_to(4 << 10);
+            io.medium.iter_mut().for_each(|medium| medium.tidy());
+            // It may have an acknowledgement to send.
+            io.gathered += 1;
+        }
+        io.armed = None;
+    }
+}
+
+impl Source for Trunk {
+    fn drive(&self) -> Turn {
+        let mut input = self.input.lock();
+        self.tidy(&mut input);
+        let came = self.pump(&mut input);
+        drop(input);
+        match self.relays.load(Relaxed) > 0 && !self.is_broken() {
+            true if came => Turn::Busy,
+            true => Turn::Idle,
+            false => {
+                self.rest();
+                Turn::Done
+            }
+        }
+    }
+
+    fn rest(&self) -> bool {
+        if self.only.as_ref().is_some_and(|only| only.get().is_none()) {
+            return true;
+        }
+        let takes_input = self.takes_input();
+        let mut io = self.io.lock();
+        let awaited = self.watchers.load(SeqCst) > 0 || self.relays.load(Relaxed) > 0;
+        if takes_input && (awaited || !self.polled.load(Relaxed)) {
+            self.arm(&mut io);
+        } else {
+            self.start_sweeps(&mut io);
+        }
+        true
+    }
+
+    fn sweep(&self) -> bool {
+        let Some(mut io) = self.io.try_lock() else { return true };
+        // Flushing what a busy thread is gathering would do no harm, but would stand in its way.
+        io.sweeping = self.polled.swap(false, Relaxed) && io.medium.is_some();
+        if !io.sweeping {
+            self.ticket.kick();
+        }
+        io.sweeping
+    }
+}
+
+impl Drop for Trunk {
+    fn drop(&mut self) {
+        self.close_now();
+    }
+}
+
+/// Keeps the progress thread watching a trunk.
+pub struct Watch(Arc<Trunk>);
+
+impl Watch {
+    /// Whether it is of this trunk.
+    pub fn is_of(&self, trunk: &Arc<Trunk>) -> bool {
+        Arc::ptr_eq(&self.0, trunk)
+    }
+}
+
+impl Drop for Watch {
+    fn drop(&mut self) {
+        self.0.watchers.fetch_sub(1, SeqCst);
+    }
+}
