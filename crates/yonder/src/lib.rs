@@ -1,4 +1,4 @@
-//! Remote memory for datacenter programs, over RDMA verbs, TCP and shared memory.
+//! Remote memory, calls and messages for datacenter programs, over RDMA verbs, TCP and shared memory.
 //!
 //! A [`Client`] creates and opens [`Region`]s: bytes of any size, held by the nodes of a cluster and
 //! reached by offset. A program gets one by [`attach`]ing to its host's daemon, or by [`embed`]ding
@@ -19,11 +19,15 @@
 //! every later operation. Every call has a deadline, nothing is repeated behind the caller's back,
 //! and an [`Error`] says whether the operation [may have happened](Error::may_have_happened).
 //!
+//! A client also runs [`Service`]s, which others call and message by name through a [`Target`], and
+//! opens [`Lock`]s and [`Barrier`]s.
+//!
 //! A client and its handles must not be used in a child process after `fork`.
 
 mod client;
 mod directory;
 mod folder;
+mod identity;
 mod key;
 mod lifecycle;
 mod mapper;
@@ -32,16 +36,25 @@ mod node;
 mod options;
 mod protocol;
 mod region;
+mod service;
 mod status;
+mod sync;
+mod workers;
 
 pub use client::{Buffer, Bytes, BytesMut, Client};
 pub use folder::default_dir;
+pub use identity::{Address, ClientId};
 pub use key::create_key;
 pub use names::MAX_NAME_LEN;
 pub use node::Node;
 pub use options::{Atomics, AttachOptions, Encryption, NodeOptions, RegionOptions, Transport};
 pub use region::{Batch, BufferBatch, Failure, Pending, Region};
+pub use service::{
+    Call, Callback, Delivery, MAX_ITEMS, MAX_PAYLOAD_LEN, MAX_SHORT_LEN, MemberInfo, Message,
+    Offer, Receiving, Reply, Request, Service, ServiceInfo, ServiceOptions, Target, multicast,
+};
 pub use status::{LinkKind, NodeState, NodeStatus, Placement, RegionInfo, Status, Usage};
+pub use sync::{Barrier, Death, Lock, LockGuard};
 pub use yonder_fabric::verbs::VerbsOptions;
 pub use yonder_fabric::{Error, ErrorKind, Result};
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use yonder_fabric::{Result, error};
 
-/// The longest name of a region, in bytes of UTF-8. A name may hold anything but `/` and NUL.
+/// The longest name of a region, service, lock or barrier, in bytes of UTF-8. A name may hold anything but `/` and NUL.
 pub const MAX_NAME_LEN: usize = 255;
 const MAX_NODE_NAME_LEN: usize = 63;
 
@@ -20,6 +20,18 @@ pub fn own_name<'a>(tenant: &str, full: &'a str) -> Result<&'a str> {
         ));
     }
     Ok(name)
+}
+
+/// The `TENANT/NAME` of one of `tenant`'s own.
+pub fn full_name(tenant: &str, name: &str) -> Result<Arc<str>> {
+    Ok(format!("{tenant}/{}", own_name(tenant, name)?).into())
+}
+
+/// The `TENANT/NAME` that a client of `tenant` means, whoever's it is.
+pub fn any_full_name(tenant: &str, name: &str) -> Result<Arc<str>> {
+    let (owner, name) = name.split_once('/').unwrap_or((tenant, name));
+    check_name(owner).and(check_name(name))?;
+    Ok(format!("{owner}/{name}").into())
 }
 
 pub fn check_name(name: &str) -> Result<()> {

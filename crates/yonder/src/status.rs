@@ -119,4 +119,12 @@ pub struct Usage {
     pub registrations: u64,
     /// The work requests that it has posted to send queues.
     pub work_requests: u64,
+    /// The services that its clients run.
+    pub services: u64,
+    /// The callers' connections that pass over its TCP or verbs links, outward and inward.
+    pub pipes: u64,
+    /// The buffers that are lent for long messages, and the words of locks.
+    pub loans: u64,
+    /// The locks and barriers that live on it.
+    pub locks: u64,
 }

@@ -9,6 +9,12 @@ use parking_lot::{Condvar, Mutex};
 const MOST_THREADS: usize = 256;
 const LINGER: Duration = Duration::from_secs(2);
 
+/// Runs a client's work that blocks, for a caller that must not.
+pub fn background(task: impl FnOnce() + Send + 'static) {
+    static WORKERS: std::sync::LazyLock<Workers> = std::sync::LazyLock::new(Workers::default);
+    WORKERS.run(task);
+}
+
 #[derive(Default)]
 pub struct Workers(Arc<Pool>);
 

@@ -1,9 +1,9 @@
 //! A client of the host's daemon.
 
-use std::collections::HashMap;
+use std::ops::Range;
 use std::os::fd::OwnedFd;
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use parking_lot::{Condvar, Mutex};
@@ -12,17 +12,23 @@ use yonder_fabric::engine::Engine;
 use yonder_fabric::link::{Anchor, Lanes, Local, Route};
 use yonder_fabric::memory::PoolView;
 use yonder_fabric::net::Stream;
+use yonder_fabric::pipe::Pipe;
 use yonder_fabric::wait::Deadline;
 use yonder_fabric::{Context, Error, Result, error};
 
 use super::DEFAULT_TIMEOUT;
 use super::backend::{Backend, Binder, Bound, Opened, foreign_buffer};
+use super::hearer::{Hearer, Session, Sessions};
+use super::switchboard::Switchboard;
+use crate::Address;
 use crate::lifecycle::Description;
-use crate::mapper::Mapper;
 use crate::protocol::{
-    Answer, Binding, ClientRequest, Connection, Hello, Incoming, Location, NODE_FRAME_LIMIT,
+    Answer, Binding, ClientRequest, Connection, Hello, Location, NODE_FRAME_LIMIT,
 };
-use crate::protocol::{NodeRef, Notice, RegionId, Reply, Request, SessionId, two_fds};
+use crate::protocol::{
+    Errand, NodeId, NodeRef, Parcel, Party, Reached, RegionId, Reply, Request, SessionId, Token,
+    two_fds,
+};
 use crate::{AttachOptions, Buffer, LinkKind, RegionInfo, RegionOptions, Status, folder, names};
 
 /// Half of what the daemon allows, which leaves room for requests that were given up on.
@@ -30,36 +36,21 @@ const MOST_REQUESTS: usize = 32;
 /// How long a daemon has to answer while another could be tried instead.
 const DAEMON_PATIENCE: Duration = Duration::from_secs(2);
 
-type Sessions = Mutex<HashMap<SessionId, Arc<Session>>>;
-
-/// What this client has made through one of the daemon's sessions.
-#[derive(Default)]
-struct Session {
-    mapper: Mapper,
-    channels: Mutex<HashMap<LinkKind, Lanes>>,
-    /// Held while opening a channel: the daemon keeps only the newest of each kind.
-    opening: Mutex<()>,
-}
-
-impl Session {
-    fn withdraw(&self) {
-        self.mapper.withdraw();
-        let channels = std::mem::take(&mut *self.channels.lock());
-        channels.values().flat_map(Lanes::all).for_each(|link| link.close());
-    }
-}
-
 pub struct Attached {
-    tenant: Arc<str>,
+    party: Party,
     node_name: Arc<str>,
     connection: Arc<Connection>,
-    sessions: Arc<Sessions>,
+    hearer: Arc<Hearer>,
     requests: Mutex<usize>,
     request_ended: Condvar,
-    engine: Engine,
+    engine: Arc<Engine>,
 }
 
 impl Attached {
+    pub fn switchboard(&self) -> Arc<Switchboard> {
+        self.hearer.switchboard.clone()
+    }
+
     pub fn connect(options: &AttachOptions) -> Result<Arc<Self>> {
         let dir = options.dir.clone().unwrap_or_else(crate::default_dir);
         folder::check_owner(&dir)?;
@@ -93,28 +84,23 @@ impl Attached {
             }
             socket => socket.context(&attempt)?,
         };
-        let (engine, sessions) = (Engine::start()?, Arc::<Sessions>::default());
-        let for_handler = sessions.clone();
-        let stream = Stream::new(socket, 4 * MOST_REQUESTS);
-        let connection = Connection::start(
-            &engine,
-            stream,
-            NODE_FRAME_LIMIT,
-            move |_, incoming| match incoming {
-                Incoming::Notice(Notice::Withdrawn(session)) => {
-                    let session = for_handler.lock().remove(&session);
-                    session.inspect(|session| session.withdraw());
-                }
-                Incoming::Closed(_) => {
-                    let sessions = std::mem::take(&mut *for_handler.lock());
-                    sessions.values().for_each(|session| session.withdraw());
-                }
-                _ => {}
-            },
-        );
-        let (tenant, node_name) = connection.ask(Hello::Attach, deadline).context(attempt)?;
+        let engine = Arc::new(Engine::start()?);
+        let hearer = Arc::new(Hearer {
+            node_name: name.into(),
+            sessions: Sessions::default(),
+            switchboard: Arc::default(),
+            engine: Arc::downgrade(&engine),
+            connection: OnceLock::new(),
+        });
+        let (stream, for_handler) = (Stream::new(socket, 4 * MOST_REQUESTS), hearer.clone());
+        let connection =
+            Connection::start(&engine, stream, NODE_FRAME_LIMIT, move |_, incoming| {
+                for_handler.hear(incoming)
+            });
+        hearer.connection.get_or_init(|| Arc::downgrade(&connection));
+        let (party, node_name) = connection.ask(Hello::Attach, deadline).context(attempt)?;
         let (requests, request_ended) = Default::default();
-        Ok(Self { tenant, node_name, connection, sessions, requests, request_ended, engine })
+        Ok(Self { party, node_name, connection, hearer, requests, request_ended, engine })
     }
 
     fn ask<T: TryFrom<Reply, Error = Error>>(
@@ -140,8 +126,13 @@ impl Attached {
         *requests += 1;
         drop(requests);
         let connection = Arc::downgrade(&self.connection);
+        let token = match &request {
+            ClientRequest::Errand(errand) => errand.token(),
+            ClientRequest::Lend { token, .. } => Some(*token),
+            _ => None,
+        };
         let late = Box::new(move |answer| {
-            drop(connection.upgrade().inspect(|connection| give_back(connection, answer)))
+            drop(connection.upgrade().inspect(|connection| give_back(connection, token, answer)))
         });
         let answer = self.connection.exchange_or(
             Request::Client(request, deadline.left()),
@@ -153,10 +144,13 @@ impl Attached {
         self.request_ended.notify_one();
         match answer {
             Err(cause) if !self.connection.is_open() => {
-                let lost = error!(
-                    Unreachable,
-                    "this client's node {} has stopped; attach again", self.node_name
-                );
+                let stopped = || {
+                    error!(
+                        Unreachable,
+                        "this client's node {} has stopped; attach again", self.node_name
+                    )
+                };
+                let lost = self.hearer.switchboard.check().err().unwrap_or_else(stopped);
                 Err(lost.uncertain(cause.may_have_happened()))
             }
             answer => answer,
@@ -170,7 +164,7 @@ impl Attached {
 
     /// It exists before a request that concerns it, so it hears of any withdrawal after the answer.
     fn session(&self, id: SessionId) -> Arc<Session> {
-        self.sessions.lock().entry(id).or_default().clone()
+        self.hearer.sessions.lock().entry(id).or_default().clone()
     }
 
     fn map(&self, session: SessionId, pool: u64, deadline: Deadline) -> Result<Arc<PoolView>> {
@@ -199,16 +193,22 @@ impl Attached {
         let _ = self.ask::<()>(request, Deadline::after(DEFAULT_TIMEOUT));
     }
 
+    fn number_of(&self, buffer: &Buffer) -> Result<u32> {
+        let owner = buffer.owner.downcast_ref::<DaemonBlock>().filter(|_| self.owns(buffer));
+        Ok(owner.ok_or_else(foreign_buffer)?.number)
+    }
+
     fn domain(&self) -> usize {
         std::ptr::from_ref(self).addr()
     }
 }
 
-/// Returns a handle or buffer that came after its caller had given up.
-fn give_back(connection: &Connection, answer: Answer) {
-    let request = match answer {
-        Ok((Reply::Opened((handle, _)), _)) => ClientRequest::Close(handle),
-        Ok((Reply::Buffer((buffer, ..)), _)) => ClientRequest::DropBuffer(buffer),
+/// Returns what came after its caller had given up.
+fn give_back(connection: &Connection, token: Option<Token>, answer: Answer) {
+    let request = match (answer, token) {
+        (Ok(_), Some(token)) => ClientRequest::Errand(Errand::Release(token)),
+        (Ok((Reply::Opened((handle, _)), _)), _) => ClientRequest::Close(handle),
+        (Ok((Reply::Buffer((buffer, ..)), _)), _) => ClientRequest::DropBuffer(buffer),
         _ => return,
     };
     connection.ask_then(Request::Client(request, DEFAULT_TIMEOUT), vec![], drop);
@@ -227,8 +227,8 @@ impl Drop for DaemonBlock {
 }
 
 impl Backend for Attached {
-    fn tenant(&self) -> &str {
-        &self.tenant
+    fn party(&self) -> &Party {
+        &self.party
     }
 
     fn node_name(&self) -> &str {
@@ -284,9 +284,7 @@ impl Backend for Attached {
         options: &RegionOptions,
         deadline: Deadline,
     ) -> Result<Opened> {
-        let owner =
-            buffer.owner.downcast_ref::<DaemonBlock>().filter(|_| buffer.domain == self.domain());
-        let (size, buffer) = (buffer.len() as u64, Some(owner.ok_or_else(foreign_buffer)?.number));
+        let (size, buffer) = (buffer.len() as u64, Some(self.number_of(buffer)?));
         self.opened(ClientRequest::Create { size, options: options.clone(), buffer }, deadline)
     }
 
@@ -306,6 +304,37 @@ impl Backend for Attached {
     fn fence(&self, node: &NodeRef, deadline: Deadline) -> Result<()> {
         self.ask(ClientRequest::Fence(node.clone()), deadline)
             .map_err(|cause| cause.uncertain(true))
+    }
+
+    fn run(&self, errand: Errand, deadline: Deadline) -> Result<Reply> {
+        Ok(self.exchange(ClientRequest::Errand(errand), vec![], deadline)?.0)
+    }
+
+    fn dial(&self, address: Address, deadline: Deadline) -> Result<(Pipe, Reached)> {
+        let (reply, fds) = self.exchange(ClientRequest::Dial(address), vec![], deadline)?;
+        Ok((Pipe::of_rings(&self.engine, two_fds(fds)?, true)?, reply.try_into()?))
+    }
+
+    fn owns(&self, buffer: &Buffer) -> bool {
+        buffer.domain == self.domain()
+    }
+
+    fn lend(
+        &self,
+        token: Token,
+        buffer: &Buffer,
+        range: Range<u64>,
+        writable: bool,
+        deadline: Deadline,
+    ) -> Result<Parcel> {
+        self.ask(
+            ClientRequest::Lend { token, buffer: self.number_of(buffer)?, range, writable },
+            deadline,
+        )
+    }
+
+    fn borrow(self: Arc<Self>, node: NodeId, parcel: Parcel, deadline: Deadline) -> Result<Opened> {
+        self.opened(ClientRequest::Borrow(node, parcel), deadline)
     }
 
     fn status(&self, deadline: Deadline) -> Result<Status> {
@@ -333,9 +362,15 @@ impl Binder for Handle {
             .client
             .ask(ClientRequest::Bind { handle: self.number, extent, nic_atomics }, deadline)?
         {
-            Binding::Mapped { session, location, key } => {
+            Binding::Mapped { session, location, key, pass } => {
                 let pool = self.client.map(session, location.pool, deadline)?;
-                Bound::mapped(pool, key, location, self.description.extents[extent as usize].1)
+                Bound::mapped(
+                    pool,
+                    key,
+                    pass,
+                    location,
+                    self.description.extents[extent as usize].1,
+                )
             }
             Binding::Channel { session, kind, encrypted, grant } => Ok(Bound {
                 route: Route::Linked(self.client.channel(session, kind, deadline)?, grant),

@@ -1,18 +1,22 @@
 //! What differs between an embedded client and an attached one.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use yonder_fabric::link::Route;
 use yonder_fabric::memory::{Key, PoolView, Window};
+use yonder_fabric::pipe::Pipe;
 use yonder_fabric::wait::Deadline;
 use yonder_fabric::{Result, error};
 
 use crate::lifecycle::Description;
-use crate::protocol::{Location, NodeRef, RegionId};
-use crate::{Buffer, LinkKind, RegionInfo, RegionOptions, Status};
+use crate::protocol::{
+    Errand, Location, NodeId, NodeRef, Parcel, Party, Reached, RegionId, Reply, Token,
+};
+use crate::{Address, Buffer, LinkKind, RegionInfo, RegionOptions, Status};
 
 pub trait Backend: Send + Sync {
-    fn tenant(&self) -> &str;
+    fn party(&self) -> &Party;
     fn node_name(&self) -> &str;
     fn create(
         self: Arc<Self>,
@@ -46,6 +50,25 @@ pub trait Backend: Send + Sync {
     ) -> Result<Opened>;
     /// Waits until work that was lost on the way to `node` can no longer happen.
     fn fence(&self, node: &NodeRef, deadline: Deadline) -> Result<()>;
+    fn run(&self, errand: Errand, deadline: Deadline) -> Result<Reply>;
+
+    fn dial(&self, address: Address, deadline: Deadline) -> Result<(Pipe, Reached)>;
+
+    /// Whether the buffer is this client's.
+    fn owns(&self, buffer: &Buffer) -> bool;
+
+    /// Opens a part of a buffer to whoever is given the parcel, until the token is released.
+    fn lend(
+        &self,
+        token: Token,
+        buffer: &Buffer,
+        range: Range<u64>,
+        writable: bool,
+        deadline: Deadline,
+    ) -> Result<Parcel>;
+
+    fn borrow(self: Arc<Self>, node: NodeId, parcel: Parcel, deadline: Deadline) -> Result<Opened>;
+
     fn status(&self, deadline: Deadline) -> Result<Status>;
     fn join_addresses(&self, deadline: Deadline) -> Result<Vec<String>>;
 }
@@ -73,10 +96,11 @@ impl Bound {
     pub(super) fn mapped(
         pool: Arc<PoolView>,
         key: Key,
+        pass: Key,
         location: Location,
         len: u64,
     ) -> Result<Self> {
-        let window = Window::new(pool, key, location.offset, len)?;
+        let window = Window::new(pool, key, pass, location.offset, len)?;
         if !window.is_live() {
             return Err(error!(Stale, "the region has been freed"));
         }

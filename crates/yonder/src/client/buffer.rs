@@ -25,6 +25,11 @@ impl Buffer {
     pub(super) unsafe fn new(local: Local, domain: usize, owner: impl Any + Send + Sync) -> Self {
         Self { local, domain, owner: Box::new(owner) }
     }
+
+    /// Its length, without a reference to its bytes.
+    pub(crate) fn size(&self) -> usize {
+        self.local.len
+    }
 }
 
 impl Deref for Buffer {

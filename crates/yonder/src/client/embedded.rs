@@ -1,29 +1,67 @@
 //! A client of the node in its own process.
 
-use std::sync::{Arc, mpsc};
+use std::ops::Range;
+use std::sync::{Arc, Weak, mpsc};
 
 use parking_lot::Mutex;
-use yonder_fabric::Result;
 use yonder_fabric::link::{Local, Route};
 use yonder_fabric::memory::Block;
+use yonder_fabric::pipe::Pipe;
 use yonder_fabric::wait::Deadline;
+use yonder_fabric::{Error, Result};
 
 use super::DEFAULT_TIMEOUT;
 use super::backend::{Backend, Binder, Bound, Opened, foreign_buffer};
+use super::switchboard::{Switchboard, no_service};
 use crate::lifecycle::{Description, Record};
-use crate::node::{Account, Way};
-use crate::protocol::{LinkRequest, NodeRef, RegionId};
-use crate::{Buffer, Node, RegionInfo, RegionOptions, Status};
+use crate::node::{Account, Arrival, Contact, Shared, Way};
+use crate::protocol::{
+    Errand, LinkRequest, NodeId, NodeRef, Parcel, Party, Reached, RegionId, Reply, Token,
+};
+use crate::{Address, Buffer, Node, RegionInfo, RegionOptions, Status};
 
 pub struct Embedded {
     // Declared first, so that the node is still there to hear of the client's end.
-    account: Account,
-    node: Node,
+    pub account: Account,
+    /// Absent for the node's own client, which must not keep it running.
+    _node: Option<Node>,
+}
+
+struct Direct {
+    shared: Weak<Shared>,
+    switchboard: Arc<Switchboard>,
+}
+
+impl Contact for Direct {
+    fn arrive(&self, service: Token, Arrival { caller, end, done }: Arrival) {
+        let pipe = self
+            .shared
+            .upgrade()
+            .ok_or_else(no_service)
+            .and_then(|shared| end.into_pipe(&shared.engine, false));
+        done(pipe.and_then(|pipe| self.switchboard.accept(service, caller, pipe)));
+    }
+
+    fn ended(&self, watch: Token) {
+        self.switchboard.watched_ended(watch);
+    }
+
+    fn end(&self, cause: &Error) {
+        self.switchboard.end(cause);
+    }
 }
 
 impl Embedded {
-    pub fn new(node: Node, account: Account) -> Self {
-        Self { account, node }
+    pub fn new(shared: &Arc<Shared>, node: Option<Node>, switchboard: Arc<Switchboard>) -> Self {
+        let contact = Arc::new(Direct { shared: Arc::downgrade(shared), switchboard });
+        let mut account = Account::new(shared.clone(), shared.tenant.clone(), contact);
+        account.is_warden = node.is_none();
+        Self { account, _node: node }
+    }
+
+    fn block(&self, buffer: &Buffer) -> Result<Arc<Block>> {
+        let owner = buffer.owner.downcast_ref::<PoolBlock>().filter(|_| self.owns(buffer));
+        Ok(owner.ok_or_else(foreign_buffer)?.block.clone())
     }
 
     fn domain(&self) -> usize {
@@ -41,12 +79,12 @@ struct PoolBlock {
 }
 
 impl Backend for Embedded {
-    fn tenant(&self) -> &str {
-        &self.account.tenant
+    fn party(&self) -> &Party {
+        &self.account.life.party
     }
 
     fn node_name(&self) -> &str {
-        self.node.name()
+        &self.account.shared.options.name
     }
 
     fn create(
@@ -75,6 +113,7 @@ impl Backend for Embedded {
     }
 
     fn buffer(self: Arc<Self>, len: usize, _: Deadline) -> Result<Buffer> {
+        self.account.life.check()?;
         let block = self.account.shared.allocate_buffer(&self.account.tenant, len as u64)?;
         let local = Local { base: block.base(), len, anchor: block.anchor() };
         // SAFETY: the block is new and zeroed, and no key leads to it.
@@ -87,10 +126,7 @@ impl Backend for Embedded {
         options: &RegionOptions,
         deadline: Deadline,
     ) -> Result<Opened> {
-        let owner =
-            buffer.owner.downcast_ref::<PoolBlock>().filter(|_| buffer.domain == self.domain());
-        let (id, block) =
-            (RegionId(yonder_fabric::random()), owner.ok_or_else(foreign_buffer)?.block.clone());
+        let (id, block) = (RegionId(yonder_fabric::random()), self.block(buffer)?);
         self.account.adopt(id, block, options, deadline).map(|record| self.opened(record, None))
     }
 
@@ -112,7 +148,37 @@ impl Backend for Embedded {
     }
 
     fn fence(&self, node: &NodeRef, deadline: Deadline) -> Result<()> {
-        self.account.fence(node, deadline)
+        self.account.shared.await_fence(node, deadline)
+    }
+
+    fn run(&self, errand: Errand, deadline: Deadline) -> Result<Reply> {
+        self.account.run(errand, deadline)
+    }
+
+    fn dial(&self, address: Address, deadline: Deadline) -> Result<(Pipe, Reached)> {
+        let Account { shared, life, .. } = &self.account;
+        life.check()?;
+        let (end, reached) = shared.dial_service(&life.party, address, deadline)?;
+        Ok((end.into_pipe(&shared.engine, true)?, reached))
+    }
+
+    fn owns(&self, buffer: &Buffer) -> bool {
+        buffer.domain == self.domain()
+    }
+
+    fn lend(
+        &self,
+        token: Token,
+        buffer: &Buffer,
+        range: Range<u64>,
+        writable: bool,
+        _: Deadline,
+    ) -> Result<Parcel> {
+        self.account.lend(token, self.block(buffer)?, range, writable)
+    }
+
+    fn borrow(self: Arc<Self>, node: NodeId, parcel: Parcel, deadline: Deadline) -> Result<Opened> {
+        self.account.borrow(node, parcel, deadline).map(|record| self.opened(record, None))
     }
 
     fn status(&self, deadline: Deadline) -> Result<Status> {
@@ -151,6 +217,7 @@ impl Binder for Handle {
     }
 
     fn bind(&self, extent: u32, nic_atomics: bool, deadline: Deadline) -> Result<Bound> {
+        self.client.account.life.check()?;
         match self.client.account.shared.way(&self.record, extent, nic_atomics, deadline)? {
             Way::Mapped(session, location, key) => {
                 let request = LinkRequest::MapPool { pool: location.pool, tenant: None };
@@ -158,7 +225,14 @@ impl Binder for Handle {
                     Ok(session.connection.exchange(request.into(), presence, deadline)?.1)
                 };
                 let pool = session.mapper().pool(location.pool, fetch)?;
-                Bound::mapped(pool, key, location, self.description().extents[extent as usize].1)
+                let pass = self.client.account.pass(&session, deadline)?;
+                Bound::mapped(
+                    pool,
+                    key,
+                    pass,
+                    location,
+                    self.description().extents[extent as usize].1,
+                )
             }
             Way::Linked(_, connected, key) => Ok(Bound {
                 route: Route::Linked(connected.lanes, key),
@@ -183,7 +257,7 @@ impl Drop for Handle {
         match self.exposure {
             // Unlike a retraction, this also waits for the name.
             Some(_) => drop(self.free(deadline)),
-            None => self.client.account.close(self.description(), deadline),
+            None => self.client.account.close(&self.record, deadline),
         }
     }
 }

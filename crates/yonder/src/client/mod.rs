@@ -3,54 +3,86 @@
 mod attached;
 mod backend;
 mod buffer;
+mod claim;
 mod doubts;
 mod embedded;
+mod hearer;
+mod switchboard;
 
 use std::fmt;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 pub(crate) use backend::{Bound, Opened};
 pub use buffer::{Buffer, Bytes, BytesMut};
+pub(crate) use claim::Claim;
+pub(crate) use switchboard::{Plug, Switchboard};
 use yonder_fabric::wait::Deadline;
 use yonder_fabric::{Context, ErrorKind, Result, error};
 
 use self::backend::Backend;
 use self::doubts::Doubts;
-use crate::node::Account;
-use crate::protocol::PAGE_LEN;
-use crate::{AttachOptions, Failure, Node, Region, RegionInfo, RegionOptions, Status, names};
+use crate::node::Shared;
+use crate::protocol::{Errand, PAGE_LEN, Reply};
+use crate::service::Commons;
+use crate::{
+    AttachOptions, ClientId, Error, Failure, Node, Region, RegionInfo, RegionOptions, Status, names,
+};
 
 pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
 
-/// Creates and opens regions on behalf of a tenant.
+/// A program's access to regions, services and locks, on behalf of a tenant.
 ///
 /// Clones are the same client, and any thread may use one. The client ends when its last clone,
 /// handle and buffer are dropped, or its process dies; the regions tied to it are then freed.
 #[derive(Clone)]
 pub struct Client {
-    core: Arc<Core>,
-    timeout: Duration,
+    pub(crate) core: Arc<Core>,
+    pub(crate) timeout: Duration,
 }
 
 pub(crate) struct Core {
-    backend: Arc<dyn Backend>,
+    pub backend: Arc<dyn Backend>,
     pub doubts: Doubts,
+    pub switchboard: Arc<Switchboard>,
+    /// Stops an embedded client's posts. An attached one's are stopped by its daemon.
+    pub fenced: Arc<AtomicBool>,
+    pub commons: Commons,
+}
+
+impl Core {
+    pub fn run<T: TryFrom<Reply, Error = Error>>(
+        &self,
+        errand: Errand,
+        deadline: Deadline,
+    ) -> Result<T> {
+        self.backend.run(errand, deadline)?.try_into()
+    }
 }
 
 impl Client {
     /// Attaches to a daemon of this host. The tenant is this process's Unix user.
     pub fn attach(options: &AttachOptions) -> Result<Self> {
-        Ok(Self::new(attached::Attached::connect(options)?))
+        let backend = attached::Attached::connect(options)?;
+        Ok(Self::new(backend.switchboard(), Arc::default(), backend))
     }
 
-    pub(crate) fn embedded(node: Node, account: Account) -> Self {
-        Self::new(Arc::new(embedded::Embedded::new(node, account)))
+    /// With no `node` it is the node's own.
+    pub(crate) fn embedded(shared: &Arc<Shared>, node: Option<Node>) -> Self {
+        let switchboard = Arc::<Switchboard>::default();
+        let backend = embedded::Embedded::new(shared, node, switchboard.clone());
+        Self::new(switchboard, backend.account.life.ended.clone(), Arc::new(backend))
     }
 
-    fn new(backend: Arc<dyn Backend>) -> Self {
+    fn new(
+        switchboard: Arc<Switchboard>,
+        fenced: Arc<AtomicBool>,
+        backend: Arc<dyn Backend>,
+    ) -> Self {
+        let (doubts, commons) = Default::default();
         Self {
-            core: Arc::new(Core { backend, doubts: Doubts::default() }),
+            core: Arc::new(Core { backend, doubts, switchboard, fenced, commons }),
             timeout: DEFAULT_TIMEOUT,
         }
     }
@@ -64,7 +96,12 @@ impl Client {
 
     /// The tenant that this client acts for.
     pub fn tenant(&self) -> &str {
-        self.core.backend.tenant()
+        &self.core.backend.party().tenant
+    }
+
+    /// The identity by which services, watches and fences know this client.
+    pub fn id(&self) -> ClientId {
+        self.core.backend.party().id
     }
 
     /// The name of this client's node.
@@ -183,7 +220,7 @@ impl Client {
         self.core.backend.join_addresses(self.deadline())
     }
 
-    fn deadline(&self) -> Deadline {
+    pub(crate) fn deadline(&self) -> Deadline {
         Deadline::after(self.timeout)
     }
 
@@ -191,7 +228,7 @@ impl Client {
         self.core.backend.clone()
     }
 
-    fn handle(&self, opened: Opened) -> Region {
+    pub(crate) fn handle(&self, opened: Opened) -> Region {
         Region::new(self.core.clone(), opened, self.timeout)
     }
 

@@ -1,6 +1,7 @@
 //! The built-in directory of members and names. It is never on the data path.
 
 mod file;
+mod listings;
 mod roster;
 mod server;
 

@@ -1,6 +1,6 @@
 //! A member's copy of the directory's view.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::sync::Arc;
 
 use yonder_fabric::{Error, error};
@@ -15,6 +15,8 @@ pub struct Roster {
     source: u64,
     up: HashMap<NodeId, Member>,
     down: BTreeMap<Arc<str>, Member>,
+    /// The latest nodes to go, guests included.
+    buried: VecDeque<NodeId>,
 }
 
 impl Roster {
@@ -45,6 +47,8 @@ impl Roster {
             Notice::Down(id) => {
                 let daemon = self.up.remove(&id).filter(|member| !member.guest);
                 self.down.extend(daemon.map(|member| (member.node.name.clone(), member)));
+                self.buried.truncate(1023);
+                self.buried.push_front(id);
                 return vec![id];
             }
             _ => {}
@@ -61,6 +65,11 @@ impl Roster {
 
     pub fn get(&self, id: NodeId) -> Option<&Member> {
         self.up.get(&id)
+    }
+
+    /// Whether the directory has lately said that the node has gone.
+    pub fn has_buried(&self, id: NodeId) -> bool {
+        self.buried.contains(&id)
     }
 
     pub fn up(&self) -> impl Iterator<Item = &Member> {

@@ -5,14 +5,15 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use smallvec::SmallVec;
 use yonder_fabric::{Result, error};
 
 use super::LEASE;
+use super::listings::{Listings, Standing};
 use crate::protocol::{
-    DirectoryRequest, FullName, Load, Member, NodeId, Notice, RegionId, Reply, View,
+    self, DirectoryRequest, FullName, Kind, Load, Member, NodeId, Notice, RegionId, Reply, View,
 };
 
 /// How long a member whose connection has closed has to make another. A killed one never does.
@@ -41,6 +42,9 @@ pub struct Server {
     by_connection: HashMap<u64, NodeId>,
     down: BTreeMap<Arc<str>, Member>,
     names: HashMap<FullName, Entry>,
+    listings: Listings,
+    /// A moment, and the nanoseconds since 1970 at it.
+    origin: (Instant, u64),
     held: Vec<(u64, u64, DirectoryRequest)>,
     last_tick: Instant,
     actions: Vec<Action>,
@@ -61,7 +65,8 @@ struct Entry {
 }
 
 impl Server {
-    pub fn new(saved: View, now: Instant) -> Self {
+    pub fn new(saved: View, now: Instant, date: SystemTime) -> Self {
+        let since_1970 = date.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
         let seat = |member| Seat {
             member,
             connection: None,
@@ -75,6 +80,8 @@ impl Server {
             by_connection: HashMap::new(),
             down: saved.down.into_iter().map(|member| (member.node.name.clone(), member)).collect(),
             names: HashMap::new(),
+            listings: Listings::default(),
+            origin: (now, since_1970.as_nanos() as u64),
             held: vec![],
             last_tick: now,
             actions: vec![],
@@ -169,6 +176,17 @@ impl Server {
                     )
                 })))
             }
+            DirectoryRequest::Enlist(wanted) => self.enlist(id, *wanted, now).map(Reply::from),
+            DirectoryRequest::Delist(name, address) => {
+                self.listings.delist(&name, address);
+                Ok(Reply::Done(()))
+            }
+            DirectoryRequest::Find { name, tenant } => {
+                self.listings.find(&name, &tenant).map(Reply::from)
+            }
+            DirectoryRequest::Services { tenant, after } => {
+                Ok(self.listings.page(&tenant, after).into())
+            }
             DirectoryRequest::Leave => {
                 // Its connection closes, which is answer enough.
                 self.expel(id);
@@ -183,6 +201,10 @@ impl Server {
         let Some(seat) = self.seats.get_mut(&id) else { return };
         match notice {
             Notice::Load(load) => seat.member.load = load,
+            Notice::Enlisted(entries) => {
+                seat.has_names = true;
+                entries.into_iter().for_each(|entry| self.listings.restore(entry));
+            }
             Notice::Announce { names, last } => {
                 seat.announced |= last;
                 for (name, region) in names {
@@ -237,6 +259,22 @@ impl Server {
         Ok(())
     }
 
+    fn enlist(
+        &mut self,
+        id: NodeId,
+        wanted: (FullName, Kind, protocol::Entry),
+        now: Instant,
+    ) -> Result<Kind> {
+        self.seats.entry(id).and_modify(|seat| seat.has_names = true);
+        let standing = |node| match self.seats.get(&node) {
+            Some(Seat { connection: Some(_), .. }) => Standing::Up,
+            Some(_) => Standing::Silent,
+            None => Standing::Gone,
+        };
+        let clock = self.origin.1 + (now - self.origin.0).as_nanos() as u64;
+        self.listings.enlist(wanted, clock, standing)
+    }
+
     fn release(&mut self, id: NodeId, name: &FullName, region: RegionId) {
         if let Some(entry) = self.names.get_mut(name).filter(|entry| entry.region == region) {
             entry.holders.retain(|holder| *holder != id);
@@ -254,6 +292,7 @@ impl Server {
             self.actions.push(Action::Close(connection));
         }
         if seat.has_names {
+            self.listings.delist_node(id);
             self.names.retain(|_, entry| {
                 entry.holders.retain(|holder| *holder != id);
                 !entry.holders.is_empty()

@@ -2,19 +2,19 @@
 
 use std::cmp::Reverse;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
-use parking_lot::Mutex;
-use yonder_fabric::memory::Block;
+use yonder_fabric::memory::{Block, Key};
 use yonder_fabric::wait::Deadline;
-use yonder_fabric::{Context, Error, ErrorKind, Result, error};
+use yonder_fabric::{Error, ErrorKind, Result, error};
 
 use super::control::Event;
+use super::life::{Contact, Life};
+use super::session::Session;
 use super::shared::Shared;
 use super::way::agree;
 use crate::lifecycle::{Description, Plan, Record, Spec};
-use crate::protocol::{ClientId, DirectoryRequest, NodeRef, RegionId, RegionRequest};
+use crate::protocol::{DirectoryRequest, LinkRequest, NodeRef, RegionId, RegionRequest};
 use crate::{RegionOptions, names};
 
 pub const RETRY_INTERVAL: Duration = Duration::from_millis(50);
@@ -24,24 +24,33 @@ const HOLDER_PATIENCE: Duration = Duration::from_secs(1);
 pub struct Account {
     pub shared: Arc<Shared>,
     pub tenant: Arc<str>,
-    number: u64,
-    /// The nodes that may hold regions which end with this client.
-    tied_at: Mutex<Vec<NodeRef>>,
+    pub life: Arc<Life>,
+    /// Whether it is the node's own client, which keeps its locks.
+    pub is_warden: bool,
 }
 
 impl Account {
-    pub(super) fn new(shared: Arc<Shared>, tenant: Arc<str>) -> Self {
-        static LAST_NUMBER: AtomicU64 = AtomicU64::new(0);
-        Self {
-            shared,
-            tenant,
-            number: LAST_NUMBER.fetch_add(1, Relaxed) + 1,
-            tied_at: Mutex::default(),
-        }
+    pub fn new(shared: Arc<Shared>, tenant: Arc<str>, contact: Arc<dyn Contact>) -> Self {
+        Self { life: shared.start_life(tenant.clone(), contact), shared, tenant, is_warden: false }
     }
 
-    fn id(&self) -> ClientId {
-        ClientId { node: self.shared.id(), number: self.number }
+    /// The pass under which this client maps the pools of a session's node.
+    pub fn pass(&self, session: &Session, deadline: Deadline) -> Result<Key> {
+        let holder = &session.peer.node;
+        let mut state = self.life.state.lock();
+        self.life.check()?;
+        let index = state.passes.iter().position(|known| known.0 == *holder).unwrap_or_else(|| {
+            state.passes.push((holder.clone(), None));
+            state.passes.len() - 1
+        });
+        if let Some(pass) = state.passes[index].1 {
+            return Ok(pass);
+        }
+        drop(state);
+        let pass = session.ask(LinkRequest::Pass(self.life.party.clone()), deadline)?;
+        self.life.state.lock().passes[index].1 = Some(pass);
+        // The client's end may have been to the holder before this request was.
+        self.life.check().map(|()| pass)
     }
 
     pub fn create(
@@ -94,19 +103,23 @@ impl Account {
         plan: Plan,
         deadline: Deadline,
     ) -> Result<Arc<Record>> {
-        let tied_to = (options.tied || options.name.is_none()).then(|| self.id());
+        let tied_to = (options.tied || options.name.is_none()).then_some(self.life.party.id);
         let nodes = plan.nodes();
+        let mut state = self.life.state.lock();
+        self.life.check()?;
         if tied_to.is_some() {
-            let mut tied_at = self.tied_at.lock();
             let new: Vec<_> =
-                nodes.iter().filter(|node| !tied_at.contains(node)).cloned().collect();
-            tied_at.extend(new);
+                nodes.iter().filter(|node| !state.tied_at.contains(node)).cloned().collect();
+            state.tied_at.extend(new);
         }
+        drop(state);
         let (tenant, name) = (self.tenant.clone(), options.name.as_deref().map(Into::into));
         let spec = Arc::new(Spec { id, tenant, name, size, atomics: options.atomics, tied_to });
         let record = self.shared.ask(&nodes[0], RegionRequest::Create(spec, plan), deadline);
-        if options.name.is_none() && record.as_ref().is_err_and(Error::may_have_happened) {
-            // Nobody could ever open it.
+        let is_unknown =
+            options.name.is_none() && record.as_ref().is_err_and(Error::may_have_happened);
+        if is_unknown || (tied_to.is_some() && self.life.check().is_err()) {
+            // Nobody could ever open it, or its client's end came too early to free it.
             self.shared.send(Event::CleanUp(RegionRequest::Drop(id), nodes));
         }
         record
@@ -184,14 +197,17 @@ impl Account {
     }
 
     /// Ends a handle, and with it a region that has no name.
-    pub fn close(&self, region: &Description, deadline: Deadline) {
-        if region.spec.name.is_none() {
+    pub fn close(&self, record: &Record, deadline: Deadline) {
+        let (region, is_parcel) =
+            (&record.description, record.places.iter().any(|place| place.key.is_parcel()));
+        if region.spec.name.is_none() && !is_parcel {
             // What fails here is freed when the client ends.
             let _ = self.free(region, deadline);
         }
     }
 
     fn free_at(&self, id: RegionId, holders: &[NodeRef], deadline: Deadline) -> Result<()> {
+        self.life.check()?;
         let (mut failure, mut uncertain) = (missing(), false);
         for holder in holders {
             match self.shared.ask(holder, RegionRequest::Free(id), deadline) {
@@ -205,27 +221,9 @@ impl Account {
     }
 
     fn look_up(&self, name: &str, deadline: Deadline) -> Result<(RegionId, Vec<NodeRef>)> {
-        let full_name = format!("{}/{}", self.tenant, names::own_name(&self.tenant, name)?);
-        let found = self
-            .shared
-            .directory()?
-            .ask::<Option<_>>(DirectoryRequest::Lookup(full_name.into()), deadline);
-        found.map_err(|cause| cause.uncertain(false)).context("the directory")?.ok_or_else(missing)
-    }
-
-    /// Waits until work that was lost on the way to `node` can no longer happen: until the node has
-    /// accepted a new session, or is gone.
-    pub fn fence(&self, node: &NodeRef, deadline: Deadline) -> Result<()> {
-        loop {
-            match self.shared.session(node, deadline.within(HOLDER_PATIENCE)) {
-                Ok(_) => return Ok(()),
-                Err(_) if self.shared.roster.read().get(node.id).is_none() => return Ok(()),
-                Err(cause) if deadline.left() <= RETRY_INTERVAL => {
-                    return Err(error!(TimedOut, "{cause}").uncertain(true));
-                }
-                Err(_) => std::thread::sleep(RETRY_INTERVAL),
-            }
-        }
+        self.life.check()?;
+        let request = DirectoryRequest::Lookup(names::full_name(&self.tenant, name)?);
+        self.consult::<Option<_>>(request, deadline)?.ok_or_else(missing)
     }
 }
 
@@ -235,9 +233,6 @@ fn missing() -> Error {
 
 impl Drop for Account {
     fn drop(&mut self) {
-        let nodes = std::mem::take(self.tied_at.get_mut());
-        if !nodes.is_empty() {
-            self.shared.send(Event::CleanUp(RegionRequest::ClientGone(self.id()), nodes));
-        }
+        self.shared.end_life(&self.life);
     }
 }

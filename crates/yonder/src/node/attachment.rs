@@ -8,11 +8,12 @@ use std::time::Duration;
 
 use parking_lot::{Mutex, RwLock};
 use yonder_fabric::channel::{self, Grant, Grants};
-use yonder_fabric::memory::Key;
+use yonder_fabric::memory::{Block, Key};
 use yonder_fabric::wait::Deadline;
 use yonder_fabric::{Result, error};
 
-use super::{Account, Way};
+use super::forwarder::Forwarder;
+use super::{Account, Shared, Way};
 use crate::lifecycle::Record;
 use crate::protocol::{
     Answer, Binding, ClientRequest, Connection, LinkRequest, Location, RegionId, Reply, SessionId,
@@ -25,8 +26,8 @@ const MOST_REQUESTS: usize = 64;
 const LONGEST_REQUEST: Duration = Duration::from_secs(600);
 
 pub struct Attachment {
-    account: Account,
-    connection: Arc<Connection>,
+    pub account: Account,
+    forwarder: Arc<Forwarder>,
     requests: AtomicUsize,
     grants: Arc<RwLock<Grants>>,
     state: Mutex<State>,
@@ -36,7 +37,6 @@ pub struct Attachment {
 struct State {
     handles: HashMap<u64, Opened>,
     last_handle: u64,
-    channels: HashMap<(SessionId, LinkKind), Arc<channel::Responder>>,
 }
 
 struct Opened {
@@ -46,10 +46,11 @@ struct Opened {
 }
 
 impl Attachment {
-    pub fn new(account: Account, connection: Arc<Connection>) -> Arc<Self> {
+    pub fn new(shared: &Arc<Shared>, tenant: Arc<str>, connection: Arc<Connection>) -> Arc<Self> {
+        let forwarder = Forwarder::new(shared, connection);
         Arc::new(Self {
-            account,
-            connection,
+            account: Account::new(shared.clone(), tenant, forwarder.clone()),
+            forwarder,
             requests: 0.into(),
             grants: Arc::default(),
             state: Mutex::default(),
@@ -66,7 +67,7 @@ impl Attachment {
     ) {
         if self.requests.load(Relaxed) >= MOST_REQUESTS {
             let busy = error!(Busy, "a client can have {MOST_REQUESTS} requests under way");
-            return self.connection.answer_with(number, Err(busy));
+            return self.forwarder.connection.answer_with(number, Err(busy));
         }
         self.requests.fetch_add(1, Relaxed);
         // Giving up a little before the client does lets it learn which node was silent.
@@ -75,13 +76,13 @@ impl Attachment {
         self.account.shared.requests.run(move || {
             let answer = attachment.serve(request, fds, deadline);
             attachment.requests.fetch_sub(1, Relaxed);
-            attachment.connection.answer_with(number, answer);
+            attachment.forwarder.connection.answer_with(number, answer);
         });
     }
 
-    /// Stops the client's traffic at once. The rest goes when its last request has ended.
+    /// Ends the client at once. Its buffers go when its last request has ended.
     pub fn close(&self) {
-        self.state.lock().channels.values().for_each(|channel| channel.close());
+        self.account.shared.end_life(&self.account.life);
     }
 
     fn serve(&self, request: ClientRequest, fds: Vec<OwnedFd>, deadline: Deadline) -> Answer {
@@ -116,7 +117,19 @@ impl Attachment {
                 self.drop_buffer(buffer);
                 Reply::Done(())
             }
-            ClientRequest::Fence(node) => self.account.fence(&node, deadline)?.into(),
+            ClientRequest::Fence(node) => shared.await_fence(&node, deadline)?.into(),
+            ClientRequest::Errand(errand) => self.account.run(errand, deadline)?,
+            ClientRequest::Dial(address) => {
+                let (end, reached) =
+                    shared.dial_service(&self.account.life.party, address, deadline)?;
+                return Ok((reached.into(), self.forwarder.pass_on(end, true)?.into()));
+            }
+            ClientRequest::Lend { token, buffer, range, writable } => {
+                self.account.lend(token, self.block(buffer)?, range, writable)?.into()
+            }
+            ClientRequest::Borrow(node, parcel) => {
+                self.keep(self.account.borrow(node, parcel, deadline)?)
+            }
         };
         Ok((reply, vec![]))
     }
@@ -143,7 +156,7 @@ impl Attachment {
         for (_, key) in opened.granted {
             self.grants.write().extents.remove(key.slot as usize);
         }
-        self.account.close(&opened.record.description, deadline);
+        self.account.close(&opened.record, deadline);
         Ok(())
     }
 
@@ -156,9 +169,12 @@ impl Attachment {
     ) -> Result<Binding> {
         let record = self.record(handle)?;
         match self.account.shared.way(&record, extent, nic_atomics, deadline)? {
-            Way::Mapped(session, location, key) => {
-                Ok(Binding::Mapped { session: session.id, location, key })
-            }
+            Way::Mapped(session, location, key) => Ok(Binding::Mapped {
+                session: session.id,
+                location,
+                key,
+                pass: self.account.pass(&session, deadline)?,
+            }),
             Way::Linked(session, connected, key) => {
                 let mut state = self.state.lock();
                 let granted = &mut state.handles.get_mut(&handle).ok_or_else(no_handle)?.granted;
@@ -170,8 +186,12 @@ impl Attachment {
                         let (tag, len) =
                             (random_id(), record.description.extents[extent as usize].1);
                         let grant = Key {
-                            slot: self.grants.write().extents.insert(Grant { tag, key, len })
-                                as u32,
+                            slot: self.grants.write().extents.insert(Grant {
+                                tag,
+                                key,
+                                len,
+                                writable: key.is_writable(),
+                            }) as u32,
                             tag,
                         };
                         granted.push((extent, grant));
@@ -217,11 +237,9 @@ impl Attachment {
             connected.ok_or_else(|| error!(Unreachable, "the {kind} link was lost"))??;
         let lanes = connected.lanes.all();
         let link = lanes[CHANNELS.fetch_add(1, Relaxed) % lanes.len()].clone();
-        let (channel, fds) = channel::Responder::start(&shared.engine, link, self.grants.clone())?;
-        let channels = &mut self.state.lock().channels;
-        channels.retain(|_, channel| !channel.is_closed());
-        channels.insert((session, kind), channel).inspect(|earlier| earlier.close());
-        Ok(fds)
+        self.forwarder.open_channel((session, kind), || {
+            channel::Responder::start(&shared.engine, link, self.grants.clone())
+        })
     }
 
     fn allocate_buffer(&self, len: u64, deadline: Deadline) -> Result<(u32, SessionId, Location)> {
@@ -245,9 +263,17 @@ impl Attachment {
         options: &RegionOptions,
         deadline: Deadline,
     ) -> Result<Arc<Record>> {
+        self.account.adopt(
+            RegionId(yonder_fabric::random()),
+            self.block(buffer)?,
+            options,
+            deadline,
+        )
+    }
+
+    fn block(&self, buffer: u32) -> Result<Arc<Block>> {
         let block = self.grants.read().buffers.get((buffer as usize).wrapping_sub(1)).cloned();
-        let block = block.ok_or_else(|| error!(InvalidInput, "the buffer is not this client's"))?;
-        self.account.adopt(RegionId(yonder_fabric::random()), block, options, deadline)
+        block.ok_or_else(|| error!(InvalidInput, "the buffer is not this client's"))
     }
 }
 

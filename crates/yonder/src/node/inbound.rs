@@ -7,7 +7,8 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use yonder_fabric::memory::Key;
 use yonder_fabric::net::Stream;
-use yonder_fabric::verbs::{Accepted, Endpoint};
+use yonder_fabric::pipe::{Pipe, Trunk};
+use yonder_fabric::verbs::{Accepted, Endpoint, TrunkEnd, TrunkEndpoint};
 use yonder_fabric::{Context, Result, error, tcp, verbs};
 
 use super::shared::Shared;
@@ -45,7 +46,16 @@ impl Inbounds {
     }
 
     pub fn connections(&self) -> usize {
-        let count = |given: &Given| given.sockets.len() + given.queue_pairs.len();
+        self.sum(|given| {
+            given.sockets.len() + given.queue_pairs.len() + usize::from(given.trunk.is_some())
+        })
+    }
+
+    pub fn pipes(&self) -> usize {
+        self.sum(|given| given.trunk.as_ref().map_or(0, |trunk| trunk.pipes()))
+    }
+
+    fn sum(&self, count: fn(&Given) -> usize) -> usize {
         self.all().iter().map(|inbound| inbound.given.lock().as_ref().map_or(0, count)).sum()
     }
 }
@@ -62,6 +72,7 @@ pub struct Inbound {
 struct Given {
     sockets: Vec<Arc<tcp::Responder>>,
     queue_pairs: Vec<Arc<verbs::Responder>>,
+    trunk: Option<Arc<Trunk>>,
     loans: HashSet<Key>,
 }
 
@@ -74,6 +85,7 @@ impl Inbound {
         if let Some(given) = given.take() {
             given.sockets.iter().for_each(|socket| socket.close());
             given.queue_pairs.iter().for_each(|pair| pair.close());
+            given.trunk.inspect(|trunk| trunk.close());
         }
     }
 
@@ -87,6 +99,20 @@ impl Inbound {
         }
     }
 
+    pub fn serve_trunk(&self, trunk: Arc<Trunk>) {
+        if let Some(given) = &mut *self.given.lock() {
+            given.trunk.replace(trunk).inspect(|earlier| earlier.close());
+        }
+    }
+
+    pub fn open_pipe(&self, id: u32) -> Result<Pipe> {
+        self.given
+            .lock()
+            .as_ref()
+            .and_then(|given| given.trunk.as_ref()?.open(id))
+            .ok_or_else(ended)
+    }
+
     /// Forgets the loans of retired extents, and returns those that the peer had.
     pub fn end_loans(&self, keys: &[Key]) -> Vec<Key> {
         let mut given = self.given.lock();
@@ -95,7 +121,7 @@ impl Inbound {
     }
 
     /// May block.
-    pub fn serve(&self, shared: &Shared, request: LinkRequest, fds: Vec<OwnedFd>) -> Answer {
+    pub fn serve(&self, shared: &Arc<Shared>, request: LinkRequest, fds: Vec<OwnedFd>) -> Answer {
         let reply = match request {
             LinkRequest::MapPool { pool, tenant } => {
                 return Ok((Reply::Done(()), share_pool(shared, pool, tenant, fds)?));
@@ -105,7 +131,18 @@ impl Inbound {
             }
             LinkRequest::Lend(key) => self.lend(shared, key).map(Reply::from),
             LinkRequest::Usage => Ok(shared.usage().into()),
-            LinkRequest::Recall(_) => Err(error!(InvalidInput, "only a holder recalls")),
+            LinkRequest::Trunk(endpoint) => self.accept_trunk(shared, &endpoint).map(Reply::from),
+            LinkRequest::Pass(client) => shared
+                .passes
+                .issue(client, &shared.storage, || self.connection.is_open())
+                .map(Reply::from),
+            LinkRequest::Bar(client) => shared.bar(client).map(Reply::from),
+            LinkRequest::EndClient { client, tenant } => {
+                shared.end_client(client, tenant.as_deref()).map(Reply::from)
+            }
+            LinkRequest::Recall(_) | LinkRequest::OpenPipe { .. } | LinkRequest::AwaitEnd(_) => {
+                Err(error!(InvalidInput, "that cannot be asked here"))
+            }
         };
         Ok((reply.context(format_args!("on node {}", shared.options.name))?, vec![]))
     }
@@ -119,6 +156,13 @@ impl Inbound {
         )?;
         self.given.lock().as_mut().ok_or_else(ended)?.queue_pairs.push(pair);
         Ok(accepted)
+    }
+
+    fn accept_trunk(&self, shared: &Shared, peer: &TrunkEndpoint) -> Result<TrunkEndpoint> {
+        let end = TrunkEnd::new(shared.device()?)?;
+        let endpoint = end.endpoint();
+        self.serve_trunk(end.connect(&shared.engine, peer)?);
+        Ok(endpoint)
     }
 
     fn lend(&self, shared: &Shared, key: Key) -> Result<()> {

@@ -7,29 +7,39 @@ mod account;
 mod attachment;
 mod control;
 mod dial;
+mod errands;
+mod fence;
+mod forwarder;
 mod inbound;
+mod life;
 mod listener;
 mod membership;
+mod obituaries;
+mod offices;
+mod passes;
 mod peers;
+mod pipes;
 mod session;
 mod shared;
 mod storage;
 mod survey;
 mod way;
-mod workers;
 
 use std::fmt;
 use std::sync::{Arc, mpsc};
 use std::thread::{self, JoinHandle};
 
 pub(crate) use account::Account;
+pub(crate) use life::{Contact, fenced};
+pub(crate) use pipes::Arrival;
+pub(crate) use shared::Shared;
+pub(crate) use survey::ask_each;
 pub(crate) use way::Way;
 use yonder_fabric::{Context, Result, error};
 
 use self::control::{Control, Event};
 use self::listener::Listener;
 use self::membership::Membership;
-use self::shared::Shared;
 use crate::directory::DirectoryFile;
 use crate::folder::{self, Seat};
 use crate::{AttachOptions, Client, ErrorKind, NodeOptions, key, names};
@@ -82,8 +92,7 @@ impl Node {
 
     /// A new client of this node, for the tenant of this process's Unix user.
     pub fn client(&self) -> Client {
-        let shared = &self.0.shared;
-        Client::embedded(self.clone(), Account::new(shared.clone(), shared.tenant.clone()))
+        Client::embedded(&self.0.shared, Some(self.clone()))
     }
 
     /// The node's name.

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use parking_lot::Mutex;
 use yonder_fabric::wait::Deadline;
@@ -17,6 +18,8 @@ pub struct Peers(Mutex<HashMap<NodeId, Peer>>);
 #[derive(Default)]
 struct Peer {
     session: Option<Arc<Session>>,
+    /// Set once there has been a session.
+    reached: Option<NodeRef>,
     dialling: Arc<Mutex<()>>,
 }
 
@@ -46,7 +49,25 @@ impl Peers {
         session.inspect(|session| session.close());
     }
 
-    fn sessions(&self) -> Vec<Arc<Session>> {
+    pub fn pipes(&self) -> usize {
+        self.sessions().iter().map(|session| session.pipes()).sum()
+    }
+
+    /// The nodes that have yet to fence a session which has broken.
+    pub fn unfenced(&self) -> Vec<NodeRef> {
+        let peers: Vec<_> = self
+            .0
+            .lock()
+            .values()
+            .map(|peer| (peer.reached.clone(), peer.session.clone()))
+            .collect();
+        let broken = peers
+            .into_iter()
+            .filter(|(_, session)| !session.as_ref().is_some_and(|session| session.is_live()));
+        broken.filter_map(|(node, _)| node).collect()
+    }
+
+    pub fn sessions(&self) -> Vec<Arc<Session>> {
         self.0.lock().values().filter_map(|peer| peer.session.clone()).collect()
     }
 }
@@ -56,6 +77,9 @@ impl Shared {
     pub fn session(&self, node: &NodeRef, deadline: Deadline) -> Result<Arc<Session>> {
         if let Some(session) = self.peers.live(node.id) {
             return Ok(session);
+        }
+        if self.stopped.load(Relaxed) {
+            return Err(error!(Fenced, "this node has stopped"));
         }
         let member = self.member(node, deadline)?;
         let dialling = self.peers.0.lock().entry(node.id).or_default().dialling.clone();
@@ -69,7 +93,10 @@ impl Shared {
         let opened = Session::open(self, member, deadline).map_err(|cause| cause.uncertain(false));
         let session = Arc::new(opened.context(format_args!("cannot reach node {}", node.name))?);
         match self.peers.0.lock().get_mut(&node.id) {
-            Some(peer) => Ok(peer.session.insert(session).clone()),
+            Some(peer) => {
+                peer.reached = Some(node.clone());
+                Ok(peer.session.insert(session).clone())
+            }
             None => Err(error!(Unreachable, "node {} is down", node.name)),
         }
     }

@@ -6,13 +6,16 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use yonder_fabric::link::{Lanes, Link};
 use yonder_fabric::memory::Key;
-use yonder_fabric::verbs::{Dialling, Loans};
+use yonder_fabric::net::Stream;
+use yonder_fabric::pipe::{Pipe, Trunk};
+use yonder_fabric::verbs::{Dialling, Loans, TrunkEnd};
 use yonder_fabric::wait::{Deadline, waker_from};
 use yonder_fabric::{Context, Error, ErrorKind, Result, error, tcp};
 
 use super::control::Event;
 use super::dial::Dialled;
 use super::shared::Shared;
+use super::way::best_of;
 use crate::mapper::Mapper;
 use crate::protocol::{
     Connection, Hello, Incoming, LinkRequest, Member, Notice, Reply, Request, SessionId, random_id,
@@ -31,6 +34,7 @@ pub struct Session {
     state: Arc<State>,
     /// Held while making links.
     making: Mutex<()>,
+    making_trunk: Mutex<()>,
 }
 
 /// What the connection's handler needs too.
@@ -47,6 +51,9 @@ struct Links {
     tcp: Option<Connected>,
     /// A lasting failure is kept, so that `auto` doesn't try again for every extent.
     verbs: Option<Result<Connected>>,
+    /// With its kind, and whether it is encrypted.
+    trunk: Option<(Arc<Trunk>, LinkKind, bool)>,
+    last_pipe: u32,
     closed: bool,
 }
 
@@ -75,7 +82,15 @@ impl Session {
         state.connection.get_or_init(|| Arc::downgrade(&connection));
         connection
             .ask::<()>(Hello::Session { from: shared.id(), to: peer.node.id, id }, deadline)?;
-        Ok(Self { id, peer, is_local, connection, state, making: Mutex::new(()) })
+        Ok(Self {
+            id,
+            peer,
+            is_local,
+            connection,
+            state,
+            making: Mutex::new(()),
+            making_trunk: Mutex::new(()),
+        })
     }
 
     pub fn ask<T: TryFrom<Reply, Error = Error>>(
@@ -96,11 +111,75 @@ impl Session {
     }
 
     pub fn is_live(&self) -> bool {
-        self.connection.is_open() && self.state.links.lock().all().all(Lanes::is_live)
+        let is_open = self.connection.is_open();
+        let links = self.state.links.lock();
+        is_open
+            && links.all().all(Lanes::is_live)
+            && links.trunk.as_ref().is_none_or(|trunk| !trunk.0.is_broken())
     }
 
     pub fn connections(&self) -> usize {
-        self.state.links.lock().all().map(|lanes| lanes.all().len()).sum()
+        let trunks = usize::from(self.state.links.lock().trunk.is_some());
+        self.links().len() + trunks
+    }
+
+    pub fn links(&self) -> Vec<Arc<Link>> {
+        self.state.links.lock().all().flat_map(Lanes::all).cloned().collect()
+    }
+
+    pub fn pipes(&self) -> usize {
+        self.state.links.lock().trunk.as_ref().map_or(0, |trunk| trunk.0.pipes())
+    }
+
+    /// This end of a new pipe on the trunk, which is made on first use.
+    pub fn open_pipe(
+        &self,
+        shared: &Shared,
+        transport: Transport,
+        deadline: Deadline,
+    ) -> Result<(Pipe, LinkKind, bool)> {
+        let name = &self.peer.node.name;
+        let turn = self.making_trunk.try_lock_until(deadline.instant());
+        let _turn = turn.ok_or_else(|| error!(TimedOut, "node {name} does not answer"))?;
+        let known = self.state.links.lock().trunk.clone();
+        let make = || {
+            best_of(
+                transport,
+                || self.verbs_trunk(shared, deadline),
+                || self.tcp_trunk(shared, deadline),
+            )
+        };
+        let (trunk, kind, encrypted) =
+            known.map_or_else(make, Ok).context(format_args!("cannot reach node {name}"))?;
+        let mut links = self.state.links.lock();
+        links.last_pipe = links.last_pipe.wrapping_add(1);
+        let pipe = trunk.open(links.last_pipe).filter(|_| !links.closed);
+        let pipe =
+            pipe.ok_or_else(|| error!(Unreachable, "the connection to node {name} was lost"))?;
+        links.trunk = Some((trunk, kind, encrypted));
+        Ok((pipe, kind, encrypted))
+    }
+
+    fn tcp_trunk(
+        &self,
+        shared: &Shared,
+        deadline: Deadline,
+    ) -> Result<(Arc<Trunk>, LinkKind, bool)> {
+        let (stream, encrypted) =
+            self.stream(shared, |session, encrypt| Hello::Trunk { session, encrypt }, deadline)?;
+        Ok((tcp::trunk(&shared.engine, stream), LinkKind::Tcp, encrypted))
+    }
+
+    fn verbs_trunk(
+        &self,
+        shared: &Shared,
+        deadline: Deadline,
+    ) -> Result<(Arc<Trunk>, LinkKind, bool)> {
+        // Making the links proves the path.
+        self.connect(shared, LinkKind::Verbs, deadline)?;
+        let end = TrunkEnd::new(shared.device()?)?;
+        let peer = self.ask(LinkRequest::Trunk(end.endpoint()), deadline)?;
+        Ok((end.connect(&shared.engine, &peer)?, LinkKind::Verbs, false))
     }
 
     pub fn close(&self) {
@@ -161,16 +240,26 @@ impl Session {
     }
 
     fn socket(&self, shared: &Shared, deadline: Deadline) -> Result<(Arc<Link>, bool)> {
+        let (stream, encrypted) =
+            self.stream(shared, |session, encrypt| Hello::Lane { session, encrypt }, deadline)?;
+        Ok((tcp::link(&shared.engine, stream), encrypted))
+    }
+
+    fn stream(
+        &self,
+        shared: &Shared,
+        hello: fn(SessionId, bool) -> Hello,
+        deadline: Deadline,
+    ) -> Result<(Stream, bool)> {
         let dialled = Dialled::tcp(&self.peer.address, deadline)?;
-        let hello =
-            Hello::Lane { session: self.id, encrypt: shared.wants_encryption(dialled.on_loopback) };
+        let hello = hello(self.id, shared.wants_encryption(dialled.on_loopback));
         let connection = dialled.start(shared, |_, _| {})?;
         let encrypted: bool = connection.ask(hello, deadline)?;
         let mut stream = connection.take_stream(None)?;
         if !encrypted {
             stream.stop_encrypting();
         }
-        Ok((tcp::link(&shared.engine, stream), encrypted))
+        Ok((stream, encrypted))
     }
 
     fn queue_pair(&self, shared: &Shared, deadline: Deadline) -> Result<Arc<Link>> {
@@ -240,6 +329,7 @@ impl State {
         let links =
             std::mem::replace(&mut *self.links.lock(), Links { closed: true, ..Links::default() });
         links.all().flat_map(Lanes::all).for_each(|link| link.close());
+        links.trunk.inspect(|trunk| trunk.0.close());
         self.mapper.withdraw();
     }
 }

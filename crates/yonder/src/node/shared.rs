@@ -1,7 +1,7 @@
 //! What all of a node's threads share.
 
 use std::net::SocketAddr;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock, mpsc};
 use std::time::Duration;
 
@@ -14,11 +14,15 @@ use yonder_fabric::{Context, Result, error};
 
 use super::control::Event;
 use super::inbound::Inbounds;
+use super::life::Lives;
+use super::obituaries::Obituaries;
+use super::offices::Offices;
+use super::passes::Passes;
 use super::peers::Peers;
 use super::storage::Storage;
-use super::workers::Workers;
 use crate::directory::Roster;
 use crate::protocol::{Connection, DirectoryRequest, Load, Member, NodeId, NodeRef, random_id};
+use crate::workers::Workers;
 use crate::{Encryption, NodeOptions, Transport, Usage, VerbsOptions, names};
 
 pub struct Shared {
@@ -37,6 +41,12 @@ pub struct Shared {
     pub storage: Storage,
     pub peers: Peers,
     pub inbounds: Inbounds,
+    pub lives: Lives,
+    pub passes: Passes,
+    pub offices: Offices,
+    pub obituaries: Arc<Obituaries>,
+    /// The life of this node in which its warden was started.
+    pub warden: Mutex<Option<NodeId>>,
     device: OnceLock<Result<Arc<Device>>>,
     /// Attached clients' requests wait for chores, so the two must not share threads.
     pub requests: Workers,
@@ -45,6 +55,9 @@ pub struct Shared {
     /// Counts that the control thread keeps up to date.
     pub clients: AtomicU64,
     pub regions: AtomicU64,
+    /// The warden's count of locks and barriers.
+    pub locks: AtomicU64,
+    pub stopped: AtomicBool,
     pub engine: Engine,
 }
 
@@ -78,12 +91,19 @@ impl Shared {
             directory: Mutex::default(),
             peers: Peers::default(),
             inbounds: Inbounds::default(),
+            lives: Lives::default(),
+            passes: Passes::default(),
+            offices: Offices::default(),
+            obituaries: Arc::default(),
+            warden: Mutex::default(),
+            locks: AtomicU64::new(0),
             device: OnceLock::new(),
             requests: Workers::default(),
             chores: Workers::default(),
             events,
             clients: AtomicU64::new(0),
             regions: AtomicU64::new(0),
+            stopped: AtomicBool::new(false),
             engine: Engine::start()?,
         };
         if shared.options.transport == Transport::Verbs
@@ -140,6 +160,10 @@ impl Shared {
             connections: (self.peers.connections() + self.inbounds.connections()) as u64,
             registrations: device.registrations,
             work_requests: device.work_requests,
+            services: self.offices.services() as u64,
+            pipes: (self.peers.pipes() + self.inbounds.pipes()) as u64,
+            loans: self.storage.loans.load(Relaxed),
+            locks: self.locks.load(Relaxed),
         }
     }
 
@@ -174,14 +198,12 @@ impl Shared {
         })
     }
 
-    /// Brings the roster up to this moment, if the directory answers soon.
-    pub fn refresh_roster(&self, deadline: Deadline) {
+    /// Brings the roster up to this moment. False if the directory doesn't answer soon.
+    pub fn refresh_roster(&self, deadline: Deadline) -> bool {
         let deadline = deadline.within(Duration::from_secs(1));
-        if let Ok(loads) =
-            self.directory().and_then(|to| to.ask::<Vec<_>>(DirectoryRequest::Heartbeat, deadline))
-        {
-            self.roster.write().set_loads(&loads);
-        }
+        let loads =
+            self.directory().and_then(|to| to.ask::<Vec<_>>(DirectoryRequest::Heartbeat, deadline));
+        loads.map(|loads| self.roster.write().set_loads(&loads)).is_ok()
     }
 
     /// The member that `node` is, if it is still up.

@@ -1,7 +1,9 @@
 //! Taking memory for regions and buffers, and taking it back once nobody can touch it.
 
 use std::collections::HashMap;
+use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -11,7 +13,7 @@ use yonder_fabric::{Result, error};
 
 use super::shared::Shared;
 use crate::lifecycle::{Place, Share, Spec};
-use crate::protocol::{LinkRequest, Location, RegionId};
+use crate::protocol::{LinkRequest, Location, Parcel, RegionId};
 use crate::{Atomics, Transport};
 
 /// A peer that takes longer to return a loan is fenced.
@@ -25,6 +27,8 @@ pub struct Storage {
     pub visitors: Visitors,
     /// Clients' memory that is about to become a region.
     pub offers: Mutex<HashMap<RegionId, Arc<Block>>>,
+    /// How many parcels are out.
+    pub loans: AtomicU64,
     quarantine: Mutex<Vec<Retired>>,
 }
 
@@ -41,6 +45,7 @@ impl Storage {
             extents: Arc::new(Extents::new()?),
             visitors: Visitors::default(),
             offers: Mutex::default(),
+            loans: AtomicU64::new(0),
             quarantine: Mutex::default(),
         })
     }
@@ -60,6 +65,19 @@ impl Storage {
         let pool = retired.block.pool();
         pool.is_mappable() && self.visitors.any_inside(retired.key.tag, pool.tenant())
     }
+}
+
+/// Waits briefly for threads to leave mapped memory. False if they haven't.
+pub fn outwait_visitors(mut have_left: impl FnMut() -> bool) -> bool {
+    let (deadline, mut pause) = (Deadline::after(VISITOR_PATIENCE), Duration::from_micros(50));
+    while !have_left() {
+        if deadline.passed() {
+            return false;
+        }
+        std::thread::sleep(pause.min(deadline.left()));
+        pause *= 2;
+    }
+    true
 }
 
 /// The host's memory, or the container's if that is less.
@@ -126,8 +144,25 @@ impl Shared {
         Ok(blocks)
     }
 
-    /// Ends all access to extents, and gives their memory back. May block.
-    pub fn reclaim(&self, keys: &[Key]) {
+    /// Opens a part of a block to whoever is given the parcel.
+    pub fn lend(&self, block: Arc<Block>, range: Range<u64>, writable: bool) -> Result<Parcel> {
+        let (pool, offset) = (block.pool().id(), block.offset());
+        let key = self.storage.extents.install_parcel(block, range.clone(), writable)?;
+        self.storage.loans.fetch_add(1, Relaxed);
+        let location = Some(Location { pool, offset: offset + range.start });
+        Ok(Parcel { key, len: range.end - range.start, location })
+    }
+
+    /// [`Self::reclaim`] for parcels.
+    pub fn take_back(&self, keys: &[Key]) -> bool {
+        let is_clean = self.reclaim(keys);
+        self.storage.loans.fetch_sub(keys.len() as u64, Relaxed);
+        is_clean
+    }
+
+    /// Ends all access to extents, and gives their memory back. False if some is in quarantine.
+    /// May block.
+    pub fn reclaim(&self, keys: &[Key]) -> bool {
         let storage = &self.storage;
         let mut retired: Vec<_> =
             keys.iter().filter_map(|&key| storage.extents.retire(key)).collect();
@@ -142,13 +177,11 @@ impl Shared {
                 inbound.close();
             }
         }
-        let (deadline, mut pause) = (Deadline::after(VISITOR_PATIENCE), Duration::from_micros(50));
-        retired.retain(|retired| storage.is_visited(retired));
-        while !retired.is_empty() && !deadline.passed() {
-            std::thread::sleep(pause.min(deadline.left()));
-            pause *= 2;
+        let is_clean = outwait_visitors(|| {
             retired.retain(|retired| storage.is_visited(retired));
-        }
+            retired.is_empty()
+        });
         storage.quarantine.lock().append(&mut retired);
+        is_clean
     }
 }

@@ -94,9 +94,9 @@ impl Shared {
 }
 
 /// Asks on several threads, so that silent members cost their timeouts together.
-fn ask_each<T: Send>(members: &[Member], ask: impl Fn(&Member) -> T + Sync) -> Vec<T> {
+pub fn ask_each<M: Sync, T: Send>(members: &[M], ask: impl Fn(&M) -> T + Sync) -> Vec<T> {
     std::thread::scope(|scope| {
-        let ask_group = |group: &[Member]| group.iter().map(&ask).collect::<Vec<_>>();
+        let ask_group = |group: &[M]| group.iter().map(&ask).collect::<Vec<_>>();
         let groups = members.chunks(members.len().div_ceil(ASKERS).max(1));
         let start = |group| {
             (group, std::thread::Builder::new().spawn_scoped(scope, move || ask_group(group)))

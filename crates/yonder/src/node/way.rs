@@ -45,22 +45,10 @@ impl Shared {
             session.borrow(place.key, deadline).map(|()| connected)
         };
         let tcp = || session.connect(self, LinkKind::Tcp, deadline);
-        let connected = match transport {
-            Transport::Tcp => tcp(),
-            Transport::Verbs => verbs(),
-            // Under `shm`, only what cannot be done through a mapping comes this far.
-            Transport::Auto | Transport::Shm => verbs().or_else(|cause| match cause.kind() {
-                ErrorKind::Unsupported | ErrorKind::LockedMemory | ErrorKind::Io => {
-                    tracing::debug!("using TCP: {cause}");
-                    tcp()
-                }
-                _ => Err(cause),
-            }),
-        };
-        Ok(Way::Linked(session.clone(), connected?, place.key))
+        Ok(Way::Linked(session.clone(), best_of(transport, verbs, tcp)?, place.key))
     }
 
-    fn transport_to(&self, session: &Session) -> Result<Transport> {
+    pub fn transport_to(&self, session: &Session) -> Result<Transport> {
         let (ours, theirs, name) =
             (self.options.transport, session.peer.transport, &session.peer.node.name);
         match agree(ours, theirs) {
@@ -74,6 +62,26 @@ impl Shared {
             )),
             Some(transport) => Ok(transport),
         }
+    }
+}
+
+/// Connects over the network as `transport` says.
+pub fn best_of<T>(
+    transport: Transport,
+    verbs: impl FnOnce() -> Result<T>,
+    tcp: impl FnOnce() -> Result<T>,
+) -> Result<T> {
+    match transport {
+        Transport::Tcp => tcp(),
+        Transport::Verbs => verbs(),
+        // Under `shm`, only what cannot be done through a mapping comes this far.
+        Transport::Auto | Transport::Shm => verbs().or_else(|cause| match cause.kind() {
+            ErrorKind::Unsupported | ErrorKind::LockedMemory | ErrorKind::Io => {
+                tracing::debug!("using TCP: {cause}");
+                tcp()
+            }
+            _ => Err(cause),
+        }),
     }
 }
 

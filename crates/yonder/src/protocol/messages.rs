@@ -8,21 +8,16 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use yonder_fabric::memory::Key;
-use yonder_fabric::verbs::{Accepted, Endpoint, Loan};
+use yonder_fabric::verbs::{Accepted, Endpoint, Loan, TrunkEndpoint};
 use yonder_fabric::{Error, Result, error};
 
+use super::{Entry, Errand, Kind, Listing, Parcel, Party, Reached, Token};
 use crate::lifecycle::{Description, Place, Plan, Record, Share, Spec};
-use crate::{LinkKind, RegionInfo, RegionOptions, Status, Transport, Usage};
+use crate::{Address, ClientId, LinkKind, RegionInfo, RegionOptions, Status, Transport, Usage};
 
 /// One life of one node. A restart or an expulsion makes a new one.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct NodeId(pub u64);
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub struct ClientId {
-    pub node: NodeId,
-    pub number: u64,
-}
 
 /// Random, so that it says nothing of where the region is.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -72,7 +67,7 @@ pub struct View {
     pub down: Vec<Member>,
 }
 
-/// A region's name in the directory: `TENANT/NAME`.
+/// A name in the directory: `TENANT/NAME`.
 pub type FullName = Arc<str>;
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -90,6 +85,8 @@ pub enum Request {
     Link(LinkRequest),
     /// With the time that the client will wait.
     Client(ClientRequest, Duration),
+    /// To an attached client, with the descriptors of a pipe from a caller of its service.
+    Arrive(Token, Party),
 }
 
 /// The first request on a connection, which says what it is for.
@@ -99,10 +96,12 @@ pub enum Hello {
     Join { member: Box<Member>, epoch: Option<u64> },
     /// Ends any earlier session from the same node, which fences it.
     Session { from: NodeId, to: NodeId, id: SessionId },
-    /// Turns the connection into a TCP link. Gives `Encrypted`.
+    /// Turns the connection into a TCP link. Gives `Flag`: whether that is encrypted.
     Lane { session: SessionId, encrypt: bool },
     /// Gives `Attached`.
     Attach,
+    /// As `Lane`, for the session's trunk.
+    Trunk { session: SessionId, encrypt: bool },
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -115,6 +114,19 @@ pub enum DirectoryRequest {
     /// Gives `Found`.
     Lookup(FullName),
     Leave,
+    /// Gives `Kind`.
+    Enlist(Box<(FullName, Kind, Entry)>),
+    Delist(FullName, Address),
+    /// Gives `Listing`.
+    Find {
+        name: FullName,
+        tenant: Arc<str>,
+    },
+    /// Gives a page of `Listings`.
+    Services {
+        tenant: Arc<str>,
+        after: Option<FullName>,
+    },
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -153,6 +165,18 @@ pub enum LinkRequest {
     Recall(Vec<Key>),
     /// Gives `Usage`.
     Usage,
+    /// Gives `Trunk`.
+    Trunk(TrunkEndpoint),
+    /// With no `pipe` on the trunk, the answer brings the descriptors of rings. Gives `Party`.
+    OpenPipe { service: u64, caller: Party, pipe: Option<u32> },
+    /// Gives `Key`: the client's pass for this node's pools.
+    Pass(Party),
+    /// Answered when the client, or the node that it stands for, can no longer touch this node's memory.
+    Bar(ClientId),
+    /// To the client's own node. Answered when none of its work can take effect.
+    EndClient { client: ClientId, tenant: Option<Arc<str>> },
+    /// To the client's own node. Answered when it has ended.
+    AwaitEnd(ClientId),
 }
 
 /// From an attached client, which is not trusted.
@@ -193,6 +217,18 @@ pub enum ClientRequest {
     DropBuffer(u32),
     /// Answered when work that was lost on the way to the node can no longer happen.
     Fence(NodeRef),
+    Errand(Errand),
+    /// Gives `Reached`, and the descriptors of a pipe.
+    Dial(Address),
+    /// Gives `Parcel`.
+    Lend {
+        token: Token,
+        buffer: u32,
+        range: std::ops::Range<u64>,
+        writable: bool,
+    },
+    /// Gives `Opened`.
+    Borrow(NodeId, Parcel),
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -211,6 +247,12 @@ pub enum Notice {
     Loan(Loan),
     /// To attached clients: the mappings and channels made through a session are gone.
     Withdrawn(SessionId),
+    /// To the directory, before the last `Announce`: the member's services, and its users of locks.
+    Enlisted(Vec<(FullName, Kind, Entry)>),
+    /// To an attached client: one that it watches has ended.
+    Ended(Token),
+    /// To an attached client, as the last word.
+    Fenced,
 }
 
 /// The entries of one page of a listing, unless it is the last.
@@ -226,7 +268,7 @@ pub struct Location {
 /// How an attached client reaches an extent.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub enum Binding {
-    Mapped { session: SessionId, location: Location, key: Key },
+    Mapped { session: SessionId, location: Location, key: Key, pass: Key },
     Channel { session: SessionId, kind: LinkKind, encrypted: bool, grant: Key },
 }
 
@@ -262,9 +304,9 @@ replies! {
     Done(()),
     /// The directory's address, from a member that doesn't serve it.
     Redirect(Option<String>),
-    Encrypted(bool),
-    /// The tenant and the node's name.
-    Attached((Arc<str>, Arc<str>)),
+    Flag(bool),
+    /// With the node's name.
+    Attached((Party, Arc<str>)),
     Loads(Vec<(NodeId, Load)>),
     Found(Option<(RegionId, Vec<NodeRef>)>),
     Record(Arc<Record>),
@@ -280,6 +322,15 @@ replies! {
     Binding(Binding),
     /// The buffer's number, and how to map it.
     Buffer((u32, SessionId, Location)),
+    Kind(Kind),
+    Listing(Option<Listing>),
+    Listings(Vec<(FullName, Listing)>),
+    Trunk(TrunkEndpoint),
+    Party(Party),
+    Key(Key),
+    Address(Address),
+    Reached(Reached),
+    Parcel(Parcel),
 }
 
 macro_rules! requests {

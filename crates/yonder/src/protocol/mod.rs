@@ -3,12 +3,15 @@
 mod connection;
 mod framing;
 mod messages;
+mod services;
 
 use std::os::fd::OwnedFd;
 
+pub use crate::ClientId;
 pub use connection::{Answer, Connection, Incoming};
 pub use framing::{CLIENT_FRAME_LIMIT, NODE_FRAME_LIMIT};
 pub use messages::*;
+pub use services::*;
 use yonder_fabric::{Result, error};
 
 /// Checks that a message brought the two descriptors that it should.

@@ -110,6 +110,22 @@ impl Region {
         unsafe { self.run(Op::CompareSwap(expected, new), offset, Local::WORD) }
     }
 
+    /// Adds to the word at `offset` unless it has a bit of `mask`, and returns its former value.
+    #[inline]
+    pub(crate) fn add_if_clear(&self, offset: u64, mask: u64, add: u64) -> Result<u64> {
+        // SAFETY: there is no local memory.
+        unsafe { self.run(Op::AddIfClear(mask, add), offset, Local::WORD) }
+    }
+
+    pub(crate) fn set_timeout(&mut self, timeout: Duration) {
+        self.timeout = timeout;
+    }
+
+    /// Whether the one extent that it has mapped, if any, has been taken away.
+    pub(crate) fn has_lost_mapping(&self) -> bool {
+        self.window.as_ref().is_some_and(|window| !window.is_live())
+    }
+
     /// Starts a [`read`](Self::read) into bytes that it hands back.
     #[inline]
     pub fn read_async<B: BytesMut>(&self, offset: u64, mut into: B) -> Pending<B> {

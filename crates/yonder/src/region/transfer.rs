@@ -72,6 +72,10 @@ impl Run {
         self.handle.description().holder_of(self.extent)
     }
 
+    fn shares_client(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.handle.client, &other.handle.client)
+    }
+
     fn shares_link(&self, other: &Self) -> bool {
         self.link().zip(other.link()).is_some_and(|(ours, theirs)| Arc::ptr_eq(ours, theirs))
     }
@@ -174,7 +178,11 @@ impl Transfer {
             && (!self.ordered || (self.job.is_done() && self.job.fault().is_none()))
         {
             let (run, rest) = (&self.runs[self.posted], &self.runs[self.posted + 1..]);
-            let last = self.posted + rest.iter().take_while(|next| next.shares_link(run)).count();
+            let last = self.posted
+                + rest
+                    .iter()
+                    .take_while(|next| next.shares_link(run) && next.shares_client(run))
+                    .count();
             let start = self.posted.checked_sub(1).map_or(0, |before| self.runs[before].end);
             let works = &mut self.works[start..self.runs[last].end];
             works[0].follows = false;
@@ -188,7 +196,9 @@ impl Transfer {
             // SAFETY: the caller vouches for the memory.
             unsafe {
                 match &run.way {
-                    Way::Link(link) => link.post(works, &self.job, poster),
+                    Way::Link(link) => {
+                        link.post_unless(&run.handle.client.fenced, works, &self.job, poster)
+                    }
                     Way::Mapped(bound) => bound.route.run_mapped(works, &self.job),
                 }
             }
@@ -284,7 +294,14 @@ impl Transfer {
         };
         let run = posted.iter().find(suspect).or(posted.last()).unwrap_or(&self.runs[0]);
         let (region, node) = (&run.handle, &run.node().name);
+        if let Err(end) = region.client.switchboard.check()
+            && end.kind() == crate::ErrorKind::Fenced
+        {
+            return end;
+        }
         match fault {
+            Fault::Fenced => crate::node::fenced(),
+            Fault::Denied => error!(PermissionDenied, "{region} may only be read"),
             Fault::Stale if self.runs.iter().all(|other| Arc::ptr_eq(&other.handle, region)) => {
                 region.stale()
             }

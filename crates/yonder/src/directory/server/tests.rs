@@ -13,7 +13,11 @@ struct Rig {
 impl Rig {
     fn new(saved: View) -> Self {
         let now = Instant::now();
-        Self { server: Server::new(saved.clone(), now), now, saved }
+        Self {
+            server: Server::new(saved.clone(), now, std::time::SystemTime::UNIX_EPOCH),
+            now,
+            saved,
+        }
     }
 
     fn answers(&mut self) -> Vec<Result<Reply, ErrorKind>> {

@@ -5,15 +5,15 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
-use yonder_fabric::{Result, error};
+use yonder_fabric::net::Stream;
+use yonder_fabric::{Result, error, tcp};
 
 use super::{Control, Origin};
 use crate::names;
-use crate::node::Account;
 use crate::node::attachment::Attachment;
 use crate::node::inbound::Inbound;
 use crate::protocol::{
-    Asker, Connection, Hello, Incoming, Member, Notice, Reply, Request, SessionId,
+    Asker, Connection, Hello, Incoming, LinkRequest, Member, Notice, Reply, Request, SessionId,
 };
 
 /// Beyond this many silent connections the oldest is dropped, so that they cannot keep a peer out.
@@ -104,10 +104,17 @@ impl Control {
             (Role::Peer(_), Request::Region(request), _) => {
                 self.serve_region(Asker::Remote { connection: id, number }, request)
             }
+            (Role::Peer(_), Request::Link(LinkRequest::AwaitEnd(client)), _) => {
+                self.shared.lives.answer_at_end(client, &connection, number)
+            }
             (Role::Peer(inbound), Request::Link(request), _) => {
                 let shared = self.shared.clone();
-                self.shared.chores.run(move || {
-                    connection.answer_with(number, inbound.serve(&shared, request, fds))
+                let answer = move |answer| connection.answer_with(number, answer);
+                self.shared.chores.run(move || match request {
+                    LinkRequest::OpenPipe { service, caller, pipe } => {
+                        shared.receive_caller(&inbound, (service, caller, pipe), answer)
+                    }
+                    request => answer(inbound.serve(&shared, request, fds)),
                 });
             }
             (Role::Client(attachment), Request::Client(request, timeout), _) => {
@@ -128,11 +135,12 @@ impl Control {
         match (origin, hello) {
             (Origin::Client { uid }, Hello::Attach) => {
                 // Looking a user up can ask a server, but the hello is the only time.
-                let tenant = names::tenant_of(uid);
-                let account = Account::new(shared.clone(), tenant.clone());
-                self.assign(connection, Role::Client(Attachment::new(account, connection.clone())));
+                let attachment =
+                    Attachment::new(&shared, names::tenant_of(uid), connection.clone());
+                let party = attachment.account.life.party.clone();
+                self.assign(connection, Role::Client(attachment));
                 shared.clients.fetch_add(1, Relaxed);
-                connection.answer(number, Ok((tenant, shared.node().name)));
+                connection.answer(number, Ok((party, shared.node().name)));
             }
             (Origin::Tcp { .. }, Hello::Join { member, epoch }) => {
                 self.join(connection, number, *member, epoch)?
@@ -144,6 +152,9 @@ impl Control {
                         "it has restarted, or another node has its address"
                     ));
                 }
+                if shared.passes.is_barred(from) && shared.roster.read().get(from).is_none() {
+                    return Err(error!(Unreachable, "this node has been expelled"));
+                }
                 self.assign(
                     connection,
                     Role::Peer(shared.inbounds.open(from, id, connection.clone())),
@@ -151,12 +162,22 @@ impl Control {
                 connection.answer(number, Ok(()));
             }
             (Origin::Tcp { on_loopback }, Hello::Lane { session, encrypt }) => {
-                self.open_lane(
+                let (inbound, stream) = self.hand_over(
                     connection,
                     number,
                     session,
                     encrypt || shared.wants_encryption(on_loopback),
                 )?;
+                inbound.serve_socket(&shared, stream);
+            }
+            (Origin::Tcp { on_loopback }, Hello::Trunk { session, encrypt }) => {
+                let (inbound, stream) = self.hand_over(
+                    connection,
+                    number,
+                    session,
+                    encrypt || shared.wants_encryption(on_loopback),
+                )?;
+                inbound.serve_trunk(tcp::trunk(&shared.engine, stream));
             }
             _ => return Err(error!(PermissionDenied, "that cannot be asked on this socket")),
         }
@@ -181,21 +202,21 @@ impl Control {
         Ok(())
     }
 
-    fn open_lane(
+    /// Turns a connection into a stream for a session's data.
+    fn hand_over(
         &self,
         connection: &Connection,
         number: u64,
         session: SessionId,
         encrypt: bool,
-    ) -> Result<()> {
+    ) -> Result<(Arc<Inbound>, Stream)> {
         let inbound = self.shared.inbounds.all().into_iter().find(|inbound| inbound.id == session);
         let inbound = inbound.ok_or_else(|| error!(Unreachable, "the session has ended"))?;
-        let mut stream = connection.take_stream(Some((number, Reply::Encrypted(encrypt))))?;
+        let mut stream = connection.take_stream(Some((number, Reply::Flag(encrypt))))?;
         if !encrypt {
             stream.stop_encrypting();
         }
-        inbound.serve_socket(&self.shared, stream);
-        Ok(())
+        Ok((inbound, stream))
     }
 
     fn assign(&mut self, connection: &Connection, role: Role) {

@@ -5,13 +5,14 @@ mod regions;
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, mpsc};
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use yonder_fabric::Result;
 
 use self::callers::Caller;
 use super::session::Session;
 use super::shared::Shared;
+use crate::ClientId;
 use crate::directory::{self, DirectoryFile, LEASE};
 use crate::lifecycle::{Coordinator, Holder, Place};
 use crate::protocol::{
@@ -75,8 +76,9 @@ impl Control {
             shared,
             callers: HashMap::new(),
             strangers: BTreeMap::new(),
-            directory: directory
-                .map(|(view, file)| (directory::Server::new(view, Instant::now()), file)),
+            directory: directory.map(|(view, file)| {
+                (directory::Server::new(view, Instant::now(), SystemTime::now()), file)
+            }),
             holder: Holder::default(),
             coordinator: Coordinator::default(),
             missing: HashMap::new(),
@@ -140,6 +142,10 @@ impl Control {
         self.drop_silent_strangers(now);
         self.audit(now);
         self.report_load();
+        self.shared.renew_inquiries();
+        self.shared.passes.review(&self.shared.storage);
+        let unsettled = self.shared.lives.all().into_iter().filter(|life| life.check().is_err());
+        unsettled.for_each(|life| self.shared.settle_later(life));
         if self.shared.storage.has_quarantine() {
             let shared = self.shared.clone();
             self.shared.chores.run(move || shared.storage.review_quarantine());
@@ -150,11 +156,13 @@ impl Control {
         for page in self.holder.names().chunks(PAGE_LEN) {
             connection.tell(Notice::Announce { names: page.to_vec(), last: false });
         }
-        connection.tell(Notice::Announce { names: vec![], last: true });
         self.reported = self.shared.load();
-        connection.tell(Notice::Load(self.reported));
-        *self.shared.directory.lock() =
-            super::shared::DirectoryLink { address, connection: Some(connection) };
+        self.shared.offices.announce(&connection, || {
+            connection.tell(Notice::Announce { names: vec![], last: true });
+            connection.tell(Notice::Load(self.reported));
+            *self.shared.directory.lock() =
+                super::shared::DirectoryLink { address, connection: Some(connection.clone()) };
+        });
     }
 
     fn report_load(&mut self) {
@@ -170,6 +178,8 @@ impl Control {
     /// Ends everything that involves a node which is no longer a member.
     fn forget(&mut self, node: NodeId) {
         self.shared.inbounds.close(node);
+        self.shared.passes.revoke(ClientId::of_node(node), &self.shared.storage);
+        self.shared.obituaries.publish(|client| client.node == node);
         self.shared.peers.forget(node);
         self.holder.node_gone(node);
         self.coordinator.node_gone(node);
@@ -181,6 +191,7 @@ impl Control {
         let shared = self.shared.clone();
         let mut relied_on = self.holder.relies_on();
         relied_on.extend(self.coordinator.awaited().chain(shared.peers.ids()));
+        relied_on.extend(shared.obituaries.awaited().iter().map(|client| client.node));
         relied_on.extend(shared.inbounds.all().iter().map(|inbound| inbound.from));
         let in_touch = shared.directory().is_ok();
         relied_on.retain(|&node| in_touch && shared.roster.read().get(node).is_none());
@@ -195,7 +206,8 @@ impl Control {
     /// The cluster has declared this node's memory lost, so it must never be reached again.
     fn start_over(&mut self) {
         let old = self.shared.id();
-        self.shared.become_another();
+        self.shared.start_over();
+        self.shared.passes.revoke_all(&self.shared.storage);
         self.shared.roster.write().epoch = None;
         self.close_sessions();
         self.holder.drop_all();
@@ -208,9 +220,14 @@ impl Control {
     }
 
     fn stop(mut self) {
+        self.shared.stopped.store(true, std::sync::atomic::Ordering::Relaxed);
         self.shared.storage.pools.abandon();
         self.close_sessions();
         self.close_callers();
+        for life in self.shared.lives.all() {
+            self.shared.end_life(&life);
+            self.shared.lives.forget(life.party.id);
+        }
         self.shared.directory.lock().connection.take().inspect(|connection| connection.close());
     }
 

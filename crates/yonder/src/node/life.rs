@@ -1,0 +1,180 @@
+//! What a node keeps for each client, from its start until none of its work can take effect.
+
+use std::collections::HashMap;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::{Arc, Weak};
+
+use parking_lot::Mutex;
+use yonder_fabric::memory::Key;
+use yonder_fabric::{Error, Result, error};
+
+use super::control::Event;
+use super::pipes::Arrival;
+use super::shared::Shared;
+use crate::ClientId;
+use crate::protocol::{Connection, NodeRef, Party, RegionRequest, Token};
+
+/// The most services, locks, watches and lent buffers of one client, together.
+const MOST_HELD: usize = 1 << 16;
+
+/// How a node speaks to a client unasked. None of it may block.
+pub trait Contact: Send + Sync {
+    /// A caller has come to one of its services.
+    fn arrive(&self, service: Token, arrival: Arrival);
+
+    /// A client that it watches has ended.
+    fn ended(&self, watch: Token);
+
+    /// It has been ended. Once this returns, the node posts no more of its work.
+    fn end(&self, cause: &Error);
+}
+
+#[derive(Clone, Copy)]
+pub enum Held {
+    Office(u64),
+    Watch(ClientId),
+    Parcel(Key),
+}
+
+pub struct Life {
+    pub party: Party,
+    pub contact: Arc<dyn Contact>,
+    pub ended: Arc<AtomicBool>,
+    pub state: Mutex<State>,
+    /// Held while a thread waits out the client's last work.
+    pub settling: Mutex<()>,
+}
+
+#[derive(Default)]
+pub struct State {
+    held: HashMap<Token, Held>,
+    /// The nodes that may hold regions which end with this client.
+    pub tied_at: Vec<NodeRef>,
+    /// The nodes whose pools it may map, each with its pass there once that has come.
+    pub passes: Vec<(NodeRef, Option<Key>)>,
+    /// The parcels that its end has yet to take back.
+    pub parcels: Vec<Key>,
+    /// Peers' questions that its end answers.
+    mourners: Vec<(Weak<Connection>, u64)>,
+}
+
+pub fn fenced() -> Error {
+    error!(Fenced, "this client has been fenced, or its node was expelled; make another")
+}
+
+impl Life {
+    pub fn check(&self) -> Result<()> {
+        if self.ended.load(SeqCst) { Err(fenced()) } else { Ok(()) }
+    }
+
+    /// If this fails, the caller lets go of what it wanted held.
+    pub fn hold(&self, token: Token, held: Held) -> Result<()> {
+        let mut state = self.state.lock();
+        self.check()?;
+        if state.held.len() >= MOST_HELD || state.held.contains_key(&token) {
+            return Err(error!(
+                Busy,
+                "a client can have {MOST_HELD} services, locks, watches and lent buffers"
+            ));
+        }
+        state.held.insert(token, held);
+        Ok(())
+    }
+
+    pub fn take(&self, token: Token) -> Option<Held> {
+        self.state.lock().held.remove(&token)
+    }
+}
+
+#[derive(Default)]
+pub struct Lives(Mutex<HashMap<ClientId, Arc<Life>>>);
+
+impl Lives {
+    pub fn get(&self, id: ClientId) -> Option<Arc<Life>> {
+        self.0.lock().get(&id).cloned()
+    }
+
+    pub fn all(&self) -> Vec<Arc<Life>> {
+        self.0.lock().values().cloned().collect()
+    }
+
+    pub fn forget(&self, id: ClientId) {
+        let life = self.0.lock().remove(&id);
+        drop(life);
+    }
+
+    /// Answers a peer's question once the client has ended.
+    pub fn answer_at_end(&self, id: ClientId, connection: &Arc<Connection>, number: u64) {
+        if let Some(life) = self.get(id) {
+            let mut state = life.state.lock();
+            if life.check().is_ok() {
+                state.mourners.retain(|(connection, _)| connection.strong_count() > 0);
+                return state.mourners.push((Arc::downgrade(connection), number));
+            }
+        }
+        connection.answer(number, Ok(()));
+    }
+}
+
+impl Shared {
+    pub fn start_life(&self, tenant: Arc<str>, contact: Arc<dyn Contact>) -> Arc<Life> {
+        static LAST_NUMBER: AtomicU64 = AtomicU64::new(0);
+        // Under this lock, an expulsion either finds the client or has given the node its new id.
+        let mut lives = self.lives.0.lock();
+        let id = ClientId { node: self.id(), number: LAST_NUMBER.fetch_add(1, Relaxed) + 1 };
+        let (ended, state, settling) = Default::default();
+        let life = Arc::new(Life { party: Party { id, tenant }, contact, ended, state, settling });
+        lives.insert(id, life.clone());
+        life
+    }
+
+    /// Ends every client, and then gives the node a new id.
+    pub fn start_over(self: &Arc<Self>) {
+        let lives = {
+            let lives = self.lives.0.lock();
+            // No client of the old life may post through a session of the new one.
+            lives.values().for_each(|life| life.ended.store(true, SeqCst));
+            lives.values().cloned().collect::<Vec<_>>()
+        };
+        lives.iter().for_each(|life| self.end_life(life));
+        let late: Vec<_> = {
+            let lives = self.lives.0.lock();
+            self.become_another();
+            lives.values().cloned().collect()
+        };
+        late.iter().for_each(|life| self.end_life(life));
+    }
+
+    /// Ends a client, without waiting. Repeating that does no harm.
+    pub fn end_life(self: &Arc<Self>, life: &Arc<Life>) {
+        let id = life.party.id;
+        let mut state = life.state.lock();
+        life.ended.store(true, SeqCst);
+        let (held, mourners) =
+            (std::mem::take(&mut state.held), std::mem::take(&mut state.mourners));
+        let tied_at = std::mem::take(&mut state.tied_at);
+        for held in held.values() {
+            if let Held::Parcel(key) = held {
+                state.parcels.push(*key);
+            }
+        }
+        drop(state);
+        life.contact.end(&fenced());
+        for (token, held) in held {
+            match held {
+                Held::Office(number) => self.close_office(number, None),
+                Held::Watch(client) => self.obituaries.cancel(client, id, token),
+                Held::Parcel(_) => {}
+            }
+        }
+        if !tied_at.is_empty() {
+            self.send(Event::CleanUp(RegionRequest::ClientGone(id), tied_at));
+        }
+        for (connection, number) in mourners {
+            connection.upgrade().inspect(|connection| connection.answer(number, Ok(())));
+        }
+        self.obituaries.publish(|client| client == id);
+        self.settle_later(life.clone());
+    }
+}
