@@ -8,6 +8,7 @@ mod options;
 mod output;
 mod process;
 mod region;
+mod service;
 mod status;
 mod units;
 mod up;
@@ -23,7 +24,7 @@ use crate::interrupt::Interrupted;
 use crate::options::Location;
 use crate::output::{ClosedPipe, escape, note};
 
-/// Remote memory over shared memory, RDMA verbs or TCP.
+/// Remote memory, calls and messages over shared memory, RDMA verbs or TCP.
 #[derive(Debug, Parser)]
 #[command(name = "yonder", version, max_term_width = 100, after_help = AFTER_HELP)]
 struct Cli {
@@ -52,6 +53,9 @@ enum Command {
     /// Create, fill, read, list and free regions
     #[command(subcommand)]
     Region(region::Command),
+    /// List services
+    #[command(subcommand)]
+    Service(service::Command),
     /// Measure latency and bandwidth
     #[command(subcommand)]
     Bench(bench::Command),
@@ -87,6 +91,7 @@ fn run(Cli { command, location }: Cli) -> Result<ExitCode> {
         Command::Key(KeyCommand::New { file }) => yonder::create_key(&file)?,
         Command::Status(args) => status::run(&args, &location)?,
         Command::Region(command) => region::run(command, &location)?,
+        Command::Service(command) => service::run(command, &location)?,
         Command::Bench(command) => bench::run(command, &location)?,
     }
     Ok(ExitCode::SUCCESS)

@@ -4,15 +4,18 @@
 //! here, and any rows for it in `compare::rows`.
 
 mod compare;
+mod lock;
 mod memory;
+mod meter;
 mod pages;
 mod rig;
+mod service;
 mod timing;
 mod work;
 
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use yonder::Atomics;
 
 use self::rig::Rig;
@@ -29,6 +32,18 @@ pub enum Command {
     Write(Args),
     /// Add to a word of a region on another node
     FetchAdd(Args),
+    /// Call a service in another process, which echoes the bytes
+    Rpc(Args),
+    /// Send one-way messages to a service in another process
+    ///
+    /// A message's latency runs until its sender knows that the receiving program has it, so it
+    /// includes the acknowledgement's way back. Messages over 60 KiB are long: the receiver pulls
+    /// them from the sender's buffer into a window.
+    Message(Args),
+    /// Take and release a lock that nobody else wants, whose home is another node
+    Lock(Args),
+    /// Serve `rpc --on NODE` and `message --on NODE` from NODE's host, until interrupted
+    Serve(service::ServeArgs),
     /// Measure Yonder beside this machine's floors, and beside UCX where it is installed
     Compare(compare::Args),
     /// The far end of a socket floor, on standard input
@@ -37,7 +52,7 @@ pub enum Command {
 }
 
 const METHOD: &str = "\
-Every operation uses the same offset. Memory is warmed first, and the data is checked afterwards.
+Every operation uses the same bytes. Memory is warmed first, and the data is checked afterwards.
 Latency is the whole round trip, and bytes count one way. With --depth N, one operation in N is
 timed, from its start until its result is taken. Operations under 2 µs are timed in groups, and
 the percentiles are then those of the groups' means.";
@@ -48,14 +63,14 @@ pub struct Args {
     /// Bytes per operation, up to 1G
     #[arg(long, value_name = "N", default_value = "8", value_parser = parse_operation_size)]
     size: usize,
-    /// Operations in flight; over shm each completes at once, so there is only ever one
+    /// Operations in flight; on a region over shm each completes at once, so there is only one
     #[arg(long, value_name = "N", default_value_t = 1)]
     #[arg(value_parser = clap::value_parser!(u32).range(1..=65_536))]
     depth: u32,
     /// How long to measure
     #[arg(long, value_name = "N", default_value = "2", value_parser = units::parse_seconds)]
     seconds: Duration,
-    /// Measure from a client attached to a daemon, not from an embedded node
+    /// Use clients attached to daemons, not embedded nodes
     #[arg(long, conflicts_with_all = ["listen", "advertise"])]
     attached: bool,
     /// Measure against this node of the running cluster [default: start nodes of our own]
@@ -85,25 +100,47 @@ pub fn run(command: Command, location: &Location) -> Result<()> {
         Command::Read(args) => bench(Operation::Read, &args, location),
         Command::Write(args) => bench(Operation::Write, &args, location),
         Command::FetchAdd(args) => bench(Operation::FetchAdd, &args, location),
+        Command::Rpc(args) => bench(Operation::Rpc, &args, location),
+        Command::Message(args) => bench(Operation::Message, &args, location),
+        Command::Lock(args) => bench(Operation::Lock, &args, location),
+        Command::Serve(args) => service::serve(&args, location),
         Command::Compare(args) => compare::run(&args),
         Command::SocketPeer(floor) => floor.serve(),
     }
 }
 
 fn bench(operation: Operation, args: &Args, location: &Location) -> Result<()> {
-    ensure!(
-        operation != Operation::FetchAdd || args.size == 8,
-        WrongCall(format!("fetch-add works on 8 bytes, not on --size {}", args.size))
-    );
+    check_options(operation, args)?;
     warn_if_unoptimised();
     interrupt::catch()?;
-    let rig = match &args.on {
+    let mut rig = match &args.on {
         Some(target) => Rig::join(location, target, args.attached, &args.node, &args.address)?,
         None => Rig::start(args.attached, &args.node, &args.address)?,
     };
+    if operation.needs_server() {
+        rig.add_server(&args.node)?;
+    }
     let work = Work { operation, size: args.size, depth: args.depth, atomics: args.atomics };
     let report = work.measure(&rig, args.seconds)?;
     if args.json { output::print_json(&report) } else { print_table(&report) }
+}
+
+/// Refuses the options that `operation` would have to ignore.
+fn check_options(operation: Operation, args: &Args) -> Result<(), WrongCall> {
+    let Args { size, depth, atomics, .. } = *args;
+    let complaint = match operation {
+        Operation::FetchAdd | Operation::Lock if size != 8 => {
+            format!("{operation} works on 8 bytes, not on --size {size}")
+        }
+        Operation::Lock if depth != 1 => {
+            format!("a lock has one holder at a time, so --depth {depth} cannot be had")
+        }
+        Operation::Rpc | Operation::Message | Operation::Lock if atomics != Atomics::Cpu => {
+            format!("--atomics is for the benchmarks of regions, not for {operation}")
+        }
+        _ => return Ok(()),
+    };
+    Err(WrongCall(complaint))
 }
 
 fn print_table(report: &Report) -> Result<()> {

@@ -34,3 +34,18 @@ impl DerefMut for Pages {
         &mut self.bytes[self.start..]
     }
 }
+
+/// Bytes with no zero among them, and a period that no page size shares.
+pub fn pattern(len: usize) -> Pages {
+    let mut pages = Pages::new(len);
+    pages.iter_mut().zip(pattern_bytes()).for_each(|(byte, value)| *byte = value);
+    pages
+}
+
+pub fn is_pattern(bytes: &[u8]) -> bool {
+    bytes.iter().zip(pattern_bytes()).all(|(&byte, value)| byte == value)
+}
+
+fn pattern_bytes() -> impl Iterator<Item = u8> {
+    (1..=251).cycle()
+}

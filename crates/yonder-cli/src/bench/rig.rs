@@ -1,16 +1,17 @@
 //! The nodes that a benchmark runs on.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::Result;
-use yonder::{Client, Node, NodeOptions, Transport};
+use anyhow::{Context, Result};
+use yonder::{Buffer, Client, Node, NodeOptions, Transport};
 
+use super::service::Server;
 use crate::cluster::{Cluster, Folder};
 use crate::options::{self, AddressArgs, Location, NodeArgs};
 
 /// Allows for the first touch of a large region, and for a deep queue.
-const TIMEOUT: Duration = Duration::from_secs(60);
+pub const TIMEOUT: Duration = Duration::from_secs(60);
 
 /// A client to measure from, and a node in another process to measure against.
 pub struct Rig {
@@ -19,6 +20,8 @@ pub struct Rig {
     pub attached: bool,
     /// The link that was asked for.
     pub transport: Transport,
+    dir: PathBuf,
+    server: Option<Server>,
     /// Last, so that it stops after the client has left.
     _cluster: Option<Cluster>,
 }
@@ -32,7 +35,8 @@ impl Rig {
         } else {
             embed(cluster.dir(), vec![cluster.address().to_owned()], node, address)?
         };
-        Ok(Self::new(&client, Cluster::node_name(1), attached, node, Some(cluster)))
+        let dir = cluster.dir().to_owned();
+        Ok(Self::new(&client, Cluster::node_name(1), attached, node, dir, Some(cluster)))
     }
 
     /// Uses the node `target` of the running cluster.
@@ -48,7 +52,7 @@ impl Rig {
         } else {
             embed(&location.dir(), Vec::new(), node, address)?
         };
-        Ok(Self::new(&client, target.to_owned(), attached, node, None))
+        Ok(Self::new(&client, target.to_owned(), attached, node, location.dir(), None))
     }
 
     fn new(
@@ -56,21 +60,55 @@ impl Rig {
         target: String,
         attached: bool,
         node: &NodeArgs,
+        dir: PathBuf,
         cluster: Option<Cluster>,
     ) -> Self {
         let client = client.with_timeout(TIMEOUT);
-        Self { client, target, attached, transport: node.transport, _cluster: cluster }
+        Self {
+            client,
+            target,
+            attached,
+            transport: node.transport,
+            dir,
+            server: None,
+            _cluster: cluster,
+        }
     }
 
-    /// How many work requests the measuring node has posted, if it says.
+    /// Adds a server for calls and messages, on or beside the target.
+    pub fn add_server(&mut self, node: &NodeArgs) -> Result<()> {
+        let Self { client, dir, target, attached, .. } = self;
+        self.server = Some(Server::find_or_start(client, dir, target, *attached, node)?);
+        Ok(())
+    }
+
+    pub fn server(&self) -> Result<&Server> {
+        self.server.as_ref().context("the benchmark has no server")
+    }
+
+    /// A copy of `contents` in pool memory.
+    pub fn buffer(&self, contents: &[u8]) -> Result<Buffer> {
+        let mut buffer = self.client.buffer(contents.len())?;
+        buffer.copy_from_slice(contents);
+        Ok(buffer)
+    }
+
+    /// How many work requests the measuring node and the server's have posted, if they say.
     pub fn work_requests(&self) -> Option<u64> {
-        let nodes = self.client.status().ok()?.nodes;
-        let ours = nodes.into_iter().find(|node| node.name == self.client.node_name())?;
-        Some(ours.usage?.work_requests)
+        let theirs = self.server.as_ref().map(|server| &server.node);
+        let nodes = self.client.status().ok()?.nodes.into_iter();
+        let ends =
+            nodes.filter(|it| it.name == self.client.node_name() || Some(&it.name) == theirs);
+        ends.map(|node| Some(node.usage?.work_requests)).sum()
     }
 }
 
-fn embed(dir: &Path, join: Vec<String>, node: &NodeArgs, address: &AddressArgs) -> Result<Client> {
+pub fn embed(
+    dir: &Path,
+    join: Vec<String>,
+    node: &NodeArgs,
+    address: &AddressArgs,
+) -> Result<Client> {
     let mut options = NodeOptions::guest();
     options.dir = dir.to_owned();
     options.join = join;

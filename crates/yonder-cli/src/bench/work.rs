@@ -7,15 +7,24 @@ use anyhow::Result;
 use serde::Serialize;
 use yonder::{Atomics, LinkKind};
 
-use super::memory;
 use super::rig::Rig;
 use super::timing::Timing;
+use super::{lock, memory, service};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Operation {
     Read,
     Write,
     FetchAdd,
+    Rpc,
+    Message,
+    Lock,
+}
+
+impl Operation {
+    pub fn needs_server(self) -> bool {
+        matches!(self, Self::Rpc | Self::Message)
+    }
 }
 
 impl fmt::Display for Operation {
@@ -24,6 +33,9 @@ impl fmt::Display for Operation {
             Self::Read => "read",
             Self::Write => "write",
             Self::FetchAdd => "fetch-add",
+            Self::Rpc => "rpc",
+            Self::Message => "message",
+            Self::Lock => "lock",
         })
     }
 }
@@ -72,6 +84,9 @@ impl Work {
                 Operation::Read => memory::read(self, rig, duration)?,
                 Operation::Write => memory::write(self, rig, duration)?,
                 Operation::FetchAdd => memory::fetch_add(self, rig, duration)?,
+                Operation::Rpc => service::rpc(self, rig, duration)?,
+                Operation::Message => service::message(self, rig, duration)?,
+                Operation::Lock => lock::uncontended(rig, duration)?,
             };
         let ops_per_s = laps.calls_per_s() * f64::from(in_flight);
         Ok(Report {

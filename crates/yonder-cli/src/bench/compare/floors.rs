@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 
+use super::cache_lines;
 use super::contender::Contender;
 use super::sockets::{SocketFloor, Traffic, Waiting};
 use crate::bench::pages::Pages;
@@ -17,6 +18,8 @@ pub enum Floor {
     Load,
     Memcpy,
     LockedAdd,
+    /// A cache line to a thread on another core, and another back.
+    CacheLines,
     /// A message to another process over loopback TCP, and its echo.
     RoundTrip(Waiting),
     /// One loopback TCP stream to another process.
@@ -45,6 +48,7 @@ impl Floor {
                 let (from, into) = (&*Pages::new(size), &mut *Pages::new(size));
                 speed(duration, || black_box(&mut *into).copy_from_slice(black_box(from)))
             }),
+            Self::CacheLines => Contender::new("two cache lines", cache_lines::measure),
             Self::RoundTrip(waiting) => socket(Traffic::Echo, waiting, format!("{waiting} socket")),
             Self::Stream => {
                 let settings = [Waiting::Blocking, Waiting::Spinning].map(|waiting| {

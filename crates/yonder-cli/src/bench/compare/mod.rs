@@ -1,5 +1,7 @@
 //! `yonder bench compare`: Yonder beside the machine's floors and beside other libraries.
 
+mod apart;
+mod cache_lines;
 mod contender;
 mod floors;
 mod perftest;
@@ -15,10 +17,12 @@ use anyhow::{Context, Result, ensure};
 use yonder::{Encryption, Transport};
 
 use self::contender::Contender;
-use self::report::{Comparison, Report, WorkRequests};
+use self::report::{Comparison, CpuUse, Report, WorkRequests};
 use self::rows::{Rival, Row};
 pub use self::sockets::SocketFloor;
 use super::rig::Rig;
+use super::service;
+use super::work::Work;
 use crate::options::{AddressArgs, NodeArgs};
 use crate::output::{self, note};
 use crate::{WrongCall, interrupt, units};
@@ -81,13 +85,18 @@ fn select_rows(args: &Args) -> Result<Vec<Row>> {
 }
 
 fn measure_row(row: &Row, args: &Args, report: &mut Report) -> Result<()> {
-    let rig = start_rig(row, args, row.attached, Encryption::Never)?;
+    let rig = start_rig(row, row.work, args, row.attached, Encryption::Never)?;
     if let Some(target) = row.max_work_requests {
         let run = row.work.measure(&rig, args.seconds)?;
         let per_op = run.work_requests_per_op.context("the node did not report its usage")?;
         report.work_requests.push(WorkRequests::new(row, run.mean_us, per_op, target));
     }
-    let mut ours = yonder("Yonder", row, rig);
+    if let Some(pace) = row.pace {
+        let run = |_| service::cpu_shares(&row.work, &rig, pace.calls_per_s, args.seconds);
+        let runs = (0..args.pairs).map(run).collect::<Result<Vec<_>>>()?;
+        report.cpu.push(CpuUse::new(row, &runs, pace.max_cpu_share));
+    }
+    let mut ours = yonder("Yonder", row.work, rig);
     for &(rival, target) in &row.rivals {
         let compared = prepare(rival, row, args).map_err(Fault::Theirs).and_then(|mut theirs| {
             let pairs = alternate(&mut ours, &mut theirs, args)?;
@@ -137,28 +146,39 @@ fn alternate(
 }
 
 fn prepare<'a>(rival: Rival, row: &Row, args: &'a Args) -> Result<Contender<'a>> {
+    let ours = |name: &str, work, attached, encryption| {
+        Ok(yonder(name, work, start_rig(row, work, args, attached, encryption)?))
+    };
     match rival {
         Rival::Floor(floor) => floor.contender(row.work.size, args.seconds),
         Rival::Ucx => ucx::contender(row.transport, row.work, args.seconds),
         Rival::Perftest => perftest::contender(row.work, &args.node),
-        Rival::Embedded => {
-            Ok(yonder("Yonder, embedded", row, start_rig(row, args, false, Encryption::Never)?))
-        }
-        Rival::Encrypted => {
-            let rig = start_rig(row, args, row.attached, Encryption::Always)?;
-            Ok(yonder("Yonder, encrypted", row, rig))
+        Rival::Embedded => ours("Yonder, embedded", row.work, false, Encryption::Never),
+        Rival::Encrypted => ours("Yonder, encrypted", row.work, row.attached, Encryption::Always),
+        Rival::Other(operation) => {
+            let work = Work { operation, ..row.work };
+            ours(&format!("Yonder, {operation}"), work, row.attached, Encryption::Never)
         }
     }
 }
 
-fn start_rig(row: &Row, args: &Args, attached: bool, encryption: Encryption) -> Result<Rig> {
+fn start_rig(
+    row: &Row,
+    work: Work,
+    args: &Args,
+    attached: bool,
+    encryption: Encryption,
+) -> Result<Rig> {
     let mut node = args.node.clone();
     node.transport = row.transport;
     node.encryption = encryption;
-    Rig::start(attached, &node, &AddressArgs::default())
+    let mut rig = Rig::start(attached, &node, &AddressArgs::default())?;
+    if work.operation.needs_server() {
+        rig.add_server(&node)?;
+    }
+    Ok(rig)
 }
 
-fn yonder(name: &str, row: &Row, rig: Rig) -> Contender<'static> {
-    let work = row.work;
+fn yonder(name: &str, work: Work, rig: Rig) -> Contender<'static> {
     Contender::new(name, move |duration| Ok(work.measure(&rig, duration)?.ops_per_s))
 }

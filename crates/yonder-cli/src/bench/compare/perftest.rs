@@ -3,7 +3,7 @@
 use std::process::Command;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 
 use super::contender::Contender;
 use super::tool;
@@ -15,8 +15,9 @@ pub fn contender(work: Work, node: &NodeArgs) -> Result<Contender<'_>> {
     // `ib_write_lat` plays ping-pong and prints half of the round trip.
     let (program, share_of_round_trip) = match work.operation {
         Operation::Read => ("ib_read_lat", 1.0),
-        Operation::Write => ("ib_write_lat", 0.5),
+        Operation::Write | Operation::Rpc => ("ib_write_lat", 0.5),
         Operation::FetchAdd => ("ib_atomic_lat", 1.0),
+        other @ (Operation::Message | Operation::Lock) => bail!("it has no test like {other}"),
     };
     ensure!(tool::is_installed(program), "{program} is not on PATH; install `perftest`");
     Ok(tool::counted(program.to_owned(), 100, move |count, planned: Duration| {

@@ -5,6 +5,7 @@ use std::{fs, thread};
 use serde::Serialize;
 
 use super::rows::Row;
+use crate::bench::service::CpuShares;
 use crate::bench::work::Work;
 use crate::output::Table;
 use crate::units::{self, figure};
@@ -16,6 +17,7 @@ pub struct Report {
     seconds: f64,
     pub comparisons: Vec<Comparison>,
     pub work_requests: Vec<WorkRequests>,
+    pub cpu: Vec<CpuUse>,
     /// Why rivals were left out.
     pub skipped: Vec<String>,
 }
@@ -40,6 +42,17 @@ pub struct WorkRequests {
     mean_us: f64,
     per_op: f64,
     target: u32,
+    met: bool,
+}
+
+/// Shares of one core, at a steady rate of calls.
+#[derive(Serialize)]
+pub struct CpuUse {
+    work: String,
+    calls_per_s: f64,
+    caller: Spread,
+    server: Spread,
+    target: f64,
     met: bool,
 }
 
@@ -109,10 +122,35 @@ impl WorkRequests {
     }
 }
 
+impl CpuUse {
+    pub fn new(row: &Row, runs: &[CpuShares], target: f64) -> Self {
+        let spread = |figure: fn(&CpuShares) -> f64| Spread::of(runs.iter().map(figure));
+        let (caller, server) = (spread(|run| run.caller), spread(|run| run.server));
+        let calls_per_s = spread(|run| run.calls_per_s).median;
+        let met = caller.median.max(server.median) < target;
+        Self { work: row.to_string(), calls_per_s, caller, server, target, met }
+    }
+
+    fn cells(&self) -> [String; 6] {
+        let percent = |&Spread { median, min, max }| {
+            let [median, min, max] = [median, min, max].map(|share| figure(100.0 * share));
+            format!("{median}% ({min}-{max})")
+        };
+        [
+            self.work.clone(),
+            units::rate(self.calls_per_s),
+            percent(&self.caller),
+            percent(&self.server),
+            format!("under {:.0}% of a core", 100.0 * self.target),
+            verdict(self.met),
+        ]
+    }
+}
+
 impl Report {
     pub fn new(pairs: u16, seconds: f64) -> Self {
-        let (comparisons, work_requests, skipped) = Default::default();
-        Self { hardware: hardware(), pairs, seconds, comparisons, work_requests, skipped }
+        let (comparisons, work_requests, cpu, skipped) = Default::default();
+        Self { hardware: hardware(), pairs, seconds, comparisons, work_requests, cpu, skipped }
     }
 
     pub fn markdown(&self) -> String {
@@ -132,6 +170,10 @@ impl Report {
             let headings = ["work", "Yonder", "work requests each", "target", ""];
             let rows = self.work_requests.iter().map(WorkRequests::cells);
             parts.push(Table::new(headings, rows).markdown());
+        }
+        if !self.cpu.is_empty() {
+            let headings = ["work", "rate reached", "caller's CPU", "server's CPU", "target", ""];
+            parts.push(Table::new(headings, self.cpu.iter().map(CpuUse::cells)).markdown());
         }
         parts.extend(self.skipped.iter().map(|reason| format!("Left out: {reason}.")));
         parts.push(format!("Hardware: {}.", self.hardware));

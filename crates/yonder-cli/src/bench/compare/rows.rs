@@ -23,6 +23,8 @@ pub enum Rival {
     Embedded,
     /// The same work with encryption.
     Encrypted,
+    /// Another operation of Yonder's, of the same size and over the same link.
+    Other(Operation),
 }
 
 pub struct Row {
@@ -32,9 +34,21 @@ pub struct Row {
     /// Each with the speed-up over it that Yonder aims for, if any.
     pub rivals: Vec<(Rival, Option<f64>)>,
     pub max_work_requests: Option<u32>,
+    pub pace: Option<Pace>,
+}
+
+/// Calls at a steady rate, and the share of a core that each side should stay under.
+#[derive(Clone, Copy)]
+pub struct Pace {
+    pub calls_per_s: u32,
+    pub max_cpu_share: f64,
 }
 
 pub fn all() -> Vec<Row> {
+    regions().into_iter().chain(calls()).collect()
+}
+
+fn regions() -> Vec<Row> {
     use Operation::{FetchAdd, Read, Write};
     use Rival::{Embedded, Encrypted, Perftest, Ucx};
     use Transport::{Shm, Tcp, Verbs};
@@ -68,9 +82,39 @@ pub fn all() -> Vec<Row> {
     ]
 }
 
+fn calls() -> Vec<Row> {
+    use Operation::{FetchAdd, Lock, Message, Read, Rpc};
+    use Rival::{Embedded, Encrypted, Other, Perftest, Ucx};
+    use Transport::{Shm, Tcp, Verbs};
+
+    let [cache_lines, spinning] =
+        [Floor::CacheLines, Floor::RoundTrip(Waiting::Spinning)].map(Rival::Floor);
+    let light_load = Pace { calls_per_s: 1000, max_cpu_share: 0.1 };
+    vec![
+        row(Shm, Rpc, 8).target(0.8, cache_lines).target(1.0, Ucx),
+        row(Tcp, Rpc, 8).target(0.9, spinning).target(1.0, Ucx).beside(Encrypted),
+        row(Tcp, Rpc, 8).depth(256).target(15.0, Ucx).beside(Encrypted),
+        row(Shm, Rpc, 8).attached().target(0.9, Embedded),
+        row(Shm, Rpc, 8).paced(light_load),
+        row(Tcp, Rpc, 8).paced(light_load),
+        // At most 2.2 times as long.
+        row(Tcp, Lock, 8).target(0.455, Other(FetchAdd)),
+        row(Tcp, Message, 16 * MIB).target(0.9, Other(Read)),
+        // One from each side.
+        row(Verbs, Rpc, 8).work_requests(2).beside(Perftest),
+    ]
+}
+
 fn row(transport: Transport, operation: Operation, size: usize) -> Row {
     let work = Work { operation, size, depth: 1, atomics: Atomics::Cpu };
-    Row { transport, attached: false, work, rivals: Vec::new(), max_work_requests: None }
+    Row {
+        transport,
+        attached: false,
+        work,
+        rivals: Vec::new(),
+        max_work_requests: None,
+        pace: None,
+    }
 }
 
 impl Row {
@@ -92,6 +136,10 @@ impl Row {
         Self { max_work_requests: Some(at_most), ..self }
     }
 
+    fn paced(self, pace: Pace) -> Self {
+        Self { pace: Some(pace), ..self }
+    }
+
     fn beside(mut self, rival: Rival) -> Self {
         self.rivals.push((rival, None));
         self
@@ -109,6 +157,9 @@ impl fmt::Display for Row {
         let attached = if self.attached { "attached " } else { "" };
         let nic = if atomics == Atomics::Nic { " (nic)" } else { "" };
         write!(f, "{attached}{} {operation}{nic}, {}", self.transport, units::size(size as u64))?;
+        if let Some(pace) = self.pace {
+            write!(f, ", {} a second", pace.calls_per_s)?;
+        }
         if depth > 1 { write!(f, ", {depth} in flight") } else { Ok(()) }
     }
 }

@@ -8,8 +8,8 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
-use rustix::thread::{CpuSet, sched_getaffinity, sched_getcpu, sched_setaffinity};
 
+use super::apart::Apart;
 use crate::bench::pages::Pages;
 use crate::bench::parse_operation_size;
 use crate::bench::timing::Timing;
@@ -52,7 +52,7 @@ impl SocketFloor {
                 .stdin(OwnedFd::from(theirs)),
         )?;
         let spins = self.waiting == Waiting::Spinning;
-        let _apart = spins.then(|| Apart::keep(&peer)).transpose()?;
+        let _apart = spins.then(|| Apart::keep(peer.id())).transpose()?;
         let mut socket = Socket::new(ours, self.waiting)?;
         let message = &mut *Pages::new(self.size);
         // The peer's start is not part of the floor.
@@ -89,33 +89,6 @@ fn connected_pair() -> Result<(TcpStream, TcpStream)> {
     let (theirs, caller) = listener.accept()?;
     ensure!(caller == ours.local_addr()?, "another program connected first");
     Ok((ours, theirs))
-}
-
-/// Keeps this thread and a peer on different CPUs until dropped. The scheduler can leave two
-/// spinners on one, where a round trip takes two time slices and would flatter Yonder.
-struct Apart {
-    allowed: CpuSet,
-}
-
-impl Apart {
-    fn keep(peer: &Process) -> Result<Self> {
-        let allowed = sched_getaffinity(None)?;
-        let (mut ours, mut theirs) = (CpuSet::new(), allowed);
-        let cpu = sched_getcpu();
-        ours.set(cpu);
-        theirs.unset(cpu);
-        if theirs.count() > 0 {
-            sched_setaffinity(Some(peer.id()), &theirs)?;
-            sched_setaffinity(None, &ours)?;
-        }
-        Ok(Self { allowed })
-    }
-}
-
-impl Drop for Apart {
-    fn drop(&mut self) {
-        let _ = sched_setaffinity(None, &self.allowed);
-    }
 }
 
 /// A socket with no delay, which retries at once where it would have blocked.

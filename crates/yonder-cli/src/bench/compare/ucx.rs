@@ -3,7 +3,7 @@
 use std::process::Command;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use yonder::Transport;
 
 use super::contender::Contender;
@@ -24,28 +24,35 @@ pub fn contender(
     );
     // UCX's two ways of sharing memory differ severalfold, and which one wins depends on the work.
     let settings: &[_] = if transport == Transport::Shm { &["posix", "sm"] } else { &["tcp"] };
+    let (test, share) = test(work)?;
     let trial = if work.size > 64 << 10 { 50 } else { 2000 };
     let settings = settings.iter().map(|&tls| {
-        let name = format!("UCX {} ({tls})", test(work.operation));
-        tool::counted(name, trial, move |count, planned| run(tls, work, count, planned))
+        let name = format!("UCX {test} ({tls})");
+        tool::counted(name, trial, move |count, planned| {
+            Ok(share * run(test, tls, work, count, planned)?)
+        })
     });
     Contender::fastest(settings, duration)
 }
 
-/// These count whole operations. The `*_lat` tests count half a round trip as one.
-fn test(operation: Operation) -> &'static str {
-    match operation {
-        Operation::Read => "ucp_get",
-        Operation::Write => "ucp_put_bw",
-        Operation::FetchAdd => "ucp_fadd",
-    }
+/// The test that does `work`, and the share of an operation that it counts as one.
+fn test(work: Work) -> Result<(&'static str, f64)> {
+    Ok(match work.operation {
+        Operation::Read => ("ucp_get", 1.0),
+        Operation::Write => ("ucp_put_bw", 1.0),
+        Operation::FetchAdd => ("ucp_fadd", 1.0),
+        Operation::Rpc if work.depth == 1 => ("ucp_am_lat", 0.5),
+        // UCX has no test of overlapping calls, so its messages stand in, though they go one way.
+        Operation::Rpc | Operation::Message => ("ucp_am_bw", 1.0),
+        Operation::Lock => bail!("it has no locks"),
+    })
 }
 
-fn run(tls: &str, work: Work, count: u64, planned: Duration) -> Result<f64> {
+fn run(test: &str, tls: &str, work: Work, count: u64, planned: Duration) -> Result<f64> {
     let command = || {
         let mut command = Command::new(PROGRAM);
         command.env("UCX_TLS", tls).env("UCX_NET_DEVICES", "lo");
-        command.args(["-f", "-v", "-t", test(work.operation)]);
+        command.args(["-f", "-v", "-t", test]);
         command.args(["-s", &work.size.to_string(), "-O", &work.depth.to_string()]);
         command.args(["-n", &count.to_string(), "-w", &(count / 10).to_string()]);
         command

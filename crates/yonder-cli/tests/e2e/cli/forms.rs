@@ -22,6 +22,9 @@ fn a_wrong_call_exits_with_2() {
         ("region get name --offset x", "--offset"),
         ("bench read --depth 0", "--depth"),
         ("bench fetch-add --size 16", "--size"),
+        ("bench lock --size 16", "--size"),
+        ("bench lock --depth 2", "--depth"),
+        ("bench rpc --atomics nic", "--atomics"),
     ];
     for (line, cause) in calls {
         scratch.run(line).fails(2, cause);
@@ -32,7 +35,7 @@ fn a_wrong_call_exits_with_2() {
 fn help_and_version_are_results() {
     let scratch = Scratch::new();
     let help = scratch.run("--help").text();
-    for command in ["up", "node", "key", "status", "region", "bench"] {
+    for command in ["up", "node", "key", "status", "region", "service", "bench"] {
         assert_mentions(&help, command);
         assert_mentions(&scratch.run(&format!("{command} --help")).text(), "usage");
     }
@@ -42,7 +45,9 @@ fn help_and_version_are_results() {
 #[test]
 fn without_a_cluster_commands_say_where_they_looked() {
     let scratch = Scratch::new();
-    for line in ["status", "region ls", "region get name", "region rm name"] {
+    for line in
+        ["status", "region ls", "region get name", "region rm name", "service ls", "bench serve"]
+    {
         scratch.run(line).fails(1, scratch.dir().to_str().unwrap());
     }
     // The option overrides the variable.

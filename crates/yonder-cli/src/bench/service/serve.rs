@@ -1,0 +1,120 @@
+//! `yonder bench serve`: the far end of the benchmarks of calls and messages.
+
+use std::{mem, slice, thread};
+
+use anyhow::{Context, Result};
+use signal_hook::iterator::Signals;
+use yonder::{Buffer, Client, ErrorKind, Offer, Service};
+
+use super::{Tally, cpu_time, echo_name, sink_name};
+use crate::bench::{pages, rig};
+use crate::options::{AddressArgs, Location, NodeArgs};
+use crate::{interrupt, output};
+
+#[derive(Debug, clap::Args)]
+pub struct ServeArgs {
+    /// Serve from a client attached to the daemon, not from an embedded node beside it
+    #[arg(long, conflicts_with_all = ["listen", "advertise"])]
+    attached: bool,
+    /// The echo's name, for a server that belongs to one benchmark
+    #[arg(long, hide = true)]
+    name: Option<String>,
+    #[command(flatten)]
+    address: AddressArgs,
+    #[command(flatten)]
+    node: NodeArgs,
+}
+
+pub fn serve(args: &ServeArgs, location: &Location) -> Result<()> {
+    let mut client = location.attach()?;
+    let daemon = client.node_name().to_owned();
+    if !args.attached {
+        client = rig::embed(&location.dir(), Vec::new(), &args.node, &args.address)?;
+    }
+    let client = client.with_timeout(rig::TIMEOUT);
+    let mut signals = Signals::new(interrupt::signals())?;
+    let name = args.name.clone().unwrap_or_else(|| echo_name(&daemon));
+    // Whoever finds the echo counts on the sink.
+    let (sink, echo) = (client.serve(&sink_name(&name))?, client.serve(&name)?);
+    // It serves whether or not anybody reads its output.
+    let _ = output::print(format_args!("ready for `yonder bench rpc|message --on {daemon}`"));
+
+    let waiting = signals.handle();
+    let until_closed = |run: &dyn Fn() -> yonder::Result<()>| {
+        let end = run();
+        waiting.close();
+        end.or_else(
+            |error| if error.kind() == ErrorKind::Interrupted { Ok(()) } else { Err(error) },
+        )
+    };
+    thread::scope(|scope| {
+        let threads = [
+            scope.spawn(|| until_closed(&|| run_echo(&echo))),
+            scope.spawn(|| until_closed(&|| Sink::new(&client).run(&sink))),
+        ];
+        signals.forever().next();
+        echo.interrupt();
+        sink.interrupt();
+        threads.into_iter().try_for_each(|thread| {
+            thread.join().ok().context("the server panicked")?.context("cannot serve any longer")
+        })
+    })
+}
+
+fn run_echo(service: &Service) -> yonder::Result<()> {
+    let mut request = service.receive()?;
+    loop {
+        request = match service.reply_and_receive(&request, request.bytes()) {
+            Ok(next) => next,
+            Err(error) if error.kind() == ErrorKind::Interrupted => return Err(error),
+            // If the service has failed and not just this reply, the receive says so again.
+            Err(error) => {
+                let _ = request.refuse(&error.to_string());
+                service.receive()?
+            }
+        };
+    }
+}
+
+struct Sink<'a> {
+    client: &'a Client,
+    window: Option<Buffer>,
+    messages: u64,
+}
+
+impl<'a> Sink<'a> {
+    fn new(client: &'a Client) -> Self {
+        Self { client, window: None, messages: 0 }
+    }
+
+    fn run(&mut self, service: &Service) -> yonder::Result<()> {
+        loop {
+            let offer = service.receive_offer()?;
+            let len = offer.lens().next();
+            let handled = match len {
+                Some(len) => self.take(offer, len),
+                None => self.tally(offer),
+            };
+            // One benchmark's failure must not end the server for the next.
+            if let Err(error) = handled {
+                output::note(output::escape(&format!("the server dropped a request: {error:#}")));
+            }
+        }
+    }
+
+    fn take(&mut self, offer: Offer, len: usize) -> Result<()> {
+        let window = self.window.take().filter(|window| window.len() == len);
+        let window = window.map_or_else(|| self.client.buffer(len), Ok)?;
+        let pulled = offer.pull_into_ranges(window, slice::from_ref(&(0..len)));
+        self.window = Some(pulled.map_err(yonder::Error::from)?.1);
+        self.messages += 1;
+        Ok(())
+    }
+
+    /// Also gives up the window, so that the next benchmark's starts as zeros.
+    fn tally(&mut self, offer: Offer) -> Result<()> {
+        let intact = self.window.take().is_some_and(|window| pages::is_pattern(&window));
+        let tally = Tally { messages: mem::take(&mut self.messages), intact, cpu_time: cpu_time() };
+        Ok(offer.pull()?.reply(&serde_json::to_vec(&tally)?)?)
+    }
+}
