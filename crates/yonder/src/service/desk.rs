@@ -17,6 +17,7 @@ use yonder_fabric::{Context, Error, Result, error};
 
 use super::caller::{self, Caller};
 use super::flow::WINDOW;
+use super::flushes::Flushes;
 use super::lookout::Lookout;
 use super::request::{Arrived, Request};
 use super::wire::{Body, Kind};
@@ -59,6 +60,7 @@ struct Queue {
     requests: VecDeque<(Kind, u64, Body)>,
     /// The cost of `requests`.
     cost: u32,
+    flushes: Flushes,
     /// A request that was pulled in the background, and comes first.
     whole: Option<Box<Request>>,
     /// Whether such a pull is under way, which the rest must not pass.
@@ -120,6 +122,14 @@ impl Desk {
         self.change(caller, |queue| (queue.whole, queue.pulling) = (whole.take(), false));
     }
 
+    /// Notes that the program has got or refused a message.
+    #[inline]
+    pub fn decided(&self, caller: &Caller, id: u64) {
+        if let Some(queue) = self.state.lock().queue_of(caller) {
+            queue.flushes.decide(caller, id);
+        }
+    }
+
     /// Forgets a caller whose pipe has closed. What it had sent is still received.
     pub fn part_with(&self, caller: &Caller) {
         self.state.lock().lookout.remove(caller.conduit.pipe.trunk());
@@ -150,6 +160,7 @@ impl Desk {
         self.wake_all(state);
         let tell = |(_, queue): (usize, Queue)| {
             drop(queue.whole);
+            queue.flushes.fail(&queue.caller, &error!(Unreachable, "it has closed"));
             queue.caller.queued.store(0, Relaxed);
             queue.caller.conduit.tell(Kind::Bye, 0);
             queue.caller
@@ -233,13 +244,18 @@ impl State {
     #[inline]
     fn review(&mut self, place: usize) {
         let queue = &mut self.queues[place];
+        // A clogged caller's flushes stay in its share, so that their answers cannot pile up.
+        let is_clogged = queue.caller.clogged.load(Relaxed);
+        while !is_clogged && queue.requests.front().is_some_and(|next| next.0 == Kind::Flush) {
+            queue.take().inspect(|flush| queue.flushes.add(&queue.caller, flush.1));
+        }
         let is_empty = queue.whole.is_none() && queue.requests.is_empty();
         if queue.is_ready || queue.pulling {
             return;
         }
         if is_empty && queue.parted {
             self.queues.remove(place);
-        } else if !is_empty && !queue.caller.clogged.load(Relaxed) {
+        } else if !is_empty && !is_clogged {
             queue.is_ready = true;
             self.ready.push_back(place);
         }
@@ -252,13 +268,23 @@ impl Queue {
         if let Some(whole) = self.whole.take() {
             return Some(Taken::Whole(whole));
         }
+        let (kind, id, body) = self.take()?;
+        if kind != Kind::Call {
+            self.flushes.hold_for(id);
+        }
+        self.pulling = defers && body.lends();
+        Some(Taken::Arrived(Arrived::new(self.caller.clone(), kind, id, body)))
+    }
+
+    /// Removes the first request, which frees its part of the caller's share.
+    #[inline]
+    fn take(&mut self) -> Option<(Kind, u64, Body)> {
         let (kind, id, body) = self.requests.pop_front()?;
         let cost = kind.cost(body.bytes.len());
         self.cost -= cost;
         self.caller.conduit.take(cost);
         self.caller.queued.store(self.requests.len(), Relaxed);
-        self.pulling = defers && body.lends();
-        Some(Taken::Arrived(Arrived::new(self.caller.clone(), kind, id, body)))
+        Some((kind, id, body))
     }
 }
 
@@ -273,11 +299,12 @@ impl Plug for Desk {
         // Replies can outlast the service, so the client keeps the caller until its pipe closes.
         self.switchboard.plug(token, caller.clone(), true)?;
         state.lookout.add(caller.conduit.pipe.trunk());
-        let (requests, cost, whole, pulling, is_ready, parted) = Default::default();
+        let (requests, cost, flushes, whole, pulling, is_ready, parted) = Default::default();
         state.queues.insert(Queue {
             caller: caller.clone(),
             requests,
             cost,
+            flushes,
             whole,
             pulling,
             is_ready,

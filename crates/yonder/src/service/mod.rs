@@ -9,6 +9,7 @@ mod caller;
 mod desk;
 mod exchange;
 mod flow;
+mod flushes;
 mod group;
 mod leg;
 mod line;

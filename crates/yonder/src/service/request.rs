@@ -59,10 +59,19 @@ impl Duty {
     pub fn hand_over(&mut self) {
         self.handed_over = true;
         *self.met.get_mut() = self.kind != Kind::Call;
-        if matches!(self.kind, Kind::Confirmed | Kind::Flush) {
+        if self.kind == Kind::Confirmed {
             let _ = self.caller.answer(Header::new(Kind::Reply, self.id, false), &[]);
         }
         self.caller.conduit.credit_if_due();
+        self.decide();
+    }
+
+    /// Lets the flushes go that wait for this message.
+    #[inline]
+    fn decide(&self) {
+        if self.kind != Kind::Call {
+            self.caller.desk.decided(&self.caller, self.id);
+        }
     }
 
     pub fn core(&self) -> Result<Arc<Core>> {
@@ -86,6 +95,9 @@ impl Drop for Duty {
                 (true, true) => error!(Refused, "its handler panicked").uncertain(true),
             };
             let _ = self.caller.fail(self.kind, self.id, &failure);
+        }
+        if !self.handed_over {
+            self.decide();
         }
     }
 }

@@ -16,8 +16,6 @@ use super::caller::Caller;
 use super::desk::{Desk, Taken};
 use super::payload::Payload;
 use super::receiver::{Receiver, timed_out};
-use super::request::Arrived;
-use super::wire::Kind;
 use super::{Message, Offer, Request};
 use crate::Address;
 use crate::client::{Claim, Core};
@@ -147,7 +145,7 @@ impl Service {
         loop {
             let offer = match Receiver::wait(&self.open.desk, &mut *deadline)? {
                 Taken::Whole(request) => Some(Offer::of_whole(*request)),
-                Taken::Arrived(arrived) => unless_flush(arrived).and_then(Offer::new),
+                Taken::Arrived(arrived) => Offer::new(arrived),
             };
             if let Some(offer) = offer {
                 return Ok(offer);
@@ -164,19 +162,10 @@ impl Service {
 }
 
 #[inline]
-fn unless_flush(mut arrived: Arrived) -> Option<Arrived> {
-    if arrived.duty.kind != Kind::Flush {
-        return Some(arrived);
-    }
-    arrived.duty.hand_over();
-    None
-}
-
-#[inline]
 fn make_whole(taken: Taken) -> Option<Request> {
     let arrived = match taken {
         Taken::Whole(request) => return Some(*request),
-        Taken::Arrived(arrived) => unless_flush(arrived)?,
+        Taken::Arrived(arrived) => arrived,
     };
     if !arrived.body.listed && arrived.body.bytes.len() as u64 <= arrived.duty.caller.desk.max_len {
         return Some(Request {
