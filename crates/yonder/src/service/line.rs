@@ -88,6 +88,11 @@ impl Line {
         Ok(())
     }
 
+    /// Whether its leg has ended, and no request has asked for another.
+    pub fn has_ended(&self) -> bool {
+        self.leg.load().has_ended()
+    }
+
     pub fn live_leg(&self) -> Option<Arc<Leg>> {
         Some(self.leg.load_full()).filter(|leg| leg.connected.get().is_some() && !leg.has_ended())
     }

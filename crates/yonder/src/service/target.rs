@@ -94,7 +94,10 @@ impl Target {
     /// Waits until the receiving program has taken all earlier messages, and fails if some were lost
     /// or refused.
     pub fn flush(&self) -> Result<()> {
-        self.run(Kind::Flush, Message::from(&[]))?;
+        // Nothing is under way to a service that has ended, so there is no waiting for the next one.
+        if !self.line.has_ended() {
+            self.run(Kind::Flush, Message::from(&[]))?;
+        }
         self.line.report_loss().context(&self.line)
     }
 
