@@ -4,7 +4,9 @@ mod entry;
 mod failures;
 mod keys;
 mod membership;
+mod services;
 mod strangers;
+mod tenants;
 mod transports;
 mod verbs;
 

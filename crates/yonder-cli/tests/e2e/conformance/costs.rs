@@ -78,7 +78,7 @@ fn a_blocking_read_does_not_allocate(setup: Setup) {
     until("a run with no allocation", || allocations(&mut reads), |&count| count == 0);
 }
 
-fn allocations(work: impl FnOnce()) -> u64 {
+pub(super) fn allocations(work: impl FnOnce()) -> u64 {
     let before = ALLOCATIONS.get();
     work();
     ALLOCATIONS.get() - before

@@ -12,5 +12,6 @@ mod lifetimes;
 mod model;
 mod names;
 mod placement;
+mod services;
 mod stale;
 mod transfers;

@@ -3,8 +3,19 @@
 use std::io::Write;
 use std::{env, fs, io};
 
+use rustix::process::{self as sys, DumpableBehavior, Signal};
+
 /// The user and group that tests become in order to lose root's privileges.
 pub const NOBODY: u32 = 65534;
+
+/// Turns an actor that runs as root into the user and group `id`, for good.
+pub fn become_user(id: u32) {
+    // SAFETY: these take plain numbers, and libc applies them to every thread.
+    assert!(unsafe { libc::setgid(id) == 0 && libc::setuid(id) == 0 }, "this test needs root");
+    // A change of user resets both.
+    sys::set_parent_process_death_signal(Some(Signal::KILL)).unwrap();
+    sys::set_dumpable_behavior(DumpableBehavior::Dumpable).unwrap();
+}
 
 /// Whether this is the emulated guest of scripts/with-rdma: slow, and ours to reconfigure.
 pub fn in_guest() -> bool {

@@ -8,21 +8,23 @@ mod check;
 mod cluster;
 mod data;
 mod door;
+mod echo;
 mod machine;
 mod network;
 mod process;
 mod rig;
 mod scratch;
 
-pub use actor::{Actor, Parent};
+pub use actor::{Actor, Parent, Script};
 pub use check::{
     PATIENCE, assert_mentions, assert_same, eventually, fails, refused, until, within_patience,
 };
 pub use cluster::Cluster;
 pub use data::{KIB, MIB, book, contents, noise, rng, word};
 pub use door::{Door, Kind, Link};
-pub use machine::{NOBODY, in_guest, notice, scaled, skip, verbs_device};
+pub use echo::{Echo, echo, who};
+pub use machine::{NOBODY, become_user, in_guest, notice, scaled, skip, verbs_device};
 pub use network::Network;
 pub use process::{Outcome, Process, is_running};
-pub use rig::{Rig, Setup, memory_used, names, usage};
+pub use rig::{Rig, Setup, await_zero, memory_used, names, usage};
 pub use scratch::{Cleanup, Scratch, binary};

@@ -3,7 +3,9 @@
 use yonder::{Client, LinkKind, Node, Region, RegionOptions, Usage};
 
 use super::actor::Script;
-use super::{Actor, Cluster, Door, Kind, Link, MIB, PATIENCE, assert_same, contents, eventually};
+use super::{
+    Actor, Cluster, Door, Kind, Link, MIB, PATIENCE, assert_same, contents, eventually, until,
+};
 
 /// One cell of the matrix, which a case may adjust before it starts.
 #[derive(Debug, Clone, Copy)]
@@ -33,20 +35,24 @@ impl Setup {
         let Self { link, memory, connections, .. } = self;
         let flags = format!("{} --memory {memory} --connections {connections}", link.flags());
         let cluster = Cluster::start(3, &flags);
-        let door = match self.kind {
-            Kind::Attached => Door::attached(&cluster.dir(), "n1"),
-            Kind::Embedded => Door::Embedded {
-                dir: cluster.dir(),
-                transport: link.transport(),
-                encryption: link.encryption(),
-                memory: memory as u64,
-                connections,
-            },
-        };
+        let door = self.door(&cluster, "n1");
         let (node, client) = door.open();
-        let rig = Rig { client, node, door, link, cluster };
+        let rig = Rig { client, node, door, link, setup: self, cluster };
         rig.probe("n2");
         rig
+    }
+
+    fn door(self, cluster: &Cluster, via: &str) -> Door {
+        match self.kind {
+            Kind::Attached => Door::attached(&cluster.dir(), via),
+            Kind::Embedded => Door::Embedded {
+                dir: cluster.dir(),
+                transport: self.link.transport(),
+                encryption: self.link.encryption(),
+                memory: self.memory as u64,
+                connections: self.connections,
+            },
+        }
     }
 }
 
@@ -56,6 +62,7 @@ pub struct Rig {
     node: Option<Node>,
     pub door: Door,
     pub link: Link,
+    setup: Setup,
     pub cluster: Cluster,
 }
 
@@ -124,6 +131,16 @@ impl Rig {
     pub fn spawn_at(&self, via: &str, script: Script) -> Actor {
         Actor::spawn(&self.cluster, &Door::attached(&self.cluster.dir(), via), script)
     }
+
+    /// The same, but on another node: attached to `via` if this client is attached, else a guest.
+    pub fn spawn_apart(&self, via: &str, script: Script) -> Actor {
+        self.spawn_as(self.setup.kind, via, script)
+    }
+
+    /// The same, for either kind of client.
+    pub fn spawn_as(&self, kind: Kind, via: &str, script: Script) -> Actor {
+        Actor::spawn(&self.cluster, &Setup { kind, ..self.setup }.door(&self.cluster, via), script)
+    }
 }
 
 /// What `node` reports now. A busy node may miss a request, so this asks until it answers.
@@ -145,6 +162,18 @@ pub fn memory_used(client: &Client) -> u64 {
         let used: Option<u64> = up.map(|node| Some(node.usage.as_ref()?.memory_used)).sum();
         used.ok_or(status)
     })
+}
+
+/// Waits until `count` is zero on every node that is up.
+#[track_caller]
+pub fn await_zero(what: &str, client: &Client, count: fn(&Usage) -> u64) {
+    let look = || {
+        let mut nodes = client.status().unwrap().nodes;
+        nodes.retain(|node| node.state == yonder::NodeState::Up);
+        nodes.retain(|node| node.usage.as_ref().map(count) != Some(0));
+        nodes
+    };
+    until(what, look, Vec::is_empty);
 }
 
 /// The tenant's regions in the order of `list`, with "" for each unnamed one.
