@@ -27,7 +27,7 @@ impl Client {
     /// Joins a barrier as one of its `parties`, which all must give the same count.
     pub fn barrier(&self, name: &str, parties: u32) -> Result<Barrier> {
         if parties == 0 {
-            return Err(error!(InvalidInput, "a barrier needs at least one party"));
+            return Err(error!(InvalidInput, "barrier {name:?} needs at least one party"));
         }
         let (venue, (attempt, seating)) = (Venue::new(self, "barrier", name)?, Default::default());
         let barrier = Barrier { venue, parties, attempt, seating, timeout: self.timeout };
