@@ -14,4 +14,5 @@ mod names;
 mod placement;
 mod services;
 mod stale;
+mod sync;
 mod transfers;

@@ -1,0 +1,125 @@
+//! A lock whose holder, waiter or home dies.
+
+use std::thread;
+
+use yonder::ErrorKind::{Fenced, TimedOut};
+use yonder::{ClientId, Lock, NodeState};
+
+use super::{SHORT, assert_nothing_leaks, await_waiters, introduce, locks_at, meet};
+use crate::harness::*;
+
+cases!(a_lock_outlives_holders_and_waiters, a_lock_outlives_its_home);
+
+/// Asks for a lock, says its fencing number, and holds it until killed.
+fn contender(parent: &mut Parent) {
+    let client = introduce(parent);
+    let guard = client.lock(&parent.hear::<String>()).unwrap().acquire().unwrap();
+    parent.say(guard.fencing_number());
+    parent.expect("nothing");
+}
+
+fn contend(rig: &Rig, lock: &Lock) -> (Actor, ClientId) {
+    let mut actor = rig.spawn(contender);
+    let id = meet(&mut actor, lock.name());
+    (actor, id)
+}
+
+fn a_lock_outlives_holders_and_waiters(setup: Setup) {
+    let rig = setup.start();
+    let [lock] = locks_at(&rig, "n2");
+    the_next_live_waiter_is_told(&rig, &lock);
+    a_later_comer_is_told(&rig, &lock);
+    a_fenced_client_loses_its_hold_and_its_place(&rig, &lock);
+
+    // The last handle is a dead holder's.
+    let (mut holder, _) = contend(&rig, &lock);
+    holder.hear::<u64>();
+    drop((lock, holder));
+    assert_nothing_leaks(&rig.client);
+}
+
+fn the_next_live_waiter_is_told(rig: &Rig, lock: &Lock) {
+    let (mut holder, holder_id) = contend(rig, lock);
+    let number: u64 = holder.hear();
+    let (waiter, _) = contend(rig, lock);
+    await_waiters(lock, 1);
+    let heir = thread::scope(|scope| {
+        let heir = scope.spawn(|| lock.acquire().unwrap());
+        await_waiters(lock, 2);
+        drop(waiter);
+        await_waiters(lock, 1);
+        assert!(!heir.is_finished(), "a waiter's death freed the lock");
+        drop(holder);
+        heir.join().unwrap()
+    });
+    assert_eq!(heir.dead_holder(), Some(holder_id));
+    assert!(heir.fencing_number() > number);
+    drop(heir);
+    assert_eq!(lock.acquire().unwrap().dead_holder(), None);
+}
+
+/// The holder took the lock without a word to the home, and nobody waits when it dies.
+fn a_later_comer_is_told(rig: &Rig, lock: &Lock) {
+    let (mut holder, id) = contend(rig, lock);
+    let number: u64 = holder.hear();
+    drop(holder);
+    let heir = until("the lock being free", || lock.try_acquire().unwrap(), Option::is_some);
+    let heir = heir.unwrap();
+    assert_eq!(heir.dead_holder(), Some(id));
+    assert!(heir.fencing_number() > number);
+}
+
+fn a_fenced_client_loses_its_hold_and_its_place(rig: &Rig, lock: &Lock) {
+    let (holder, waiter) = (rig.sibling(), rig.sibling());
+    let [held, awaited] = [&holder, &waiter].map(|client| client.lock(lock.name()).unwrap());
+    let guard = held.acquire().unwrap();
+    let waiting = thread::spawn(move || awaited.acquire());
+    await_waiters(lock, 1);
+    rig.client.fence(waiter.id()).unwrap();
+    fails(waiting.join().unwrap(), Fenced);
+
+    await_waiters(lock, 0);
+    rig.client.fence(holder.id()).unwrap();
+    let heir = lock.acquire().unwrap();
+    assert_eq!(heir.dead_holder(), Some(holder.id()));
+    fails(guard.unlock(), Fenced);
+    fails(held.try_acquire(), Fenced);
+    assert!(lock.try_acquire().unwrap().is_none(), "the old holder unlocked for the new");
+}
+
+/// One death serves three locks: a free one, a held one, and one whose holder dies too.
+fn a_lock_outlives_its_home(setup: Setup) {
+    let mut rig = setup.start();
+    let [free, held, orphaned] = locks_at(&rig, "n2");
+    let other = rig.cluster.attach("n3");
+    let last = free.acquire().unwrap().fencing_number();
+    let guard = held.acquire().unwrap();
+    let rival = other.lock(held.name()).unwrap();
+    let waiter = thread::spawn(move || rival.acquire().unwrap());
+    await_waiters(&held, 1);
+    let (mut holder, _) = contend(&rig, &orphaned);
+    let orphaned_number: u64 = holder.hear();
+
+    rig.cluster.kill("n2");
+    rig.cluster.await_state(&rig.client, "n2", NodeState::Down);
+    let again = free.acquire().unwrap();
+    assert!(again.fencing_number() > last);
+    assert_ne!(free.home(), "n2");
+    assert!(other.lock(free.name()).unwrap().try_acquire().unwrap().is_none());
+
+    // Nobody gets a lock that is still held, with an old handle or a new one.
+    for lock in [&held, &orphaned] {
+        fails(lock.with_timeout(SHORT).acquire(), TimedOut);
+        let late = other.with_timeout(4 * SHORT).lock(lock.name());
+        fails(late.and_then(|lock| lock.acquire()), TimedOut);
+    }
+    assert!(!waiter.is_finished(), "two hold the lock");
+    let number = guard.fencing_number();
+    guard.unlock().unwrap();
+    assert!(waiter.join().unwrap().fencing_number() > number);
+    drop(holder);
+    assert!(orphaned.acquire().unwrap().fencing_number() > orphaned_number);
+
+    drop((again, free, held, orphaned));
+    assert_nothing_leaks(&rig.client);
+}
