@@ -21,8 +21,11 @@ use crate::{Client, ClientId, Request, ServiceOptions};
 
 const MOST_SEATS: usize = 1 << 16;
 
-/// A tenant, a name, and the stamp of that name's entry in the directory.
-type Key = (Arc<str>, String, u64);
+/// A tenant, a name, and for a barrier the stamp of that name's entry in the directory.
+///
+/// A lock's entry goes when its last user dies, which is before that user is fenced. Whoever makes
+/// the next entry must therefore find the same lock here.
+type Key = (Arc<str>, String, Option<u64>);
 
 struct Warden {
     shared: Arc<Shared>,
@@ -91,12 +94,10 @@ impl Warden {
         let Ok(Plea { seat, wish }) = postcard::from_bytes(request.bytes()) else { return };
         let (client, mut state) = (request.sender(), self.state.lock());
         let verdict = match wish {
-            Wish::Join { name, stamp, parties } => self.join(
-                &mut state,
-                (client, seat),
-                (request.tenant().into(), name, stamp),
-                parties,
-            ),
+            Wish::Join { name, stamp, parties } => {
+                let key = (request.tenant().into(), name, parties.and(Some(stamp)));
+                self.join(&mut state, (client, seat), key, stamp, parties)
+            }
             Wish::Leave => {
                 state.leave(client, seat, false);
                 Ok(Verdict::Done)
@@ -112,6 +113,7 @@ impl Warden {
         state: &mut State,
         (client, seat): (ClientId, u64),
         key: Key,
+        stamp: u64,
         parties: Option<u32>,
     ) -> Result<Verdict> {
         let user = match state.users.entry(client) {
@@ -129,7 +131,7 @@ impl Warden {
             (Some(kept), _) => kept,
             (None, Some(parties)) => Kept::Barrier(BarrierState::new(parties)),
             (None, None) => {
-                let base = key.2.max(state.highest.get(&key.0).copied().unwrap_or(0));
+                let base = stamp.max(state.highest.get(&key.0).copied().unwrap_or(0));
                 Kept::Lock(LockState::default(), Word::new(&self.shared, &key.0, base)?)
             }
         };

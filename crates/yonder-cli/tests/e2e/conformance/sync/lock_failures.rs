@@ -2,6 +2,7 @@
 
 use std::thread;
 
+use rustix::process::Signal;
 use yonder::ErrorKind::{Fenced, TimedOut};
 use yonder::{ClientId, Lock, NodeState};
 
@@ -122,4 +123,46 @@ fn a_lock_outlives_its_home(setup: Setup) {
 
     drop((again, free, held, orphaned));
     assert_nothing_leaks(&rig.client);
+}
+
+/// Holds a lock and spends nearly all its time copying into mapped memory, until it is fenced.
+fn copier(parent: &mut Parent) {
+    let client = introduce(parent);
+    let _guard = client.lock(&parent.hear::<String>()).unwrap().acquire().unwrap();
+    let (region, bytes) = (client.open("copy").unwrap(), vec![1; 16 * MIB]);
+    let stopped = loop {
+        if let Err(error) = region.write(0, &bytes) {
+            break error;
+        }
+    };
+    assert_eq!(stopped.kind(), Fenced, "{stopped}");
+}
+
+/// No other handle keeps the lock in being, so only its home knows that the holder still matters.
+#[test]
+fn a_newcomer_waits_until_a_dead_holder_is_fenced() {
+    let cluster = Cluster::start(1, "");
+    let client = cluster.attach("n1");
+    let region = client.create("copy", 16 * MIB as u64).unwrap();
+    let (holder, id) = eventually("pausing a holder in the middle of a copy", || {
+        region.write(0, &[0]).unwrap();
+        let mut holder = Actor::spawn(&cluster, &Door::attached(&cluster.dir(), "n1"), copier);
+        let id = meet(&mut holder, "lonely");
+        until("its first copy", || region.fetch_add(0, 0).unwrap(), |word| word & 1 == 1);
+        holder.process().pause();
+        match client.with_timeout(10 * SHORT).fence(id) {
+            Ok(()) => Err("it was between two copies"),
+            waited => {
+                fails(waited, TimedOut);
+                Ok((holder, id))
+            }
+        }
+    });
+    client.watch(id).unwrap().wait().unwrap();
+
+    let lock = client.lock("lonely").unwrap();
+    assert!(lock.try_acquire().unwrap().is_none(), "the old holder can still write");
+    holder.process().signal(Signal::CONT);
+    assert_eq!(lock.acquire().unwrap().dead_holder(), Some(id));
+    holder.finish();
 }
