@@ -117,3 +117,6 @@ impl<W> BarrierState<W> {
         }
     }
 }
+
+#[cfg(test)]
+mod tests;

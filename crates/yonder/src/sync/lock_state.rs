@@ -135,3 +135,6 @@ impl<W> LockState<W> {
         word.store(value | if must_ask { FLAG } else { 0 }, SeqCst);
     }
 }
+
+#[cfg(test)]
+mod tests;
