@@ -262,6 +262,9 @@ impl Worker {
         self.shared.asleep.store(true, SeqCst);
         if !self.shared.has_requests.load(SeqCst) {
             self.take_events((!self.swept.is_empty()).then_some(SWEEP_INTERVAL));
+        } else if Instant::now() >= self.next_events {
+            // A source that keeps asking for turns must not starve those that wait on descriptors.
+            self.take_events(Some(Duration::ZERO));
         }
         self.shared.asleep.store(false, SeqCst);
     }

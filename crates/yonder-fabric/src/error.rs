@@ -56,6 +56,8 @@ pub enum ErrorKind {
     NotHolder,
     /// A member of the barrier has died or left.
     MemberLost,
+    /// The tenant has reached one of its limits on a node.
+    OverQuota,
 }
 
 /// What went wrong, and whether the operation may have taken effect all the same.

@@ -14,6 +14,7 @@ pub mod pipe;
 mod ring;
 mod ring_pair;
 pub mod tcp;
+pub mod traffic;
 pub mod verbs;
 pub mod wait;
 

@@ -17,6 +17,11 @@ impl Deadline {
         Self(Instant::now() + timeout.min(CENTURY))
     }
 
+    /// That moment.
+    pub fn at(moment: Instant) -> Self {
+        Self(moment)
+    }
+
     /// The earlier of this deadline and `timeout` from now.
     pub fn within(self, timeout: Duration) -> Self {
         self.min(Self::after(timeout))

@@ -3,7 +3,7 @@
 use std::fs::{self, DirBuilder, File, TryLockError};
 use std::io;
 use std::os::fd::{AsRawFd, OwnedFd};
-use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
+use std::os::unix::fs::{DirBuilderExt, FileTypeExt, MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::os::unix::net::UnixListener;
 use std::path::{Path, PathBuf};
 
@@ -87,7 +87,14 @@ impl Seat {
         let attempt = format!("cannot use the folder {dir:?}");
         DirBuilder::new().recursive(true).mode(0o700).create(dir).context(&attempt)?;
         check_owner(dir)?;
-        let lock = File::create(dir.join(format!("{name}.lock"))).context(&attempt)?;
+        // Whoever can open it can lock it.
+        let lock = File::options()
+            .create(true)
+            .append(true)
+            .mode(0o600)
+            .custom_flags(libc::O_NOFOLLOW)
+            .open(dir.join(format!("{name}.lock")))
+            .context(&attempt)?;
         match lock.try_lock() {
             Ok(()) => Ok(Self { dir: dir.into(), name: name.into(), lock }),
             Err(TryLockError::WouldBlock) => {
@@ -97,13 +104,29 @@ impl Seat {
         }
     }
 
-    /// Opens the socket to which this user's clients attach.
-    pub fn listen(&self) -> Result<UnixListener> {
+    /// Lets every user find the sockets. The files in the folder stay private.
+    pub fn open_folder(&self) -> Result<()> {
+        let mode = fs::metadata(&self.dir).map(|folder| folder.mode() | 0o055);
+        mode.and_then(|mode| fs::set_permissions(&self.dir, fs::Permissions::from_mode(mode)))
+            .context(format_args!("cannot share the folder {:?}", self.dir))
+    }
+
+    /// Opens the socket to which this user's clients attach, or with `for_all` anyone's who can reach it.
+    pub fn listen(&self, for_all: bool) -> Result<UnixListener> {
         let listen = |path: &Path| {
             let _ = fs::remove_file(path);
             let listener = UnixListener::bind(path)?;
-            fs::set_permissions(path, fs::Permissions::from_mode(0o600))?;
-            Ok(listener)
+            // A tenant that can write the folder could have put a link to any file in the socket's place.
+            let file = File::options()
+                .read(true)
+                .custom_flags(libc::O_PATH | libc::O_NOFOLLOW)
+                .open(path)?;
+            if !file.metadata()?.file_type().is_socket() {
+                return Err(io::Error::other("it has been replaced"));
+            }
+            let mode = fs::Permissions::from_mode(if for_all { 0o666 } else { 0o600 });
+            fs::set_permissions(format!("/proc/self/fd/{}", file.as_raw_fd()), mode)
+                .map(|()| listener)
         };
         with_socket_path(&self.dir, &self.name, listen)
             .context(format_args!("cannot make a socket in {:?}", self.dir))

@@ -34,6 +34,7 @@ mod mapper;
 mod names;
 mod node;
 mod options;
+mod policy;
 mod protocol;
 mod region;
 mod service;
@@ -48,6 +49,10 @@ pub use key::create_key;
 pub use names::MAX_NAME_LEN;
 pub use node::Node;
 pub use options::{Atomics, AttachOptions, Encryption, NodeOptions, RegionOptions, Transport};
+pub use policy::{
+    Access, AuditOptions, Defences, Limits, Priority, Qos, RegionTraffic, TenantOptions,
+    TenantStatus, Traffic,
+};
 pub use region::{Batch, BufferBatch, Failure, Pending, Region};
 pub use service::{
     Call, Callback, Delivery, MAX_ITEMS, MAX_PAYLOAD_LEN, MAX_SHORT_LEN, MemberInfo, Message,

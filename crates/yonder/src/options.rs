@@ -1,10 +1,13 @@
 //! What programs choose about nodes, clients and regions.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use yonder_fabric::verbs::VerbsOptions;
+
+use crate::{AuditOptions, Defences, Limits, Qos, TenantOptions};
 
 /// Gives an enum the words by which it is printed and parsed.
 macro_rules! words {
@@ -101,6 +104,18 @@ pub struct NodeOptions {
     pub connections: usize,
     /// Overrides for the RDMA device.
     pub verbs: VerbsOptions,
+    /// Lets other Unix users attach, each as a tenant. Everyone can then enter the folder.
+    pub shared: bool,
+    /// The tenants that have users, a socket or limits of their own.
+    pub tenants: BTreeMap<String, TenantOptions>,
+    /// The limits of all others but the operator, which is the tenant of the node's own user.
+    pub default_limits: Limits,
+    /// How attached clients of different tenants share the links.
+    pub qos: Qos,
+    /// What to log.
+    pub audit: AuditOptions,
+    /// What to do against timing channels.
+    pub defences: Defences,
     pub(crate) guest: bool,
 }
 
@@ -120,6 +135,12 @@ impl NodeOptions {
             memory: None,
             connections: 1,
             verbs: VerbsOptions::default(),
+            shared: false,
+            tenants: BTreeMap::new(),
+            default_limits: Limits::default(),
+            qos: Qos::default(),
+            audit: AuditOptions::default(),
+            defences: Defences::default(),
             guest: false,
         }
     }

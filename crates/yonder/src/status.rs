@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::options::words;
-use crate::{Atomics, Transport};
+use crate::{Access, Atomics, Transport};
 
 /// The link by which an extent is reached.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -50,6 +50,10 @@ pub struct RegionInfo {
     pub atomics: Atomics,
     /// Whether it is freed when the client that created it ends.
     pub tied_to_client: bool,
+    /// What the asking tenant may do with it.
+    pub access: Access,
+    /// The other tenants that may use it. One that is no master sees only itself.
+    pub grants: Vec<(String, Access)>,
 }
 
 /// A cluster, as one node sees it.
@@ -91,6 +95,8 @@ pub struct NodeStatus {
     pub state: NodeState,
     /// Whether it is embedded in a program as a guest.
     pub guest: bool,
+    /// Whether it has been drained, so that new regions avoid it.
+    pub draining: bool,
     /// The kind of link that it is set to use.
     pub transport: Transport,
     /// What it said when asked just now, or `None` if it did not answer within two seconds.

@@ -15,8 +15,13 @@ pub fn background(task: impl FnOnce() + Send + 'static) {
     WORKERS.run(task);
 }
 
-#[derive(Default)]
-pub struct Workers(Arc<Pool>);
+pub struct Workers(Arc<Pool>, usize);
+
+impl Default for Workers {
+    fn default() -> Self {
+        Self::up_to(MOST_THREADS)
+    }
+}
 
 #[derive(Default)]
 struct Pool {
@@ -32,11 +37,15 @@ struct State {
 }
 
 impl Workers {
+    pub fn up_to(threads: usize) -> Self {
+        Self(Arc::default(), threads)
+    }
+
     pub fn run(&self, task: impl FnOnce() + Send + 'static) {
         let mut state = self.0.state.lock();
         state.tasks.push_back(Box::new(task));
         self.0.arrived.notify_one();
-        if state.tasks.len() > state.idle && state.threads < MOST_THREADS {
+        if state.tasks.len() > state.idle && state.threads < self.1 {
             let pool = self.0.clone();
             match std::thread::Builder::new()
                 .name("yonder-worker".into())

@@ -4,13 +4,15 @@
 //! processes map, with a socket pair that wakes a sleeper and shows death. A client has one channel
 //! for each of the daemon's links that it uses, so a slow peer delays nothing else.
 
+mod grants;
 mod requester;
 mod responder;
 
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
+pub use grants::{Grant, Grants};
 pub use requester::link;
-pub use responder::{Grant, Grants, Responder};
+pub use responder::{Responder, Terms};
 
 use crate::link::frame::RequestFrame;
 use crate::ring;

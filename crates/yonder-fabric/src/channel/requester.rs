@@ -43,8 +43,8 @@ fn in_place(work: &Work) -> Option<(u64, usize)> {
 }
 
 impl Carrier for Requester {
-    fn piece_limit(&self, work: &Work) -> usize {
-        in_place(work).map_or(STAGING_BYTES / 8, |_| usize::MAX)
+    fn piece_limit(&self, _: &Work) -> usize {
+        crate::traffic::SLICE_BYTES
     }
 
     fn send(&mut self, queue: &mut Queue) -> io::Result<bool> {

@@ -22,6 +22,36 @@ pub struct Job {
     /// Whether `watch` holds anything, so that plain completions take no lock.
     watched: AtomicBool,
     watch: Mutex<Watch>,
+    /// How many works have been posted. Only their poster changes it.
+    posted: AtomicUsize,
+    failures: Mutex<Vec<Failure>>,
+}
+
+/// A piece of work that has failed.
+#[derive(Debug, Clone, Copy)]
+pub struct Failure {
+    /// Its work's place among those of the job, in the order of their posting.
+    pub work: usize,
+    /// Where it starts in that work.
+    pub start: usize,
+    /// Its length.
+    pub len: usize,
+    /// Why it failed.
+    pub fault: Fault,
+}
+
+impl Failure {
+    /// The one fault that stands for a work's pieces, and denies nothing that they may have done.
+    pub(crate) fn of_work(failures: &[Self], work: usize) -> Option<Fault> {
+        let mut own = failures.iter().filter(|failure| failure.work == work);
+        let first = own.next()?;
+        Some(match first.fault {
+            _ if own.any(|later| later.fault == Fault::Lost) => Fault::Lost,
+            Fault::Stale if first.start > 0 => Fault::Interrupted,
+            Fault::Broken | Fault::Cancelled if first.start > 0 => Fault::Lost,
+            fault => fault,
+        })
+    }
 }
 
 #[derive(Default)]
@@ -104,6 +134,24 @@ impl Job {
         if self.outcomes.load(Relaxed) & bits != bits {
             self.outcomes.fetch_or(bits, SeqCst);
         }
+    }
+
+    /// The pieces that have failed so far.
+    pub fn take_failures(&self) -> Vec<Failure> {
+        if self.fault().is_none() { vec![] } else { std::mem::take(&mut self.failures.lock()) }
+    }
+
+    #[cold]
+    pub(super) fn note_failure(&self, failure: Failure) {
+        self.failures.lock().push(failure);
+    }
+
+    /// Numbers the next `count` works, and returns the first number.
+    #[inline]
+    pub(super) fn number(&self, count: usize) -> usize {
+        let first = self.posted.load(Relaxed);
+        self.posted.store(first + count, Relaxed);
+        first
     }
 
     pub(super) fn expect(&self, count: usize) {

@@ -17,13 +17,14 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use parking_lot::{Mutex, MutexGuard};
 
-pub use job::Job;
+pub use job::{Failure, Job};
 pub(crate) use queue::Queue;
 pub use route::{Lanes, Route};
 pub(crate) use staging::Staging;
 pub use work::{Anchor, Fault, Local, Op, Work};
 
 use crate::engine::{Engine, Interest, Source, Ticket, Turn};
+use crate::traffic::Arbiter;
 use crate::wait::{Backoff, Deadline, thread_waker, wake};
 
 /// A link that has this much work waiting refuses more.
@@ -75,6 +76,7 @@ pub enum Poster {
 pub struct Link {
     state: Mutex<State>,
     broken: AtomicBool,
+    pub(crate) arbiter: Arbiter,
     ticket: Ticket,
 }
 
@@ -94,7 +96,12 @@ struct State {
 impl Link {
     pub(crate) fn new(engine: &Engine, carrier: impl Carrier + 'static) -> Arc<Self> {
         let state = Mutex::new(State { carrier: Some(Box::new(carrier)), ..State::default() });
-        engine.add(|ticket| Self { state, broken: AtomicBool::new(false), ticket })
+        engine.add(|ticket| Self {
+            state,
+            broken: AtomicBool::new(false),
+            arbiter: Arbiter::default(),
+            ticket,
+        })
     }
 
     /// Queues `works`, one after another, as a part of `job`.
@@ -145,6 +152,14 @@ impl Link {
         // Empty work only marks a place in the queue, and a recall relies on its being taken.
         let has_room = state.queue.len() < QUEUE_LIMIT || newest.local.len == 0;
         let Some(carrier) = state.carrier.as_mut().filter(|_| has_room && !fenced) else {
+            for work in works {
+                job.note_failure(Failure {
+                    work: job.number(1),
+                    start: 0,
+                    len: work.local.len,
+                    fault: refusal,
+                });
+            }
             // SAFETY: no place is given.
             return unsafe { job.record(Err(refusal), None) };
         };

@@ -3,11 +3,13 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use super::{Fault, Job, Work};
+use super::{Failure, Fault, Job, Work};
 
 pub(crate) struct Entry {
     pub work: Work,
     job: Arc<Job>,
+    /// The number of the work that it is a piece of, and where in that it starts.
+    origin: (usize, usize),
 }
 
 impl Entry {
@@ -61,7 +63,15 @@ impl Queue {
         self.finish(entry, outcome);
     }
 
-    fn finish(&mut self, Entry { work, job }: Entry, outcome: Result<u64, Fault>) {
+    fn finish(&mut self, Entry { work, job, origin }: Entry, outcome: Result<u64, Fault>) {
+        if let Err(fault) = outcome {
+            job.note_failure(Failure {
+                work: origin.0,
+                start: origin.1,
+                len: work.local.len,
+                fault,
+            });
+        }
         // SAFETY: the poster vouches for the local memory until it is detached, and then it is null.
         unsafe { job.record(outcome, work.op.is_atomic().then_some(work.local.base)) };
         if job.count_down() {
@@ -71,12 +81,12 @@ impl Queue {
 
     /// Adds `work`, in pieces of at most `limit` bytes, and returns their number.
     pub(super) fn push(&mut self, work: &Work, limit: usize, job: &Arc<Job>) -> usize {
-        let len = work.local.len;
+        let (len, number) = (work.local.len, job.number(1));
         let pieces = if len <= limit { 1 } else { len.div_ceil(limit) };
         for start in (0..pieces).map(|piece| piece * limit) {
             let local = work.local.part(start, limit.min(len - start));
             let work = Work { offset: work.offset + start as u64, local, ..*work };
-            self.entries.push_back(Entry { work, job: job.clone() });
+            self.entries.push_back(Entry { work, job: job.clone(), origin: (number, start) });
         }
         pieces
     }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use super::{Job, Link, Work};
+use super::{Failure, Job, Link, Work};
 use crate::memory::{Key, Window};
 
 /// The way to one extent.
@@ -35,7 +35,11 @@ impl Route {
         for &Work { op, offset, local, .. } in works {
             // SAFETY: the caller vouches for the local memory.
             unsafe {
-                let outcome = window.execute(op, offset, local.base, local.len);
+                let (work, outcome) =
+                    (job.number(1), window.execute(op, offset, local.base, local.len));
+                if let Err(fault) = outcome {
+                    job.note_failure(Failure { work, start: 0, len: local.len, fault });
+                }
                 job.record(outcome, op.is_atomic().then_some(local.base));
             }
         }

@@ -34,6 +34,17 @@ impl Allocator {
         Some(start)
     }
 
+    /// The same, at a place in its hole that `dice` picks, in steps of `step` bytes.
+    pub fn allocate_at_random(&mut self, len: u64, step: u64, dice: u64) -> Option<u64> {
+        let &(hole, start) = self.by_len.range((len, 0)..).next()?;
+        let before = dice % ((hole - len) / step + 1) * step;
+        self.remove_hole(start, hole);
+        self.add_hole(start, before);
+        self.add_hole(start + before + len, hole - before - len);
+        self.used += len;
+        Some(start + before)
+    }
+
     pub fn free(&mut self, mut start: u64, len: u64) {
         self.used -= len;
         let mut end = start + len;

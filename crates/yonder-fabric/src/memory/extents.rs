@@ -33,6 +33,15 @@ impl Key {
         self.tag & PARCEL != 0
     }
 
+    /// What stands for it in the table, which other tenants read too, and so must not give a parcel away.
+    pub fn generation(self) -> u64 {
+        if !self.is_parcel() {
+            return self.tag;
+        }
+        let digest = ring::digest::digest(&ring::digest::SHA256, &self.tag.to_le_bytes());
+        digest.as_ref().first_chunk().map_or(0, |&bytes| u64::from_le_bytes(bytes)) | PARCEL
+    }
+
     /// Whether its extent may be changed.
     pub fn is_writable(self) -> bool {
         self.tag & READ_ONLY == 0
@@ -51,6 +60,7 @@ struct State {
     last_tag: u64,
 }
 
+#[derive(Clone)]
 struct Extent {
     block: Arc<Block>,
     range: Range<u64>,
@@ -64,6 +74,8 @@ pub struct Retired {
     pub key: Key,
     /// Its memory, which is reused once this is dropped.
     pub block: Arc<Block>,
+    /// The part of that which it was.
+    pub range: Range<u64>,
 }
 
 impl Extents {
@@ -83,7 +95,7 @@ impl Extents {
             device.check_atomics()?;
             block.pool().register(device)?;
         }
-        self.insert(None, Some(Extent { range: 0..block.size(), block, nic }))
+        self.insert(0, Some(Extent { range: 0..block.size(), block, nic }))
     }
 
     /// Opens a part of a block to whoever is told the key.
@@ -103,24 +115,46 @@ impl Extents {
         let tag = u64::from_ne_bytes(crate::random()) >> 2
             | PARCEL
             | if writable { 0 } else { READ_ONLY };
-        self.insert(Some(tag), Some(Extent { block, range, nic: None }))
+        self.insert(tag, Some(Extent { block, range, nic: None }))
     }
 
     /// A generation that one client's windows check beside their extents'. Retiring it fails them all.
     pub fn issue_pass(&self) -> Result<Key> {
-        self.insert(None, None)
+        self.insert(0, None)
     }
 
-    fn insert(&self, tag: Option<u64>, extent: Option<Extent>) -> Result<Key> {
+    /// Another key for a part of an extent, which is retired by itself.
+    pub fn install_part(&self, of: Key, part: Range<u64>) -> Result<Key> {
+        let mut extent = self.copy_of(of)?;
+        assert!(part.start <= part.end && part.end <= extent.len());
+        extent.range = extent.range.start + part.start..extent.range.start + part.end;
+        self.insert(0, Some(extent))
+    }
+
+    /// Another key for an extent, which is retired by itself.
+    pub fn install_alias(&self, of: Key, writable: bool) -> Result<Key> {
+        self.insert(if writable { 0 } else { READ_ONLY }, Some(self.copy_of(of)?))
+    }
+
+    fn copy_of(&self, key: Key) -> Result<Extent> {
+        self.state
+            .read()
+            .find(key)
+            .cloned()
+            .map_err(|_| error!(Stale, "the region has been freed or moved"))
+    }
+
+    /// `tag` is a parcel's, or else holds the bits to add to a new one.
+    fn insert(&self, tag: u64, extent: Option<Extent>) -> Result<Key> {
         let mut state = self.state.write();
         if state.slots.len() == SLOTS {
             return Err(error!(OutOfMemory, "a node holds at most {SLOTS} extents"));
         }
         state.last_tag += 1;
-        let tag = tag.unwrap_or(state.last_tag);
-        let slot = state.slots.insert((tag, extent));
-        self.table.set(slot, tag);
-        Ok(Key { slot: slot as u32, tag })
+        let tag = if tag & PARCEL == 0 { tag | state.last_tag } else { tag };
+        let key = Key { slot: state.slots.insert((tag, extent)) as u32, tag };
+        self.table.set(key.slot as usize, key.generation());
+        Ok(key)
     }
 
     /// Ends all access over TCP, and fails new access through windows.
@@ -128,12 +162,13 @@ impl Extents {
         let mut state = self.state.write();
         state.slots.get(key.slot as usize).filter(|slot| slot.0 == key.tag)?;
         self.table.set(key.slot as usize, 0);
-        Some(Retired { key, block: state.slots.remove(key.slot as usize).1?.block })
+        let Extent { block, range, .. } = state.slots.remove(key.slot as usize).1?;
+        Some(Retired { key, block, range })
     }
 
-    /// The memory of a live extent.
-    pub fn block(&self, key: Key) -> Option<Arc<Block>> {
-        Some(self.state.read().find(key).ok()?.block.clone())
+    /// The block of a live extent, and the part of that which it is.
+    pub fn block(&self, key: Key) -> Option<(Arc<Block>, Range<u64>)> {
+        self.copy_of(key).ok().map(|extent| (extent.block, extent.range))
     }
 
     /// What a peer's NIC needs to reach an extent, if it is live and its pool is registered.
@@ -169,9 +204,10 @@ impl Extent {
     }
 
     fn loan(&self, key: Key) -> Option<Loan> {
-        let remote_key = self.block.pool().registration()?.remote_key();
+        let registration = self.block.pool().registration()?;
+        let (remote_key, domain) = (registration.remote_key(), registration.domain());
         let (address, len) = (self.base().addr() as u64, self.len());
-        Some(Loan { key, address, len, remote_key, nic_atomics: self.nic.is_some() })
+        Some(Loan { key, address, len, remote_key, domain, nic_atomics: self.nic.is_some() })
     }
 }
 

@@ -84,10 +84,11 @@ impl Mapping {
         Ok(Self { base, len })
     }
 
-    /// Asks for transparent huge pages, which the system may or may not give to shared memory.
-    pub(crate) fn advise_huge_pages(&self) {
+    /// Asks for transparent huge pages, which the system may or may not give to shared memory, or for none.
+    pub(crate) fn advise_huge_pages(&self, wanted: bool) {
+        let advice = if wanted { mm::Advice::LinuxHugepage } else { mm::Advice::LinuxNoHugepage };
         // SAFETY: the range is this mapping, and the advice changes no contents.
-        let _ = unsafe { mm::madvise(self.base().cast(), self.len, mm::Advice::LinuxHugepage) };
+        let _ = unsafe { mm::madvise(self.base().cast(), self.len, advice) };
     }
 
     /// Gives whole pages of a writable mapping back to the system. They then read as zeros.

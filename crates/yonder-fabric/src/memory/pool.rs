@@ -1,5 +1,6 @@
 //! One pool, and the blocks that are carved from it.
 
+use std::ops::Range;
 use std::os::fd::OwnedFd;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
@@ -53,7 +54,12 @@ unsafe impl Send for Pool {}
 unsafe impl Sync for Pool {}
 
 impl Pool {
-    pub(super) fn create(tenant: Arc<str>, size: u64, try_huge: bool) -> Result<Arc<Self>> {
+    pub(super) fn create(
+        tenant: Arc<str>,
+        size: u64,
+        try_huge: bool,
+        advise_huge: bool,
+    ) -> Result<Arc<Self>> {
         const NAME: &str = "yonder-pool";
         let huge = (try_huge && size.is_multiple_of(HUGE_PAGE))
             .then(|| Mapping::create_huge(NAME, size as usize).ok())
@@ -62,7 +68,7 @@ impl Pool {
             Some((mapping, fd)) => MemoryFile { mapping, fd, huge: true, abandoned: false.into() },
             None => {
                 let (mapping, fd) = Mapping::create(NAME, size as usize)?;
-                mapping.advise_huge_pages();
+                mapping.advise_huge_pages(advise_huge);
                 MemoryFile { mapping, fd, huge: false, abandoned: false.into() }
             }
         };
@@ -136,9 +142,17 @@ impl Pool {
         self.file().is_some_and(|file| file.huge)
     }
 
-    pub(super) fn allocate(self: &Arc<Self>, len: u64) -> Option<Block> {
-        let offset = self.allocator.lock().allocate(footprint(len))?;
-        Some(Block { pool: self.clone(), offset, len })
+    pub(super) fn allocate(self: &Arc<Self>, len: u64, at_random: bool) -> Option<Block> {
+        let mut allocator = self.allocator.lock();
+        let offset = match at_random {
+            true => allocator.allocate_at_random(
+                footprint(len),
+                ALIGNMENT,
+                u64::from_ne_bytes(crate::random()),
+            ),
+            false => allocator.allocate(footprint(len)),
+        };
+        Some(Block { pool: self.clone(), offset: offset?, len, forsaken: Mutex::default() })
     }
 
     pub(super) fn abandon(&self) {
@@ -194,6 +208,8 @@ pub struct Block {
     pool: Arc<Pool>,
     offset: u64,
     len: u64,
+    /// The parts that have gone back to the pool already.
+    forsaken: Mutex<Vec<Range<u64>>>,
 }
 
 impl Block {
@@ -208,7 +224,7 @@ impl Block {
         guard: Box<dyn Send + Sync>,
     ) -> Self {
         let pool = Pool::new(tenant, base, len as u64, Backing::Foreign { _guard: guard });
-        Self { pool, offset: 0, len: len as u64 }
+        Self { pool, offset: 0, len: len as u64, forsaken: Mutex::default() }
     }
 
     /// The pool that it is part of.
@@ -231,6 +247,26 @@ impl Block {
         self.pool.base.wrapping_add(self.offset as usize)
     }
 
+    /// Gives a part back to the pool ahead of the rest.
+    ///
+    /// # Safety
+    /// Nothing may use the part from now on. It must start, and unless it ends with the block also
+    /// end, at a multiple of [`ALIGNMENT`].
+    pub unsafe fn forsake(&self, part: Range<u64>) {
+        let part = part.start..part.end.next_multiple_of(ALIGNMENT);
+        let Some(file) = self.pool.file() else { return };
+        let mut forsaken = self.forsaken.lock();
+        // A client can publish one buffer as several regions, and have each moved.
+        if forsaken.iter().any(|other| other.start < part.end && part.start < other.end) {
+            return;
+        }
+        self.pool.release(file, self.offset + part.start, part.end - part.start);
+        match forsaken.last_mut() {
+            Some(last) if last.end == part.start => last.end = part.end,
+            _ => forsaken.push(part),
+        }
+    }
+
     /// How a link of this node uses the block without a copy.
     pub fn anchor(&self) -> Anchor {
         self.pool.registration().map_or(Anchor::None, |known| Anchor::Registered(known.local_key()))
@@ -240,7 +276,14 @@ impl Block {
 impl Drop for Block {
     fn drop(&mut self) {
         if let Some(file) = self.pool.file() {
-            self.pool.release(file, self.offset, footprint(self.len));
+            let (forsaken, end, mut from) = (self.forsaken.get_mut(), footprint(self.len), 0);
+            forsaken.sort_by_key(|part| part.start);
+            for next in forsaken.iter().cloned().chain(std::iter::once(end..end)) {
+                if next.start > from {
+                    self.pool.release(file, self.offset + from, next.start - from);
+                }
+                from = next.end;
+            }
         }
     }
 }

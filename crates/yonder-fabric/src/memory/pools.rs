@@ -1,5 +1,6 @@
 //! All of a node's pools, which grow on demand up to its limit.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
@@ -17,6 +18,11 @@ pub struct Pools {
     /// Only this tenant gets reserved huge pages: a process that punches one out of a pool can make
     /// the node's next touch fail.
     trusted: Arc<str>,
+    /// Whether to use huge pages where the system gives them.
+    pub huge_pages: bool,
+    /// Whether a block lies at a random place in the hole that it is given.
+    pub at_random: bool,
+    quotas: Mutex<HashMap<Arc<str>, u64>>,
     pools: Mutex<Vec<Arc<Pool>>>,
 }
 
@@ -37,12 +43,44 @@ impl Pools {
     /// No pools yet. `trusted` is the tenant that the node itself runs as.
     pub fn new(limit: u64, trusted: Arc<str>) -> Self {
         let limit = limit.min(1 << 62).next_multiple_of(ALIGNMENT);
-        Self { limit, trusted, pools: Mutex::default() }
+        Self {
+            limit,
+            trusted,
+            huge_pages: true,
+            at_random: false,
+            quotas: Mutex::default(),
+            pools: Mutex::default(),
+        }
+    }
+
+    /// Limits what a tenant takes from now on.
+    pub fn set_quota(&self, tenant: &Arc<str>, bytes: Option<u64>) {
+        self.quotas.lock().insert(tenant.clone(), bytes.unwrap_or(u64::MAX));
+    }
+
+    /// The bytes in a tenant's blocks.
+    pub fn used_by(&self, tenant: &str) -> u64 {
+        owned_by(&self.pools.lock(), tenant).map(|pool| pool.used()).sum()
+    }
+
+    /// What a tenant's quota has left, if that is at least `least`.
+    fn allowance(&self, pools: &[Arc<Pool>], tenant: &str, least: u64) -> Result<u64> {
+        let quota = self.quotas.lock().get(tenant).copied().unwrap_or(u64::MAX);
+        let used: u64 = owned_by(pools, tenant).map(|pool| pool.used()).sum();
+        let left = quota.saturating_sub(used) / ALIGNMENT * ALIGNMENT;
+        if left < least && quota < u64::MAX {
+            return Err(error!(
+                OverQuota,
+                "tenant {tenant:?} needs {least} bytes, and has used {used} of its memory quota of {quota}"
+            ));
+        }
+        Ok(left)
     }
 
     /// One block of `len` bytes.
     pub fn allocate(&self, tenant: &Arc<str>, len: u64) -> Result<Block> {
         let mut pools = self.pools.lock();
+        self.allowance(&pools, tenant, len.max(1))?;
         self.fit(&mut pools, tenant, len)?.ok_or_else(|| {
             let holes = owned_by(&pools, tenant).map(|pool| pool.largest_hole());
             self.full(len, holes.max().unwrap_or(0).max(self.room(&pools)))
@@ -52,7 +90,7 @@ impl Pools {
     /// Blocks of `most` bytes in all, or as many bytes as there are if that is at least `least`.
     pub fn allocate_spread(&self, tenant: &Arc<str>, least: u64, most: u64) -> Result<Vec<Block>> {
         let mut pools = self.pools.lock();
-        let available = self.available(&pools, tenant);
+        let available = self.available(&pools, tenant).min(self.allowance(&pools, tenant, least)?);
         if available < least {
             return Err(self.full(least, available));
         }
@@ -106,7 +144,9 @@ impl Pools {
         tenant: &Arc<str>,
         len: u64,
     ) -> Result<Option<Block>> {
-        if let Some(block) = owned_by(pools, tenant).find_map(|pool| pool.allocate(len)) {
+        if let Some(block) =
+            owned_by(pools, tenant).find_map(|pool| pool.allocate(len, self.at_random))
+        {
             return Ok(Some(block));
         }
         let needed = footprint(len);
@@ -118,11 +158,18 @@ impl Pools {
         }
         // Doubling keeps the pools few. The cap keeps one tenant's slack from starving the others.
         let owned: u64 = owned_by(pools, tenant).map(|pool| pool.size()).sum();
-        let wanted = needed.max(owned.min(self.limit / 8).min(LARGEST_POOL));
+        let wanted = needed.max(
+            owned.min(self.limit / 8).min(LARGEST_POOL).min(self.allowance(pools, tenant, 0)?),
+        );
         let size = wanted.next_multiple_of(HUGE_PAGE).min(self.room(pools));
-        let pool = Pool::create(tenant.clone(), size, *tenant == self.trusted)?;
+        let pool = Pool::create(
+            tenant.clone(),
+            size,
+            self.huge_pages && *tenant == self.trusted,
+            self.huge_pages,
+        )?;
         pools.push(pool.clone());
-        Ok(pool.allocate(len))
+        Ok(pool.allocate(len, self.at_random))
     }
 
     fn room(&self, pools: &[Arc<Pool>]) -> u64 {

@@ -30,6 +30,9 @@ const LAST_LINE: usize = 0;
 /// The word that counts threads which found no line and are inside some extent.
 const UNLISTED: usize = 1;
 
+/// For each tenant. Each takes a descriptor of the node's.
+const MOST_VISITORS: usize = 2048;
+
 /// This process's page.
 pub struct Presence {
     page: Mapping,
@@ -100,7 +103,7 @@ impl Presence {
         let unlisted = || &self.page.words()[UNLISTED];
         match slot {
             Some([extent, under]) => {
-                under.store(pass, Relaxed);
+                under.store(pass, Release);
                 extent.swap(tag, SeqCst);
             }
             None => drop(unlisted().fetch_add(1, SeqCst)),
@@ -162,6 +165,14 @@ impl Visitors {
         let inode = rustix::fs::fstat(&file).context("cannot identify a presence page")?.st_ino;
         let mut visitors = self.0.lock();
         if !visitors.iter().any(|known| known.inode == inode && known.tenant == tenant) {
+            if tenant.is_some()
+                && visitors.iter().filter(|known| known.tenant == tenant).count() >= MOST_VISITORS
+            {
+                return Err(crate::error!(
+                    OverQuota,
+                    "{MOST_VISITORS} processes of a tenant can map a node's memory"
+                ));
+            }
             let list = Arc::downgrade(&self.0);
             let visitor =
                 engine.add(|ticket| Visitor { page, inode, tenant, lifeline, ticket, list });

@@ -18,7 +18,7 @@ impl PoolView {
     /// Maps a pool. Its node must have admitted this process's [`Presence`].
     pub fn open(file: impl AsFd, table: Arc<TableView>) -> Result<Self> {
         let mapping = Mapping::open(file)?;
-        mapping.advise_huge_pages();
+        mapping.advise_huge_pages(true);
         Ok(Self { mapping, table })
     }
 
@@ -60,7 +60,7 @@ impl Window {
         let base = pool.locate(offset, len)?;
         let generation = |key: Key| {
             let word = pool.table.word(key.slot).filter(|_| key.tag != 0);
-            word.map(|word| Generation(word, key.tag))
+            word.map(|word| Generation(word, key.generation()))
                 .ok_or_else(|| error!(InvalidInput, "{key:?} is no extent"))
         };
         let (extent, pass) = (generation(key)?, generation(pass)?);

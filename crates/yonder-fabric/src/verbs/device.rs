@@ -29,6 +29,7 @@ pub struct Device {
 
 /// What queue pairs and registrations need to outlive them.
 pub(super) struct Domain {
+    pub number: u32,
     pub pd: NonNull<sys::Pd>,
     pub port: Port,
     pub opened: Opened,
@@ -58,11 +59,13 @@ pub(super) enum Access {
 }
 
 impl Device {
-    /// Opens the device that best fits `options` and the node's own address.
+    /// Opens the device that best fits `options` and the node's own address, with a protection domain of
+    /// its own, which peers know by `number`.
     pub fn open(
         engine: &Engine,
         options: &VerbsOptions,
         local_ip: Option<IpAddr>,
+        number: u32,
     ) -> Result<Arc<Self>> {
         let (opened, port) = port::choose(options, local_ip)?;
         // SAFETY: the context is open.
@@ -70,12 +73,17 @@ impl Device {
         let pd =
             pd.ok_or_else(io::Error::last_os_error).context("cannot make a protection domain")?;
         let (registrations, work_requests) = Default::default();
-        let domain = Arc::new(Domain { pd, port, opened, registrations, work_requests });
+        let domain = Arc::new(Domain { number, pd, port, opened, registrations, work_requests });
         rustix::io::ioctl_fionbio(domain.events(), true).context("cannot watch the device")?;
         let (device, port) = (&domain.opened.name, &domain.port);
         let (gid_index, mtu) = (port.gid_index, 128 << port.mtu);
         tracing::info!(device, port = port.number, gid_index, mtu, "opened an RDMA device");
         Ok(engine.add(|ticket| Self { domain, loopback: Mutex::new(None), ticket }))
+    }
+
+    /// The number of its protection domain.
+    pub fn number(&self) -> u32 {
+        self.domain.number
     }
 
     /// The counts at this moment.
@@ -219,6 +227,10 @@ impl Registration {
         let mr = mr.ok_or_else(|| domain.refusal(&attempt))?;
         domain.registrations.fetch_add(1, Relaxed);
         Ok(Self { mr, domain: domain.clone() })
+    }
+
+    pub(crate) fn domain(&self) -> u32 {
+        self.domain.number
     }
 
     pub(crate) fn local_key(&self) -> u32 {

@@ -7,7 +7,7 @@ use parking_lot::RwLock;
 use serde::{Deserialize, Serialize};
 
 use super::queue_pair::Remote;
-use crate::link::{Fault, Job, Link, Work};
+use crate::link::{Fault, Job, Link, Op, Work};
 use crate::memory::Key;
 
 /// What a NIC needs to reach one extent. The holder reuses the memory only after recalling it.
@@ -17,6 +17,7 @@ pub struct Loan {
     pub(crate) address: u64,
     pub(crate) len: u64,
     pub(crate) remote_key: u32,
+    pub(crate) domain: u32,
     pub(crate) nic_atomics: bool,
 }
 
@@ -31,9 +32,9 @@ impl Loans {
         self.0.write().insert(loan.key, loan);
     }
 
-    /// Whether the extent is lent.
-    pub fn has(&self, key: Key) -> bool {
-        self.0.read().contains_key(&key)
+    /// If the extent is lent, the protection domain that a queue pair to it must end in.
+    pub fn domain_of(&self, key: Key) -> Option<u32> {
+        self.0.read().get(&key).map(|loan| loan.domain)
     }
 
     /// Ends loans. The job is done when no work on them remains in `links`.
@@ -51,6 +52,9 @@ impl Loans {
     pub(super) fn locate(&self, work: &Work) -> Result<(Remote, bool), Fault> {
         let loan = *self.0.read().get(&work.key).ok_or(Fault::Stale)?;
         work.op.check(work.offset, work.local.len as u64, loan.len)?;
+        if work.op != Op::Read && !work.key.is_writable() {
+            return Err(Fault::Denied);
+        }
         let remote =
             Remote { address: loan.address.wrapping_add(work.offset), key: loan.remote_key };
         Ok((remote, loan.nic_atomics))

@@ -65,6 +65,7 @@ impl Responder {
             address: scratch.range(0, PROBE_BYTES).addr,
             len: PROBE_BYTES as u64,
             remote_key: scratch.registration.remote_key(),
+            domain: device.number(),
             nic_atomics: false,
         };
         let accepted = Accepted { endpoint: pair.endpoint(), probe };

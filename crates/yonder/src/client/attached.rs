@@ -1,5 +1,6 @@
 //! A client of the host's daemon.
 
+use std::any::Any;
 use std::ops::Range;
 use std::os::fd::OwnedFd;
 use std::path::Path;
@@ -26,10 +27,10 @@ use crate::protocol::{
     Answer, Binding, ClientRequest, Connection, Hello, Location, NODE_FRAME_LIMIT,
 };
 use crate::protocol::{
-    Errand, NodeId, NodeRef, Parcel, Party, Reached, RegionId, Reply, Request, SessionId, Token,
-    two_fds,
+    Deed, Errand, NodeId, NodeRef, Parcel, Party, Reached, RegionId, Reply, Request, SessionId,
+    Token, two_fds,
 };
-use crate::{AttachOptions, Buffer, LinkKind, RegionInfo, RegionOptions, Status, folder, names};
+use crate::{AttachOptions, Buffer, RegionInfo, RegionOptions, Status, folder, names};
 
 /// Half of what the daemon allows, which leaves room for requests that were given up on.
 const MOST_REQUESTS: usize = 32;
@@ -157,9 +158,13 @@ impl Attached {
         }
     }
 
-    fn opened(self: Arc<Self>, request: ClientRequest, deadline: Deadline) -> Result<Opened> {
+    fn opened(
+        self: Arc<Self>,
+        request: ClientRequest,
+        deadline: Deadline,
+    ) -> Result<(Opened, Description)> {
         let (number, description) = self.ask(request, deadline)?;
-        Ok(Box::new(Handle { client: self, number, description }))
+        Ok((Box::new(Handle { client: self, number }), description))
     }
 
     /// It exists before a request that concerns it, so it hears of any withdrawal after the answer.
@@ -174,17 +179,17 @@ impl Attached {
             .pool(pool, |presence| Ok(self.exchange(request, presence, deadline)?.1))
     }
 
-    fn channel(&self, id: SessionId, kind: LinkKind, deadline: Deadline) -> Result<Lanes> {
+    fn channel(&self, id: SessionId, number: u64, deadline: Deadline) -> Result<Lanes> {
         let session = self.session(id);
         let turn = session.opening.try_lock_until(deadline.instant());
         let _turn =
             turn.ok_or_else(|| error!(TimedOut, "node {} does not answer", self.node_name))?;
-        if let Some(lanes) = session.channels.lock().get(&kind).filter(|lanes| lanes.is_live()) {
+        if let Some(lanes) = session.channels.lock().get(&number).filter(|lanes| lanes.is_live()) {
             return Ok(lanes.clone());
         }
-        let fds = self.exchange(ClientRequest::Channel(id, kind), vec![], deadline)?.1;
+        let fds = self.exchange(ClientRequest::Channel(id, number), vec![], deadline)?.1;
         let lanes = Lanes::new(vec![channel::link(&self.engine, two_fds(fds)?)?]);
-        session.channels.lock().insert(kind, lanes.clone());
+        session.channels.lock().insert(number, lanes.clone());
         Ok(lanes)
     }
 
@@ -240,14 +245,14 @@ impl Backend for Attached {
         size: u64,
         options: &RegionOptions,
         deadline: Deadline,
-    ) -> Result<Opened> {
+    ) -> Result<(Opened, Description)> {
         self.opened(
             ClientRequest::Create { size, options: options.clone(), buffer: None },
             deadline,
         )
     }
 
-    fn open(self: Arc<Self>, name: &str, deadline: Deadline) -> Result<Opened> {
+    fn open(self: Arc<Self>, name: &str, deadline: Deadline) -> Result<(Opened, Description)> {
         self.opened(ClientRequest::Open(name.into()), deadline)
             .map_err(|cause| cause.uncertain(false))
     }
@@ -283,7 +288,7 @@ impl Backend for Attached {
         buffer: &Buffer,
         options: &RegionOptions,
         deadline: Deadline,
-    ) -> Result<Opened> {
+    ) -> Result<(Opened, Description)> {
         let (size, buffer) = (buffer.len() as u64, Some(self.number_of(buffer)?));
         self.opened(ClientRequest::Create { size, options: options.clone(), buffer }, deadline)
     }
@@ -294,7 +299,7 @@ impl Backend for Attached {
         _: usize,
         _: &RegionOptions,
         _: Deadline,
-    ) -> Result<Opened> {
+    ) -> Result<(Opened, Description)> {
         Err(error!(
             Unsupported,
             "only an embedded node can expose its program's memory; fill a buffer and publish it"
@@ -333,7 +338,12 @@ impl Backend for Attached {
         )
     }
 
-    fn borrow(self: Arc<Self>, node: NodeId, parcel: Parcel, deadline: Deadline) -> Result<Opened> {
+    fn borrow(
+        self: Arc<Self>,
+        node: NodeId,
+        parcel: Parcel,
+        deadline: Deadline,
+    ) -> Result<(Opened, Description)> {
         self.opened(ClientRequest::Borrow(node, parcel), deadline)
     }
 
@@ -349,39 +359,41 @@ impl Backend for Attached {
 struct Handle {
     client: Arc<Attached>,
     number: u64,
-    description: Description,
 }
 
 impl Binder for Handle {
-    fn description(&self) -> &Description {
-        &self.description
-    }
-
-    fn bind(&self, extent: u32, nic_atomics: bool, deadline: Deadline) -> Result<Bound> {
-        match self
-            .client
-            .ask(ClientRequest::Bind { handle: self.number, extent, nic_atomics }, deadline)?
-        {
+    fn bind(
+        &self,
+        of: &Description,
+        extent: u32,
+        nic_atomics: bool,
+        deadline: Deadline,
+    ) -> Result<Bound> {
+        match self.client.ask(
+            ClientRequest::Bind { handle: self.number, extent: (of.version, extent), nic_atomics },
+            deadline,
+        )? {
             Binding::Mapped { session, location, key, pass } => {
                 let pool = self.client.map(session, location.pool, deadline)?;
-                Bound::mapped(
-                    pool,
-                    key,
-                    pass,
-                    location,
-                    self.description.extents[extent as usize].1,
-                )
+                Bound::mapped(pool, key, pass, location, of.extents[extent as usize].1)
             }
-            Binding::Channel { session, kind, encrypted, grant } => Ok(Bound {
-                route: Route::Linked(self.client.channel(session, kind, deadline)?, grant),
+            Binding::Channel { session, lanes, kind, encrypted, grant } => Ok(Bound {
+                route: Route::Linked(self.client.channel(session, lanes, deadline)?, grant),
+                tally: None,
                 kind,
                 encrypted,
             }),
         }
     }
 
-    fn free(&self, deadline: Deadline) -> Result<()> {
-        self.client.ask(ClientRequest::FreeOpened(self.number), deadline)
+    fn perform(&self, deed: Deed, other: Option<&dyn Binder>, deadline: Deadline) -> Result<Reply> {
+        let other = other
+            .and_then(|other| (other as &dyn Any).downcast_ref::<Self>())
+            .map(|other| other.number);
+        Ok(self
+            .client
+            .exchange(ClientRequest::Deed { handle: self.number, deed, other }, vec![], deadline)?
+            .0)
     }
 
     fn domain(&self) -> usize {

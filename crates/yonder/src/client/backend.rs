@@ -1,21 +1,23 @@
 //! What differs between an embedded client and an attached one.
 
+use std::any::Any;
 use std::ops::Range;
 use std::sync::Arc;
 
 use yonder_fabric::link::Route;
 use yonder_fabric::memory::{Key, PoolView, Window};
 use yonder_fabric::pipe::Pipe;
+use yonder_fabric::traffic::Tally;
 use yonder_fabric::wait::Deadline;
 use yonder_fabric::{Result, error};
 
 use crate::lifecycle::Description;
 use crate::protocol::{
-    Errand, Location, NodeId, NodeRef, Parcel, Party, Reached, RegionId, Reply, Token,
+    Deed, Errand, Location, NodeId, NodeRef, Parcel, Party, Reached, RegionId, Reply, Token,
 };
 use crate::{Address, Buffer, LinkKind, RegionInfo, RegionOptions, Status};
 
-pub trait Backend: Send + Sync {
+pub trait Backend: Any + Send + Sync {
     fn party(&self) -> &Party;
     fn node_name(&self) -> &str;
     fn create(
@@ -23,8 +25,8 @@ pub trait Backend: Send + Sync {
         size: u64,
         options: &RegionOptions,
         deadline: Deadline,
-    ) -> Result<Opened>;
-    fn open(self: Arc<Self>, name: &str, deadline: Deadline) -> Result<Opened>;
+    ) -> Result<(Opened, Description)>;
+    fn open(self: Arc<Self>, name: &str, deadline: Deadline) -> Result<(Opened, Description)>;
     fn free(&self, name: &str, deadline: Deadline) -> Result<()>;
     fn list(
         &self,
@@ -38,7 +40,7 @@ pub trait Backend: Send + Sync {
         buffer: &Buffer,
         options: &RegionOptions,
         deadline: Deadline,
-    ) -> Result<Opened>;
+    ) -> Result<(Opened, Description)>;
     /// # Safety
     /// The memory must stay valid until this fails or the result is dropped.
     unsafe fn expose(
@@ -47,7 +49,7 @@ pub trait Backend: Send + Sync {
         len: usize,
         options: &RegionOptions,
         deadline: Deadline,
-    ) -> Result<Opened>;
+    ) -> Result<(Opened, Description)>;
     /// Waits until work that was lost on the way to `node` can no longer happen.
     fn fence(&self, node: &NodeRef, deadline: Deadline) -> Result<()>;
     fn run(&self, errand: Errand, deadline: Deadline) -> Result<Reply>;
@@ -67,7 +69,12 @@ pub trait Backend: Send + Sync {
         deadline: Deadline,
     ) -> Result<Parcel>;
 
-    fn borrow(self: Arc<Self>, node: NodeId, parcel: Parcel, deadline: Deadline) -> Result<Opened>;
+    fn borrow(
+        self: Arc<Self>,
+        node: NodeId,
+        parcel: Parcel,
+        deadline: Deadline,
+    ) -> Result<(Opened, Description)>;
 
     fn status(&self, deadline: Deadline) -> Result<Status>;
     fn join_addresses(&self, deadline: Deadline) -> Result<Vec<String>>;
@@ -76,11 +83,18 @@ pub trait Backend: Send + Sync {
 pub type Opened = Box<dyn Binder>;
 
 /// An open region. Dropping it closes the handle.
-pub trait Binder: Send + Sync {
-    fn description(&self) -> &Description;
+pub trait Binder: Any + Send + Sync {
     /// Finds a route to an extent; with `nic_atomics`, one that leads atomics to the holder's NIC.
-    fn bind(&self, extent: u32, nic_atomics: bool, deadline: Deadline) -> Result<Bound>;
-    fn free(&self, deadline: Deadline) -> Result<()>;
+    fn bind(
+        &self,
+        of: &Description,
+        extent: u32,
+        nic_atomics: bool,
+        deadline: Deadline,
+    ) -> Result<Bound>;
+    /// `other` is the destination of a copy, and a handle of the same client.
+    fn perform(&self, deed: Deed, other: Option<&dyn Binder>, deadline: Deadline) -> Result<Reply>;
+
     /// Whose buffers this region's links can use in place: see [`Buffer::domain`].
     fn domain(&self) -> usize;
 }
@@ -90,6 +104,8 @@ pub struct Bound {
     pub route: Route,
     pub kind: LinkKind,
     pub encrypted: bool,
+    /// Where an embedded client counts what it sends by link.
+    pub tally: Option<Arc<Tally>>,
 }
 
 impl Bound {
@@ -104,7 +120,12 @@ impl Bound {
         if !window.is_live() {
             return Err(error!(Stale, "the region has been freed"));
         }
-        Ok(Self { route: Route::Mapped(window), kind: LinkKind::Shm, encrypted: false })
+        Ok(Self {
+            route: Route::Mapped(window),
+            kind: LinkKind::Shm,
+            encrypted: false,
+            tally: None,
+        })
     }
 }
 

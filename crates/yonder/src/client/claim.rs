@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use yonder_fabric::Result;
 use yonder_fabric::wait::Deadline;
+use yonder_fabric::{ErrorKind, Result};
 
 use super::{Core, DEFAULT_TIMEOUT};
 use crate::protocol::{Errand, Token};
@@ -26,9 +26,21 @@ impl Claim {
     }
 }
 
-fn release(core: &Core, token: Token, deadline: Deadline) -> Result<bool> {
+fn release(core: &Arc<Core>, token: Token, deadline: Deadline) -> Result<bool> {
     core.switchboard.unplug(token);
-    core.run(Errand::Release(token), deadline)
+    let released = core.run(Errand::Release(token), deadline);
+    // Otherwise a name would stay taken until the client's end.
+    if released
+        .as_ref()
+        .is_err_and(|cause| matches!(cause.kind(), ErrorKind::TimedOut | ErrorKind::Busy))
+    {
+        let core = Arc::downgrade(core);
+        background(move || {
+            std::thread::sleep(DEFAULT_TIMEOUT / 100);
+            core.upgrade().map(|core| release(&core, token, Deadline::after(DEFAULT_TIMEOUT)));
+        });
+    }
+    released
 }
 
 impl Drop for Claim {

@@ -38,6 +38,11 @@ impl Doubts {
         }
     }
 
+    /// Notes a node that may still be doing something for this client.
+    pub fn add_node(&self, node: &NodeRef) {
+        self.0.lock().lose(node.clone());
+    }
+
     pub fn settle(&self, deadline: Deadline, fence: impl Fn(&NodeRef) -> Result<()>) -> Result<()> {
         let open = self.0.lock().open.clone();
         for Doubt { job, link, node } in open {
@@ -61,14 +66,18 @@ impl Doubts {
 }
 
 impl State {
+    fn lose(&mut self, node: NodeRef) {
+        self.losses += 1;
+        self.lost.retain(|(other, _)| *other != node);
+        self.lost.push((node, self.losses));
+    }
+
     fn sweep(&mut self) {
-        for doubt in self.open.extract_if(.., |doubt| doubt.job.is_done()) {
-            if doubt.job.is_lost() {
-                self.losses += 1;
-                self.lost.retain(|(node, _)| *node != doubt.node);
-                self.lost.push((doubt.node, self.losses));
-            }
-        }
+        let ended: Vec<_> = self.open.extract_if(.., |doubt| doubt.job.is_done()).collect();
+        ended
+            .into_iter()
+            .filter(|doubt| doubt.job.is_lost())
+            .for_each(|doubt| self.lose(doubt.node));
         self.sweep_at = 2 * self.open.len() + 16;
     }
 }

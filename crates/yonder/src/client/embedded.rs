@@ -1,5 +1,6 @@
 //! A client of the node in its own process.
 
+use std::any::Any;
 use std::ops::Range;
 use std::sync::{Arc, Weak, mpsc};
 
@@ -13,12 +14,12 @@ use yonder_fabric::{Error, Result};
 use super::DEFAULT_TIMEOUT;
 use super::backend::{Backend, Binder, Bound, Opened, foreign_buffer};
 use super::switchboard::{Switchboard, no_service};
-use crate::lifecycle::{Description, Record};
-use crate::node::{Account, Arrival, Contact, Shared, Way};
+use crate::lifecycle::Description;
+use crate::node::{Account, Arrival, Contact, Opening, Shared, Way};
 use crate::protocol::{
-    Errand, LinkRequest, NodeId, NodeRef, Parcel, Party, Reached, RegionId, Reply, Token,
+    Deed, Errand, LinkRequest, NodeId, NodeRef, Parcel, Party, Reached, RegionId, Reply, Token,
 };
-use crate::{Address, Buffer, Node, RegionInfo, RegionOptions, Status};
+use crate::{Access, Address, Buffer, Node, RegionInfo, RegionOptions, Status};
 
 pub struct Embedded {
     // Declared first, so that the node is still there to hear of the client's end.
@@ -52,11 +53,14 @@ impl Contact for Direct {
 }
 
 impl Embedded {
-    pub fn new(shared: &Arc<Shared>, node: Option<Node>, switchboard: Arc<Switchboard>) -> Self {
+    pub fn new(
+        shared: &Arc<Shared>,
+        node: Option<Node>,
+        tenant: Arc<str>,
+        switchboard: Arc<Switchboard>,
+    ) -> Self {
         let contact = Arc::new(Direct { shared: Arc::downgrade(shared), switchboard });
-        let mut account = Account::new(shared.clone(), shared.tenant.clone(), contact);
-        account.is_warden = node.is_none();
-        Self { account, _node: node }
+        Self { account: Account::new(shared.clone(), tenant, contact, node.is_none()), _node: node }
     }
 
     fn block(&self, buffer: &Buffer) -> Result<Arc<Block>> {
@@ -68,8 +72,13 @@ impl Embedded {
         std::ptr::from_ref(self).addr()
     }
 
-    fn opened(self: Arc<Self>, record: Arc<Record>, exposure: Option<Box<Exposure>>) -> Opened {
-        Box::new(Handle { client: self, record, exposure })
+    pub fn opened(
+        self: Arc<Self>,
+        opening: Opening,
+        exposure: Option<Box<Exposure>>,
+    ) -> Result<(Opened, Description)> {
+        let description = opening.describe(&self.account.tenant, Access::Read)?;
+        Ok((Box::new(Handle { client: self, opening, exposure }), description))
     }
 }
 
@@ -92,12 +101,12 @@ impl Backend for Embedded {
         size: u64,
         options: &RegionOptions,
         deadline: Deadline,
-    ) -> Result<Opened> {
-        self.account.create(size, options, deadline).map(|record| self.opened(record, None))
+    ) -> Result<(Opened, Description)> {
+        self.account.create(size, options, deadline).and_then(|opening| self.opened(opening, None))
     }
 
-    fn open(self: Arc<Self>, name: &str, deadline: Deadline) -> Result<Opened> {
-        self.account.open(name, deadline).map(|record| self.opened(record, None))
+    fn open(self: Arc<Self>, name: &str, deadline: Deadline) -> Result<(Opened, Description)> {
+        self.account.open(name, deadline).and_then(|opening| self.opened(opening, None))
     }
 
     fn free(&self, name: &str, deadline: Deadline) -> Result<()> {
@@ -113,8 +122,7 @@ impl Backend for Embedded {
     }
 
     fn buffer(self: Arc<Self>, len: usize, _: Deadline) -> Result<Buffer> {
-        self.account.life.check()?;
-        let block = self.account.shared.allocate_buffer(&self.account.tenant, len as u64)?;
+        let block = self.account.buffer(len as u64)?;
         let local = Local { base: block.base(), len, anchor: block.anchor() };
         // SAFETY: the block is new and zeroed, and no key leads to it.
         Ok(unsafe { Buffer::new(local, self.domain(), PoolBlock { block, _client: self }) })
@@ -125,9 +133,11 @@ impl Backend for Embedded {
         buffer: &Buffer,
         options: &RegionOptions,
         deadline: Deadline,
-    ) -> Result<Opened> {
+    ) -> Result<(Opened, Description)> {
         let (id, block) = (RegionId(yonder_fabric::random()), self.block(buffer)?);
-        self.account.adopt(id, block, options, deadline).map(|record| self.opened(record, None))
+        self.account
+            .adopt(id, block, options, deadline)
+            .and_then(|opening| self.opened(opening, None))
     }
 
     unsafe fn expose(
@@ -136,19 +146,19 @@ impl Backend for Embedded {
         len: usize,
         options: &RegionOptions,
         deadline: Deadline,
-    ) -> Result<Opened> {
+    ) -> Result<(Opened, Description)> {
         let (id, (guard, released)) = (RegionId(yonder_fabric::random()), mpsc::channel::<()>());
         let exposure =
             Box::new(Exposure { client: self.clone(), id, released: Mutex::new(released) });
         // SAFETY: the caller vouches for the memory until `exposure` is dropped, which waits for the guard.
         let block =
             unsafe { Block::foreign(self.account.tenant.clone(), memory, len, Box::new(guard)) };
-        let record = self.account.adopt(id, Arc::new(block), options, deadline)?;
-        Ok(self.opened(record, Some(exposure)))
+        let opening = self.account.adopt(id, Arc::new(block), options, deadline)?;
+        self.opened(opening, Some(exposure))
     }
 
     fn fence(&self, node: &NodeRef, deadline: Deadline) -> Result<()> {
-        self.account.shared.await_fence(node, deadline)
+        self.account.await_fence(node, deadline)
     }
 
     fn run(&self, errand: Errand, deadline: Deadline) -> Result<Reply> {
@@ -156,10 +166,8 @@ impl Backend for Embedded {
     }
 
     fn dial(&self, address: Address, deadline: Deadline) -> Result<(Pipe, Reached)> {
-        let Account { shared, life, .. } = &self.account;
-        life.check()?;
-        let (end, reached) = shared.dial_service(&life.party, address, deadline)?;
-        Ok((end.into_pipe(&shared.engine, true)?, reached))
+        let (end, reached) = self.account.dial(address, deadline)?;
+        Ok((end.into_pipe(&self.account.shared.engine, true)?, reached))
     }
 
     fn owns(&self, buffer: &Buffer) -> bool {
@@ -177,8 +185,13 @@ impl Backend for Embedded {
         self.account.lend(token, self.block(buffer)?, range, writable)
     }
 
-    fn borrow(self: Arc<Self>, node: NodeId, parcel: Parcel, deadline: Deadline) -> Result<Opened> {
-        self.account.borrow(node, parcel, deadline).map(|record| self.opened(record, None))
+    fn borrow(
+        self: Arc<Self>,
+        node: NodeId,
+        parcel: Parcel,
+        deadline: Deadline,
+    ) -> Result<(Opened, Description)> {
+        self.account.borrow(node, parcel, deadline).and_then(|opening| self.opened(opening, None))
     }
 
     fn status(&self, deadline: Deadline) -> Result<Status> {
@@ -192,7 +205,7 @@ impl Backend for Embedded {
 
 /// Dropping this waits until the node has let go of exposed memory. That takes nothing from any
 /// other node: one that does not answer is fenced.
-struct Exposure {
+pub struct Exposure {
     client: Arc<Embedded>,
     id: RegionId,
     released: Mutex<mpsc::Receiver<()>>,
@@ -207,43 +220,45 @@ impl Drop for Exposure {
 
 struct Handle {
     client: Arc<Embedded>,
-    record: Arc<Record>,
+    opening: Opening,
     exposure: Option<Box<Exposure>>,
 }
 
 impl Binder for Handle {
-    fn description(&self) -> &Description {
-        &self.record.description
-    }
-
-    fn bind(&self, extent: u32, nic_atomics: bool, deadline: Deadline) -> Result<Bound> {
-        self.client.account.life.check()?;
-        match self.client.account.shared.way(&self.record, extent, nic_atomics, deadline)? {
-            Way::Mapped(session, location, key) => {
+    fn bind(
+        &self,
+        of: &Description,
+        extent: u32,
+        nic_atomics: bool,
+        deadline: Deadline,
+    ) -> Result<Bound> {
+        match self.client.account.way(&self.opening, (of.version, extent), nic_atomics, deadline)? {
+            (Way::Mapped(session, location, key), _) => {
                 let request = LinkRequest::MapPool { pool: location.pool, tenant: None };
                 let fetch = |presence| {
                     Ok(session.connection.exchange(request.into(), presence, deadline)?.1)
                 };
                 let pool = session.mapper().pool(location.pool, fetch)?;
                 let pass = self.client.account.pass(&session, deadline)?;
-                Bound::mapped(
-                    pool,
-                    key,
-                    pass,
-                    location,
-                    self.description().extents[extent as usize].1,
-                )
+                Bound::mapped(pool, key, pass, location, of.extents[extent as usize].1)
             }
-            Way::Linked(_, connected, key) => Ok(Bound {
-                route: Route::Linked(connected.lanes, key),
+            (Way::Linked(_, connected, place), tally) => Ok(Bound {
+                route: Route::Linked(connected.lanes, place.key),
                 kind: connected.kind,
                 encrypted: connected.encrypted,
+                tally,
             }),
         }
     }
 
-    fn free(&self, deadline: Deadline) -> Result<()> {
-        self.client.account.free(self.description(), deadline)
+    fn perform(&self, deed: Deed, other: Option<&dyn Binder>, deadline: Deadline) -> Result<Reply> {
+        let other = other.and_then(|other| (other as &dyn Any).downcast_ref::<Self>());
+        self.client.account.perform(
+            &self.opening,
+            deed,
+            other.map(|other| &other.opening),
+            deadline,
+        )
     }
 
     fn domain(&self) -> usize {
@@ -256,8 +271,8 @@ impl Drop for Handle {
         let deadline = Deadline::after(DEFAULT_TIMEOUT);
         match self.exposure {
             // Unlike a retraction, this also waits for the name.
-            Some(_) => drop(self.free(deadline)),
-            None => self.client.account.close(&self.record, deadline),
+            Some(_) => drop(self.client.account.free(&self.opening, deadline)),
+            None => self.client.account.close(&self.opening, deadline),
         }
     }
 }

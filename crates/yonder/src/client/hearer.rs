@@ -11,7 +11,6 @@ use yonder_fabric::pipe::Pipe;
 use yonder_fabric::{Result, error};
 
 use super::switchboard::{Switchboard, no_service};
-use crate::LinkKind;
 use crate::mapper::Mapper;
 use crate::protocol::{Connection, Incoming, Notice, Request, SessionId, two_fds};
 
@@ -21,8 +20,8 @@ pub type Sessions = Mutex<HashMap<SessionId, Arc<Session>>>;
 #[derive(Default)]
 pub struct Session {
     pub mapper: Mapper,
-    pub channels: Mutex<HashMap<LinkKind, Lanes>>,
-    /// Held while opening a channel: the daemon keeps only the newest of each kind.
+    pub channels: Mutex<HashMap<u64, Lanes>>,
+    /// Held while opening a channel: the daemon keeps only the newest to each set of links.
     pub opening: Mutex<()>,
 }
 

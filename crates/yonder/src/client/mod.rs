@@ -7,6 +7,7 @@ mod claim;
 mod doubts;
 mod embedded;
 mod hearer;
+mod operator;
 mod switchboard;
 
 use std::fmt;
@@ -23,7 +24,8 @@ use yonder_fabric::{Context, ErrorKind, Result, error};
 
 use self::backend::Backend;
 use self::doubts::Doubts;
-use crate::node::Shared;
+use crate::lifecycle::{Description, Record};
+use crate::node::{Opening, Shared};
 use crate::protocol::{Errand, PAGE_LEN, Reply};
 use crate::service::Commons;
 use crate::{
@@ -69,9 +71,9 @@ impl Client {
     }
 
     /// With no `node` it is the node's own.
-    pub(crate) fn embedded(shared: &Arc<Shared>, node: Option<Node>) -> Self {
+    pub(crate) fn embedded(shared: &Arc<Shared>, node: Option<Node>, tenant: Arc<str>) -> Self {
         let switchboard = Arc::<Switchboard>::default();
-        let backend = embedded::Embedded::new(shared, node, switchboard.clone());
+        let backend = embedded::Embedded::new(shared, node, tenant, switchboard.clone());
         Self::new(switchboard, backend.account.life.ended.clone(), Arc::new(backend))
     }
 
@@ -119,25 +121,26 @@ impl Client {
         self.make(options, |backend, deadline| backend.create(size, options, deadline))
     }
 
-    /// Opens the region `NAME` of this tenant, which can also be written `TENANT/NAME`.
+    /// Opens this tenant's region `NAME`, or another's `TENANT/NAME` that it has been granted.
     pub fn open(&self, name: &str) -> Result<Region> {
-        names::own_name(self.tenant(), name)?;
+        names::any_full_name(self.tenant(), name)?;
         let deadline = self.deadline();
         let region = self.backend().open(name, deadline).map(|opened| self.handle(opened));
         let region = region.and_then(|region| region.connect(deadline));
         region.context(format_args!("cannot open region {name:?}"))
     }
 
-    /// Frees a region. Once this returns, every handle of it is stale and its name is free.
+    /// Frees a region. Once this returns, every handle of it is stale and its name is free. Only a
+    /// master may.
     pub fn free(&self, name: &str) -> Result<()> {
-        names::own_name(self.tenant(), name)?;
+        names::any_full_name(self.tenant(), name)?;
         self.core
             .backend
             .free(name, self.deadline())
             .context(format_args!("cannot free region {name:?}"))
     }
 
-    /// This tenant's regions, by name, with those that have none first.
+    /// This tenant's regions and those granted to it, by name, with those that have none first.
     pub fn list(&self) -> Result<Vec<RegionInfo>> {
         let (mut regions, mut after) = (vec![], None);
         loop {
@@ -146,7 +149,7 @@ impl Client {
             after = page.get(PAGE_LEN - 1).map(|last| last.0);
             regions.extend(page.into_iter().map(|(_, region)| region));
             if after.is_none() {
-                regions.sort_by(|a, b| a.name.cmp(&b.name));
+                regions.sort_by(|a, b| (&a.name, &a.tenant).cmp(&(&b.name, &b.tenant)));
                 return Ok(regions);
             }
         }
@@ -228,7 +231,22 @@ impl Client {
         self.core.backend.clone()
     }
 
-    pub(crate) fn handle(&self, opened: Opened) -> Region {
+    /// A handle for one of the node's own clients, on a node's word.
+    pub(crate) fn open_record(&self, record: Arc<Record>) -> Result<Region> {
+        let embedded = (self.backend() as Arc<dyn std::any::Any + Send + Sync>)
+            .downcast::<embedded::Embedded>();
+        let embedded =
+            embedded.map_err(|_| error!(Unsupported, "only a node's own client takes records"))?;
+        let (is_granted, opening) =
+            (record.access_of(self.tenant()).is_some(), Opening::new(record, false));
+        if !is_granted {
+            // The tenant may have been granted it again since.
+            embedded.account.locate(&opening, 0, self.deadline())?;
+        }
+        embedded.opened(opening, None).map(|opened| self.handle(opened))
+    }
+
+    fn handle(&self, opened: (Opened, Description)) -> Region {
         Region::new(self.core.clone(), opened, self.timeout)
     }
 
@@ -236,7 +254,7 @@ impl Client {
     fn make(
         &self,
         options: &RegionOptions,
-        create: impl FnOnce(Arc<dyn Backend>, Deadline) -> Result<Opened>,
+        create: impl FnOnce(Arc<dyn Backend>, Deadline) -> Result<(Opened, Description)>,
     ) -> Result<Region> {
         options.check()?;
         let deadline = self.deadline();

@@ -2,6 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::{self, Write};
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
@@ -53,7 +54,8 @@ impl DirectoryFile {
     pub fn save(&self, view: &View) -> Result<()> {
         let draft = self.0.with_extension("new");
         let write = || {
-            let mut file = File::create(&draft)?;
+            let mut file =
+                File::options().write(true).create(true).truncate(true).mode(0o600).open(&draft)?;
             file.write_all(&serde_json::to_vec(&Contents { version: VERSION, view })?)?;
             file.sync_data()?;
             fs::rename(&draft, &self.0)?;

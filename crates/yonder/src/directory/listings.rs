@@ -11,9 +11,14 @@ use yonder_fabric::{Result, error};
 use crate::Address;
 use crate::protocol::{Entry, FullName, Home, Kind, Listing, NodeId, PAGE_LEN};
 
+const MOST_MEMBERS: usize = 4096;
+const MOST_ORPHANS: usize = 1 << 16;
+
 #[derive(Default)]
 pub struct Listings {
     by_name: BTreeMap<FullName, Listing>,
+    /// For locks whose users went with their nodes, those nodes.
+    orphans: BTreeMap<FullName, Vec<NodeId>>,
     last_stamp: u64,
 }
 
@@ -37,7 +42,8 @@ impl Listings {
         let Some(listing) = self.by_name.get_mut(&name) else {
             if let Kind::Kept(home) = &mut kind {
                 self.last_stamp = clock.max(self.last_stamp + 1);
-                home.stamp = self.last_stamp;
+                (home.stamp, home.unfenced) =
+                    (self.last_stamp, self.orphans.remove(&name).unwrap_or_default());
             }
             self.by_name.insert(name, Listing { kind: kind.clone(), entries: vec![entry] });
             return Ok(kind);
@@ -49,6 +55,9 @@ impl Listings {
                     Busy,
                     "its node {} is down, and an earlier user has yet to let go", node.name
                 ));
+            }
+            (Kind::Group, Kind::Group) if listing.entries.len() >= MOST_MEMBERS => {
+                return Err(error!(OverQuota, "a group can have {MOST_MEMBERS} members"));
             }
             (Kind::Kept(_), Kind::Kept(_)) | (Kind::Group, Kind::Group) => {
                 listing.entries.push(entry)
@@ -88,10 +97,24 @@ impl Listings {
     }
 
     pub fn delist_node(&mut self, node: NodeId) {
-        self.by_name.retain(|_, listing| {
+        self.by_name.retain(|name, listing| {
+            let users = listing.entries.len();
             listing.entries.retain(|entry| entry.address.node != node);
+            if listing.entries.len() < users && matches!(listing.kind, Kind::Kept(_)) {
+                let nodes = self.orphans.entry(name.clone()).or_default();
+                // An older loss has long been fenced, by the warden or by the word of it.
+                nodes.truncate(15);
+                nodes.insert(0, node);
+            }
             !listing.entries.is_empty()
         });
+        while self.orphans.len() > MOST_ORPHANS {
+            self.orphans.pop_first();
+        }
+    }
+
+    pub fn has_stamped(&self) -> bool {
+        self.last_stamp > 0
     }
 
     /// A service or group, with the members that admit `tenant`.
@@ -106,9 +129,14 @@ impl Listings {
     pub fn page(&self, tenant: &str, after: Option<FullName>) -> Vec<(FullName, Listing)> {
         let rest =
             self.by_name.range((after.map_or(Bound::Unbounded, Bound::Excluded), Bound::Unbounded));
+        let mut entries = 0;
         rest.filter(|(_, listing)| !matches!(listing.kind, Kind::Kept(_)))
             .filter_map(|(name, listing)| Some((name.clone(), visible(name, listing, tenant)?)))
-            .take(PAGE_LEN)
+            .take_while(|(_, listing)| {
+                let had_room = entries < PAGE_LEN;
+                entries += listing.entries.len();
+                had_room
+            })
             .collect()
     }
 }

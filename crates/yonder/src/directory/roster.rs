@@ -34,10 +34,10 @@ impl Roster {
                     .into_iter()
                     .map(|member| (member.node.name.clone(), member))
                     .collect();
-                return before
-                    .into_keys()
-                    .filter(|id| complete && !self.up.contains_key(id))
-                    .collect();
+                let gone: Vec<_> =
+                    before.into_keys().filter(|id| complete && !self.up.contains_key(id)).collect();
+                gone.iter().for_each(|&id| self.bury(id));
+                return gone;
             }
             _ if connection != self.source => {}
             Notice::Up(member) => {
@@ -47,13 +47,17 @@ impl Roster {
             Notice::Down(id) => {
                 let daemon = self.up.remove(&id).filter(|member| !member.guest);
                 self.down.extend(daemon.map(|member| (member.node.name.clone(), member)));
-                self.buried.truncate(1023);
-                self.buried.push_front(id);
+                self.bury(id);
                 return vec![id];
             }
             _ => {}
         }
         vec![]
+    }
+
+    fn bury(&mut self, id: NodeId) {
+        self.buried.truncate(4095);
+        self.buried.push_front(id);
     }
 
     pub fn set_loads(&mut self, loads: &[(NodeId, Load)]) {

@@ -45,6 +45,7 @@ pub struct Server {
     listings: Listings,
     /// A moment, and the nanoseconds since 1970 at it.
     origin: (Instant, u64),
+    stamp_ceiling: u64,
     held: Vec<(u64, u64, DirectoryRequest)>,
     last_tick: Instant,
     actions: Vec<Action>,
@@ -81,7 +82,8 @@ impl Server {
             down: saved.down.into_iter().map(|member| (member.node.name.clone(), member)).collect(),
             names: HashMap::new(),
             listings: Listings::default(),
-            origin: (now, since_1970.as_nanos() as u64),
+            origin: (now, saved.stamp_ceiling.max(since_1970.as_nanos() as u64)),
+            stamp_ceiling: saved.stamp_ceiling,
             held: vec![],
             last_tick: now,
             actions: vec![],
@@ -235,6 +237,9 @@ impl Server {
                 .for_each(|seat| seat.expires = (seat.expires + gap).min(now + LEASE));
             return;
         }
+        if self.listings.has_stamped() {
+            self.read_clock(now);
+        }
         let expired: Vec<_> =
             self.seats.iter().filter(|(_, seat)| seat.expires <= now).map(|(&id, _)| id).collect();
         expired.into_iter().for_each(|id| self.expel(id));
@@ -266,13 +271,25 @@ impl Server {
         now: Instant,
     ) -> Result<Kind> {
         self.seats.entry(id).and_modify(|seat| seat.has_names = true);
+        let clock = if matches!(wanted.1, Kind::Kept(_)) { self.read_clock(now) } else { 0 };
         let standing = |node| match self.seats.get(&node) {
             Some(Seat { connection: Some(_), .. }) => Standing::Up,
             Some(_) => Standing::Silent,
             None => Standing::Gone,
         };
-        let clock = self.origin.1 + (now - self.origin.0).as_nanos() as u64;
         self.listings.enlist(wanted, clock, standing)
+    }
+
+    /// The clock runs faster than any lock counts. A ceiling is saved ahead of it, so that it doesn't
+    /// go back with the date across a restart.
+    fn read_clock(&mut self, now: Instant) -> u64 {
+        const LEAD: u64 = 600_000_000_000;
+        let clock = self.origin.1 + (now - self.origin.0).as_nanos() as u64;
+        if clock + LEAD > self.stamp_ceiling {
+            self.stamp_ceiling = clock + 2 * LEAD;
+            self.actions.push(Action::Save(self.view()));
+        }
+        clock
     }
 
     fn release(&mut self, id: NodeId, name: &FullName, region: RegionId) {
@@ -330,7 +347,12 @@ impl Server {
 
     fn view(&self) -> View {
         let up = self.seats.values().map(|seat| seat.member.clone()).collect();
-        View { epoch: self.epoch, up, down: self.down.values().cloned().collect() }
+        View {
+            epoch: self.epoch,
+            up,
+            down: self.down.values().cloned().collect(),
+            stamp_ceiling: self.stamp_ceiling,
+        }
     }
 }
 

@@ -1,32 +1,40 @@
 //! One node's parts of regions, from claiming the name to giving the memory back.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::ops::Bound;
 use std::sync::Arc;
 
 use yonder_fabric::memory::Key;
 use yonder_fabric::{Error, Result, error};
 
+use super::busy::Busy;
 use super::{Action, Place, Record, Share, Spec};
 use crate::RegionInfo;
-use crate::protocol::{Asker, ClientId, FullName, NodeId, PAGE_LEN, RegionId, Reply};
+use crate::protocol::{Asker, ClientId, FullName, NodeId, NodeRef, PAGE_LEN, RegionId, Reply};
 
 #[derive(Default)]
 pub struct Holder {
-    parts: BTreeMap<RegionId, Part>,
+    pub(super) parts: BTreeMap<RegionId, Part>,
+    by_tenant: BTreeMap<Arc<str>, u64>,
+    /// Apart from `parts`, because few are ever busy.
+    pub(super) busy: BTreeMap<RegionId, Busy>,
+    pub(super) departed: VecDeque<Arc<Record>>,
+    pub(super) last_move: u64,
     tied: BTreeSet<(ClientId, RegionId)>,
     /// The parts that are not committed, and the nodes that should commit them.
     uncommitted: BTreeMap<RegionId, NodeId>,
     pub actions: Vec<Action>,
 }
 
-struct Part {
-    spec: Arc<Spec>,
-    keys: Vec<Key>,
-    stage: Stage,
+pub(super) struct Part {
+    pub spec: Arc<Spec>,
+    pub keys: Vec<Key>,
+    pub stage: Stage,
+    /// Whether the directory knows this node as one of its holders.
+    pub is_listed: bool,
 }
 
-enum Stage {
+pub(super) enum Stage {
     Claiming(Box<Reservation>),
     Allocating(Box<Reservation>),
     Reserved,
@@ -35,15 +43,15 @@ enum Stage {
     Dropping(Vec<(Asker, Result<Reply>)>),
 }
 
-struct Reservation {
+pub(super) struct Reservation {
     asker: Asker,
     share: Share,
     /// Set if the part must go as soon as the step under way has ended, to those who wait for that.
     doomed: Option<Vec<Asker>>,
 }
 
-fn freed() -> Error {
-    error!(Stale, "the region has been freed")
+pub(super) fn freed() -> Error {
+    error!(Stale, "it has been freed, so its handle is stale")
 }
 
 impl Holder {
@@ -54,15 +62,21 @@ impl Holder {
                 .actions
                 .push(Action::Answer(asker, Err(error!(AlreadyExists, "the part is reserved"))));
         }
-        self.tied.extend(spec.tied_to.map(|client| (client, id)));
         self.uncommitted.insert(id, coordinator);
         let name = spec.full_name();
         let stage = Stage::Claiming(Box::new(Reservation { asker, share, doomed: None }));
-        self.parts.insert(id, Part { spec, keys: vec![], stage });
+        self.add_part(spec, stage);
         match name {
             Some(name) => self.actions.push(Action::Claim(id, name)),
             None => self.claimed(id, Ok(())),
         }
+    }
+
+    pub(super) fn add_part(&mut self, spec: Arc<Spec>, stage: Stage) {
+        self.tied.extend(spec.tied_to.map(|client| (client, spec.id)));
+        *self.by_tenant.entry(spec.tenant.clone()).or_default() += 1;
+        self.parts
+            .insert(spec.id, Part { is_listed: spec.name.is_some(), spec, keys: vec![], stage });
     }
 
     pub fn claimed(&mut self, id: RegionId, result: Result<()>) {
@@ -77,13 +91,13 @@ impl Holder {
         }
     }
 
-    pub fn allocated(&mut self, id: RegionId, result: Result<Vec<(Place, u64)>>) {
+    pub fn allocated(&mut self, id: RegionId, result: Result<Vec<Place>>) {
         let Some(part) = self.parts.get_mut(&id) else { return };
         let Stage::Allocating(reservation) = std::mem::replace(&mut part.stage, Stage::Reserved)
         else {
             unreachable!("a part stays in its stage until its allocation has ended")
         };
-        part.keys = result.iter().flatten().map(|(place, _)| place.key).collect();
+        part.keys = result.iter().flatten().map(|place| place.key).collect();
         match result {
             Ok(places) if reservation.doomed.is_none() => {
                 self.actions.push(Action::Answer(reservation.asker, Ok(places.into())));
@@ -93,20 +107,29 @@ impl Holder {
     }
 
     pub fn commit(&mut self, record: Arc<Record>) -> Result<()> {
-        let id = record.description.spec.id;
+        let id = record.spec.id;
         let part = self
             .parts
             .get_mut(&id)
             .filter(|part| matches!(part.stage, Stage::Reserved))
             .ok_or_else(freed)?;
-        (part.spec, part.stage) = (record.description.spec.clone(), Stage::Live(record));
+        (part.spec, part.stage) = (record.spec.clone(), Stage::Live(record));
         self.uncommitted.remove(&id);
         Ok(())
     }
 
     /// Drops a part in whatever stage it is, and answers when it is gone.
     pub fn drop_part(&mut self, id: RegionId, asker: Option<Asker>) {
-        let done = asker.map(|asker| (asker, Ok(Reply::Done(()))));
+        // Until something has moved, every holder knows all the others.
+        let (held_part, mut named) = self.holders_of(id);
+        named.retain(|_| {
+            self.busy.contains_key(&id) || self.known(id).is_some_and(|record| record.has_moved())
+        });
+        self.departed.retain(|record| record.spec.id != id);
+        let done = asker.map(|asker| (asker, Ok((held_part, named).into())));
+        if self.busy.contains_key(&id) {
+            return self.doom(id, done.into_iter().collect());
+        }
         match self.parts.get_mut(&id).map(|part| &mut part.stage) {
             None => self.actions.extend(done.map(|(asker, reply)| Action::Answer(asker, reply))),
             Some(Stage::Claiming(reservation) | Stage::Allocating(reservation)) => {
@@ -120,7 +143,7 @@ impl Holder {
     }
 
     pub fn reclaimed(&mut self, id: RegionId) {
-        match self.parts.get(&id).and_then(|part| part.spec.full_name()) {
+        match self.parts.get(&id).filter(|part| part.is_listed).map(|part| part.spec.label()) {
             Some(name) => self.actions.push(Action::Unclaim(id, name)),
             None => self.unclaimed(id),
         }
@@ -135,6 +158,7 @@ impl Holder {
         if let Some(client) = spec.tied_to {
             self.tied.remove(&(client, id));
         }
+        self.by_tenant.entry(spec.tenant.clone()).and_modify(|count| *count -= 1);
         self.uncommitted.remove(&id);
         self.actions.extend(due.into_iter().map(|(asker, reply)| Action::Answer(asker, reply)));
     }
@@ -152,6 +176,9 @@ impl Holder {
             .map(|entry| *entry.0)
             .collect();
         orphans.into_iter().for_each(|id| self.drop_part(id, None));
+        let from_node: Vec<_> =
+            self.intakes().filter(|(_, intake)| intake.source == node).collect();
+        from_node.into_iter().for_each(|(id, intake)| self.conclude(id, intake));
     }
 
     pub fn drop_all(&mut self) {
@@ -162,6 +189,7 @@ impl Holder {
     /// The nodes whose end would free something here.
     pub fn relies_on(&self) -> BTreeSet<NodeId> {
         let mut nodes: BTreeSet<_> = self.uncommitted.values().copied().collect();
+        nodes.extend(self.intakes().map(|(_, intake)| intake.source));
         let mut from = Bound::Unbounded;
         while let Some(&(ClientId { node, .. }, _)) =
             self.tied.range((from, Bound::Unbounded)).next()
@@ -173,15 +201,46 @@ impl Holder {
     }
 
     pub fn record(&self, id: RegionId) -> Result<Arc<Record>> {
-        self.parts.get(&id).and_then(Part::record).cloned().ok_or_else(freed)
+        let is_doomed = self.busy.get(&id).is_some_and(|busy| busy.doomed.is_some());
+        self.parts.get(&id).and_then(Part::record).filter(|_| !is_doomed).cloned().ok_or_else(freed)
+    }
+
+    /// The record of a region that is here or has lately moved away.
+    pub fn known(&self, id: RegionId) -> Option<Arc<Record>> {
+        self.record(id)
+            .ok()
+            .or_else(|| self.departed.iter().find(|record| record.spec.id == id).cloned())
+    }
+
+    /// Whether a part is here, and the nodes that are known to hold one or to be getting one.
+    pub(super) fn holders_of(&self, id: RegionId) -> (bool, Vec<NodeRef>) {
+        let mut named = self.known(id).map(|record| record.holders()).unwrap_or_default();
+        named.extend(self.busy.get(&id).and_then(|busy| Some(busy.outgoing.as_ref()?.to.clone())));
+        (self.record(id).is_ok(), named)
+    }
+
+    /// Some region that is here and can be moved; or else one that cannot.
+    pub fn any(&self) -> Option<Arc<Record>> {
+        let records = || self.parts.values().filter_map(Part::record);
+        records()
+            .find(|record| record.at(0).place.location.is_some())
+            .or_else(|| records().next())
+            .cloned()
+    }
+
+    pub fn count_of(&self, tenant: &str) -> u64 {
+        self.by_tenant.get(tenant).copied().unwrap_or(0)
+    }
+
+    pub fn tenants(&self) -> impl Iterator<Item = (&Arc<str>, u64)> {
+        self.by_tenant.iter().map(|(tenant, &count)| (tenant, count))
     }
 
     pub fn list(&self, tenant: &str, after: Option<RegionId>) -> Vec<(RegionId, RegionInfo)> {
         let parts =
             self.parts.range((after.map_or(Bound::Unbounded, Bound::Excluded), Bound::Unbounded));
-        let owned = parts.filter(|(_, part)| *part.spec.tenant == *tenant);
-        owned
-            .filter_map(|(&id, part)| Some((id, part.record()?.description.info())))
+        parts
+            .filter_map(|(&id, part)| Some((id, part.record()?.info(tenant)?)))
             .take(PAGE_LEN)
             .collect()
     }
@@ -196,7 +255,8 @@ impl Holder {
         self.parts
             .values()
             .filter(holds_name)
-            .filter_map(|part| Some((part.spec.full_name()?, part.spec.id)))
+            .filter(|part| part.is_listed)
+            .map(|part| (part.spec.label(), part.spec.id))
             .collect()
     }
 
@@ -218,18 +278,18 @@ impl Holder {
         self.start_dropping(id, waiting.chain([refusal]).collect());
     }
 
-    fn start_dropping(&mut self, id: RegionId, due: Vec<(Asker, Result<Reply>)>) {
+    pub(super) fn start_dropping(&mut self, id: RegionId, due: Vec<(Asker, Result<Reply>)>) {
         let Some(part) = self.parts.get_mut(&id) else { return };
         part.stage = Stage::Dropping(due);
         match part.keys.is_empty() {
             true => self.reclaimed(id),
-            false => self.actions.push(Action::Reclaim(id, part.keys.clone())),
+            false => self.actions.push(Action::Reclaim(part.spec.clone(), part.keys.clone())),
         }
     }
 }
 
 impl Part {
-    fn record(&self) -> Option<&Arc<Record>> {
+    pub fn record(&self) -> Option<&Arc<Record>> {
         match &self.stage {
             Stage::Live(record) => Some(record),
             _ => None,

@@ -1,12 +1,18 @@
-//! What is known of a region, and where its bytes lie.
+//! What is known of a region: where its bytes lie, and who may use them.
+//!
+//! Every holder has a copy, and none is the master copy. Only the holder of a byte changes where it
+//! lies, and raises its epoch when it does, so any two copies can be merged into a better one.
 
+use std::collections::{BTreeMap, HashMap};
+use std::ops::Range;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use yonder_fabric::memory::Key;
+use yonder_fabric::{Result, error};
 
-use crate::protocol::{ClientId, FullName, Location, NodeRef, RegionId};
-use crate::{Atomics, RegionInfo};
+use crate::protocol::{ClientId, FullName, Location, NodeId, NodeRef, RegionId};
+use crate::{Access, Atomics, RegionInfo};
 
 /// What its creator asked for.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -22,7 +28,20 @@ pub struct Spec {
 
 impl Spec {
     pub fn full_name(&self) -> Option<FullName> {
-        Some(format!("{}/{}", self.tenant, self.name.as_ref()?).into())
+        self.name.is_some().then(|| self.label())
+    }
+
+    /// Its full name; or for one with none, what the directory finds it by once it has moved.
+    pub fn label(&self) -> FullName {
+        match &self.name {
+            Some(name) => format!("{}/{name}", self.tenant).into(),
+            None => format!("{}//{}", self.tenant, hex::encode(self.id.0)).into(),
+        }
+    }
+
+    /// The bytes that it has places for. An empty region has one, so that it has a holder.
+    pub fn span(&self) -> u64 {
+        self.size.max(1)
     }
 }
 
@@ -59,30 +78,52 @@ pub enum Share {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Description {
     pub spec: Arc<Spec>,
-    pub holders: Vec<NodeRef>,
-    /// Each extent's holder, by index, and length. One holder's extents are together and in order.
-    pub extents: Vec<(u32, u64)>,
-    /// The size of a stripe, or 0 if the extents simply follow one another.
-    pub stripe: u64,
+    /// Counts the refreshes of its handle.
+    pub version: u64,
+    pub access: Access,
+    /// Each extent's holder and length.
+    pub extents: Vec<(NodeRef, u64)>,
+    pub pieces: Vec<Piece>,
 }
 
 /// How nodes find an extent at its holder.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct Place {
     pub key: Key,
+    pub len: u64,
     /// Absent for exposed memory, which cannot be mapped.
     pub location: Option<Location>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Record {
-    pub description: Description,
-    /// One for each extent.
-    pub places: Vec<Place>,
+    pub spec: Arc<Spec>,
+    /// From the first byte to the last.
+    pub holdings: Vec<Holding>,
+    pub rights: BTreeMap<Arc<str>, Right>,
+}
+
+/// A run of a region's bytes inside one extent, as nodes know it.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Holding {
+    pub start: u64,
+    pub len: u64,
+    pub epoch: u64,
+    pub holder: NodeRef,
+    pub place: Place,
+    /// Where it starts in the extent.
+    pub offset: u64,
+}
+
+/// What another tenant may do. Of two, the one with the higher stamp holds.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct Right {
+    pub stamp: (u64, NodeId),
+    pub access: Option<Access>,
 }
 
 /// A run of a region's bytes inside one extent.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Piece {
     /// Where it starts in the region.
     pub start: u64,
@@ -102,70 +143,147 @@ impl Piece {
     }
 }
 
-/// The size of a stripe, and how many bytes each of `nodes` nodes then holds.
-pub fn stripe(size: u64, nodes: usize) -> (u64, Vec<u64>) {
-    const PAGE: u64 = 4096;
-    const LARGEST_STRIPE: u64 = 256 << 20;
-    /// A few stripes a node spread a scan's load, and keep the list of pieces short.
-    const FEWEST_ROUNDS: u64 = 4;
-    let nodes = nodes as u64;
-    let each = size.div_ceil(nodes);
-    let stripe = each
-        .div_ceil(each.div_ceil(LARGEST_STRIPE).max(FEWEST_ROUNDS))
-        .max(1)
-        .next_multiple_of(PAGE);
-    let (rounds, rest) = (size / (stripe * nodes), size % (stripe * nodes));
-    (
-        stripe,
-        (0..nodes)
-            .map(|node| rounds * stripe + rest.saturating_sub(node * stripe).min(stripe))
-            .collect(),
-    )
+impl Holding {
+    pub fn end(&self) -> u64 {
+        self.start + self.len
+    }
+
+    /// Its part that lies in a range of the region, if any.
+    pub fn within(&self, range: &Range<u64>) -> Option<Self> {
+        let (start, end) = (self.start.max(range.start), self.end().min(range.end));
+        (start < end).then(|| Self {
+            start,
+            len: end - start,
+            offset: self.offset + (start - self.start),
+            ..self.clone()
+        })
+    }
 }
 
-impl Description {
-    /// The region from start to end.
-    pub fn pieces(&self) -> Vec<Piece> {
-        let stripe = if self.stripe == 0 { u64::MAX } else { self.stripe };
-        // For each holder, the extent that it has reached and the offset in it.
-        let first_extent = |holder| self.extents.partition_point(|extent| extent.0 < holder as u32);
-        let mut cursors: Vec<_> =
-            (0..self.holders.len()).map(|holder| (first_extent(holder), 0)).collect();
-        let (mut pieces, mut start) = (Vec::<Piece>::new(), 0);
-        loop {
-            let before = start;
-            for (holder, (extent, offset)) in cursors.iter_mut().enumerate() {
-                let mut left = stripe;
-                while left > 0
-                    && let Some(&(_, size)) =
-                        self.extents.get(*extent).filter(|extent| extent.0 as usize == holder)
-                {
-                    let len = left.min(size - *offset);
-                    pieces.push(Piece { start, len, extent: *extent as u32, offset: *offset });
-                    (start, left, *offset) = (start + len, left - len, *offset + len);
-                    if *offset == size {
-                        (*extent, *offset) = (*extent + 1, 0);
-                    }
-                }
-            }
-            if start == before {
-                return pieces;
-            }
+impl Record {
+    pub fn at(&self, offset: u64) -> &Holding {
+        &self.holdings[self
+            .holdings
+            .partition_point(|holding| holding.end() <= offset)
+            .min(self.holdings.len() - 1)]
+    }
+
+    /// Each once, in the order of the bytes.
+    pub fn holders(&self) -> Vec<NodeRef> {
+        let mut seen = std::collections::HashSet::new();
+        self.holdings
+            .iter()
+            .filter(|holding| seen.insert(holding.holder.id))
+            .map(|holding| holding.holder.clone())
+            .collect()
+    }
+
+    pub fn has_moved(&self) -> bool {
+        self.holdings.iter().any(|holding| holding.epoch > 0)
+    }
+
+    /// The first holding in each extent, and every holding as a piece of those.
+    pub fn extents(&self) -> (Vec<&Holding>, Vec<Piece>) {
+        let (mut numbers, mut extents, mut pieces) =
+            (HashMap::new(), vec![], Vec::with_capacity(self.holdings.len()));
+        for holding @ &Holding { start, len, offset, .. } in &self.holdings {
+            let extent =
+                *numbers.entry((holding.holder.id, holding.place.key)).or_insert_with(|| {
+                    extents.push(holding);
+                    extents.len() as u32 - 1
+                });
+            pieces.push(Piece { start, len, extent, offset });
+        }
+        (extents, pieces)
+    }
+
+    /// The newest of both, byte by byte and tenant by tenant.
+    pub fn merged(&self, other: &Self) -> Self {
+        let (mut holdings, mut start) = (vec![], 0);
+        while start < self.spec.span() {
+            let (ours, theirs) = (self.at(start), other.at(start));
+            let end = ours.end().min(theirs.end()).max(start + 1);
+            holdings.extend(
+                if theirs.epoch > ours.epoch { theirs } else { ours }.within(&(start..end)),
+            );
+            start = end;
+        }
+        let mut rights = self.rights.clone();
+        for (tenant, theirs) in &other.rights {
+            let ours = rights.entry(tenant.clone()).or_insert(*theirs);
+            *ours = if theirs.stamp > ours.stamp { *theirs } else { *ours };
+        }
+        Self { spec: self.spec.clone(), holdings: joined(holdings), rights }
+    }
+
+    /// This record with newer holdings, which must be in order, in place of what they cover.
+    pub fn with(&self, newer: impl IntoIterator<Item = Holding>) -> Self {
+        let (mut holdings, mut start) = (vec![], 0);
+        let old = |range: Range<u64>| {
+            let from = self.holdings.partition_point(|holding| holding.end() <= range.start);
+            self.holdings[from..].iter().map_while(move |holding| holding.within(&range))
+        };
+        for holding in newer {
+            holdings.extend(old(start..holding.start));
+            start = holding.end();
+            holdings.push(holding);
+        }
+        holdings.extend(old(start..self.spec.span()));
+        Self { spec: self.spec.clone(), holdings: joined(holdings), rights: self.rights.clone() }
+    }
+
+    pub fn access_of(&self, tenant: &str) -> Option<Access> {
+        if *self.spec.tenant == *tenant {
+            Some(Access::Master)
+        } else {
+            self.rights.get(tenant)?.access
         }
     }
 
-    pub fn holder_of(&self, extent: u32) -> &NodeRef {
-        &self.holders[self.extents[extent as usize].0 as usize]
+    pub fn check(&self, tenant: &str, needed: Access) -> Result<Access> {
+        let refusal = || {
+            error!(
+                PermissionDenied,
+                "tenant {tenant:?} lacks the {needed} permission, which a master can grant"
+            )
+        };
+        self.access_of(tenant).filter(|&access| access >= needed).ok_or_else(refusal)
     }
 
-    pub fn info(&self) -> RegionInfo {
-        RegionInfo {
+    pub fn describe(&self, version: u64, access: Access) -> Description {
+        let (extents, pieces) = self.extents();
+        let extents =
+            extents.into_iter().map(|first| (first.holder.clone(), first.place.len)).collect();
+        Description { spec: self.spec.clone(), version, access, extents, pieces }
+    }
+
+    /// What `tenant` may know of it, if anything.
+    pub fn info(&self, tenant: &str) -> Option<RegionInfo> {
+        let access = self.access_of(tenant)?;
+        let visible =
+            self.rights.iter().filter(|(other, _)| access == Access::Master || ***other == *tenant);
+        Some(RegionInfo {
             name: self.spec.name.as_deref().map(Into::into),
             tenant: self.spec.tenant.to_string(),
             size: self.spec.size,
-            nodes: self.holders.iter().map(|node| node.name.to_string()).collect(),
+            nodes: self.holders().iter().map(|node| node.name.to_string()).collect(),
             atomics: self.spec.atomics,
             tied_to_client: self.spec.tied_to.is_some(),
-        }
+            access,
+            grants: visible
+                .filter_map(|(other, right)| Some((other.to_string(), right.access?)))
+                .collect(),
+        })
     }
+}
+
+/// Joins neighbours that differ in nothing but their range.
+fn joined(mut holdings: Vec<Holding>) -> Vec<Holding> {
+    holdings.dedup_by(|next, last| {
+        let continues = (last.epoch, last.holder.id, last.place, last.offset + last.len)
+            == (next.epoch, next.holder.id, next.place, next.offset);
+        last.len += if continues { next.len } else { 0 };
+        continues
+    });
+    holdings
 }

@@ -7,9 +7,12 @@ use proptest::sample::Index;
 use proptest::test_runner::RngSeed;
 use yonder_fabric::error;
 
+mod moves;
+
 use super::*;
 use crate::Atomics;
 use crate::protocol::{ClientId, NodeId};
+use yonder_fabric::memory::Key;
 
 const LIMIT: u64 = 64 << 10;
 const CLIENT: ClientId = ClientId { node: NodeId(0), number: 1 };
@@ -79,7 +82,6 @@ impl World {
                     .entry(to)
                     .and_modify(|asker| asker.coordinator.answered(task, NodeId(at), reply));
             }
-            Action::Answer(Asker::Task(_), _) => unreachable!(),
             Action::Ask { task, node, request } => self.deliver(at, task, node.id, request),
             Action::Claim(id, _) if taken => {
                 here.holder.claimed(id, Err(error!(AlreadyExists, "taken")))
@@ -89,7 +91,8 @@ impl World {
                 here.holder.claimed(id, Ok(()));
             }
             Action::Allocate(spec, share) => here.allocate(spec.id, share),
-            Action::Reclaim(id, _) => {
+            Action::Reclaim(spec, _) => {
+                let id = spec.id;
                 assert!(here.memory.remove(&id).is_some(), "reclaimed twice");
                 here.holder.reclaimed(id);
             }
@@ -97,6 +100,7 @@ impl World {
                 here.claims.retain(|_, region| *region != id);
                 here.holder.unclaimed(id);
             }
+            other => unreachable!("{other:?}"),
         }
     }
 
@@ -144,16 +148,16 @@ impl Machines {
         }
         let len = most.min(free);
         self.memory.insert(id, len);
-        let place = Place { key: Key::default(), location: None };
+        let place = |(slot, len)| Place { key: Key { slot, tag: 1 }, len, location: None };
         let halves = [len / 2, len - len / 2].into_iter().filter(|&half| half > 0);
-        self.holder.allocated(id, Ok(halves.map(|half| (place, half)).collect()));
+        self.holder.allocated(id, Ok((0..).zip(halves).map(place).collect()));
     }
 }
 
 fn assert_tiles(description: &Description) {
     let mut used = vec![0; description.extents.len()];
     let mut end = 0;
-    for piece in description.pieces() {
+    for piece in &description.pieces {
         assert_eq!((piece.start, piece.offset), (end, used[piece.extent as usize]));
         end += piece.len;
         used[piece.extent as usize] += piece.len;
@@ -188,13 +192,13 @@ proptest! {
             world.nodes.remove(&2);
         }
 
-        world.created.iter().for_each(|record| assert_tiles(&record.description));
-        let kept: Vec<_> = world.created.drain(..).filter(|record| record.description.spec.tied_to.is_none()).collect();
-        let names: std::collections::BTreeSet<_> = kept.iter().map(|record| &record.description.spec.name).collect();
+        world.created.iter().for_each(|record| assert_tiles(&record.describe(0, crate::Access::Read)));
+        let kept: Vec<_> = world.created.drain(..).filter(|record| record.spec.tied_to.is_none()).collect();
+        let names: std::collections::BTreeSet<_> = kept.iter().map(|record| &record.spec.name).collect();
         prop_assert_eq!(names.len(), kept.len());
         for record in &kept {
             world.owed += 1;
-            world.nodes.get_mut(&0).unwrap().coordinator.free(CALLER, &record.description);
+            world.nodes.get_mut(&0).unwrap().coordinator.spread(CALLER, record.holders(), RegionRequest::Drop(record.spec.id));
         }
         world.quiesce(&picks);
         prop_assert_eq!(world.owed, 0);
@@ -219,6 +223,6 @@ fn a_part_goes_with_a_coordinator_that_never_committed_it() {
     machines.holder.node_gone(NodeId(7));
     machines.allocate(spec.id, Share::Fresh { least: 100, most: 100 });
     assert!(
-        matches!(machines.holder.actions.last(), Some(Action::Reclaim(id, keys)) if *id == spec.id && keys.len() == 2)
+        matches!(machines.holder.actions.last(), Some(Action::Reclaim(of, keys)) if *of == spec && keys.len() == 2)
     );
 }

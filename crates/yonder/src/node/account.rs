@@ -10,47 +10,66 @@ use yonder_fabric::{Error, ErrorKind, Result, error};
 
 use super::control::Event;
 use super::life::{Contact, Life};
+use super::opening::{Opening, PATIENCE};
 use super::session::Session;
 use super::shared::Shared;
+use super::tenancy::{Line, Tenant};
 use super::way::agree;
-use crate::lifecycle::{Description, Plan, Record, Spec};
-use crate::protocol::{DirectoryRequest, LinkRequest, NodeRef, RegionId, RegionRequest};
-use crate::{RegionOptions, names};
+use crate::lifecycle::{Plan, Record, Spec};
+use crate::protocol::{DirectoryRequest, LinkRequest, Member, NodeRef, RegionId, RegionRequest};
+use crate::{Access, RegionOptions, names};
 
 pub const RETRY_INTERVAL: Duration = Duration::from_millis(50);
-/// How long to wait for one holder while another could answer instead.
-const HOLDER_PATIENCE: Duration = Duration::from_secs(1);
 
 pub struct Account {
     pub shared: Arc<Shared>,
     pub tenant: Arc<str>,
+    /// The node's state for that tenant.
+    pub entry: Arc<Tenant>,
     pub life: Arc<Life>,
-    /// Whether it is the node's own client, which keeps its locks.
-    pub is_warden: bool,
 }
 
 impl Account {
-    pub fn new(shared: Arc<Shared>, tenant: Arc<str>, contact: Arc<dyn Contact>) -> Self {
-        Self { life: shared.start_life(tenant.clone(), contact), shared, tenant, is_warden: false }
+    /// `is_own` marks a client that the node runs itself.
+    pub fn new(
+        shared: Arc<Shared>,
+        tenant: Arc<str>,
+        contact: Arc<dyn Contact>,
+        is_own: bool,
+    ) -> Self {
+        let entry = shared.tenant_named(&tenant);
+        Self { life: shared.start_life(entry.clone(), contact, is_own), shared, tenant, entry }
+    }
+
+    pub fn line(&self, event: &'static str) -> Line {
+        self.entry.line(event, Some(self.life.party.id))
+    }
+
+    pub fn log(&self, line: Line) {
+        self.entry.audit.log(line);
+    }
+
+    /// Counts and logs an outcome, if it is a refusal.
+    pub fn note<T>(&self, outcome: Result<T>, about: impl FnOnce(Line) -> Line) -> Result<T> {
+        self.entry.note(Some(self.life.party.id), outcome, about)
     }
 
     /// The pass under which this client maps the pools of a session's node.
     pub fn pass(&self, session: &Session, deadline: Deadline) -> Result<Key> {
         let holder = &session.peer.node;
-        let mut state = self.life.state.lock();
-        self.life.check()?;
-        let index = state.passes.iter().position(|known| known.0 == *holder).unwrap_or_else(|| {
-            state.passes.push((holder.clone(), None));
-            state.passes.len() - 1
-        });
-        if let Some(pass) = state.passes[index].1 {
+        if let Some(pass) = self.life.note_agent(holder)? {
             return Ok(pass);
         }
-        drop(state);
         let pass = session.ask(LinkRequest::Pass(self.life.party.clone()), deadline)?;
-        self.life.state.lock().passes[index].1 = Some(pass);
-        // The client's end may have been to the holder before this request was.
-        self.life.check().map(|()| pass)
+        self.life.set_pass(holder, pass).map(|()| pass).inspect_err(|_| {
+            // The client's end may have been to the holder before this request was.
+            session.connection.ask_then(LinkRequest::Bar(self.life.party.id).into(), vec![], drop);
+        })
+    }
+
+    pub fn buffer(&self, len: u64) -> Result<Arc<Block>> {
+        self.life.check()?;
+        self.note(self.shared.allocate_buffer(&self.tenant, len), |line| line)
     }
 
     pub fn create(
@@ -58,13 +77,11 @@ impl Account {
         size: u64,
         options: &RegionOptions,
         deadline: Deadline,
-    ) -> Result<Arc<Record>> {
+    ) -> Result<Opening> {
         options.check()?;
         self.shared.refresh_roster(deadline);
-        let plan = options
-            .on
-            .as_deref()
-            .map_or_else(|| self.fill(size), |names| self.stripe(names, size))?;
+        let plan =
+            options.on.as_deref().map_or_else(|| self.fill(), |names| self.stripe(names, size))?;
         self.carry_out(RegionId(yonder_fabric::random()), size, options, plan, deadline)
     }
 
@@ -75,7 +92,7 @@ impl Account {
         block: Arc<Block>,
         options: &RegionOptions,
         deadline: Deadline,
-    ) -> Result<Arc<Record>> {
+    ) -> Result<Opening> {
         options.check()?;
         if options.on.is_some() {
             return Err(error!(
@@ -85,9 +102,9 @@ impl Account {
         }
         let (offers, size) = (&self.shared.storage.offers, block.size());
         offers.lock().insert(id, block);
-        let record = self.carry_out(id, size, options, Plan::Adopt(self.shared.node()), deadline);
+        let opening = self.carry_out(id, size, options, Plan::Adopt(self.shared.node()), deadline);
         offers.lock().remove(&id);
-        record
+        opening
     }
 
     /// Has this node drop its part of a region, whatever the state of the cluster.
@@ -102,27 +119,24 @@ impl Account {
         options: &RegionOptions,
         plan: Plan,
         deadline: Deadline,
-    ) -> Result<Arc<Record>> {
-        let tied_to = (options.tied || options.name.is_none()).then_some(self.life.party.id);
-        let nodes = plan.nodes();
-        let mut state = self.life.state.lock();
-        self.life.check()?;
-        if tied_to.is_some() {
-            let new: Vec<_> =
-                nodes.iter().filter(|node| !state.tied_at.contains(node)).cloned().collect();
-            state.tied_at.extend(new);
-        }
-        drop(state);
+    ) -> Result<Opening> {
+        let (tied_to, nodes) =
+            ((options.tied || options.name.is_none()).then_some(self.life.party.id), plan.nodes());
+        self.life.note_ties(if tied_to.is_some() { &nodes } else { &[] })?;
         let (tenant, name) = (self.tenant.clone(), options.name.as_deref().map(Into::into));
         let spec = Arc::new(Spec { id, tenant, name, size, atomics: options.atomics, tied_to });
-        let record = self.shared.ask(&nodes[0], RegionRequest::Create(spec, plan), deadline);
+        let record =
+            self.shared.ask(&nodes[0], RegionRequest::Create(spec.clone(), plan), deadline);
         let is_unknown =
             options.name.is_none() && record.as_ref().is_err_and(Error::may_have_happened);
         if is_unknown || (tied_to.is_some() && self.life.check().is_err()) {
             // Nobody could ever open it, or its client's end came too early to free it.
             self.shared.send(Event::CleanUp(RegionRequest::Drop(id), nodes));
         }
-        record
+        let about = |line| Line { region: Some(spec.label()), len: Some(size), ..line };
+        let record = self.note(record, about)?;
+        self.log(about(self.line("create")));
+        Ok(Opening::new(record, options.name.is_none()))
     }
 
     fn stripe(&self, names: &[String], size: u64) -> Result<Plan> {
@@ -137,25 +151,37 @@ impl Account {
                 "not enough memory: {size} bytes are needed, and the limit on {names} is {limit}; raise --memory"
             ));
         }
+        members.iter().try_for_each(|member| self.check_host(member))?;
         Ok(Plan::Stripe(members.into_iter().map(|member| member.node.clone()).collect()))
     }
 
-    fn fill(&self, size: u64) -> Result<Plan> {
+    /// A guest is some program's own process, and has no quotas to defend its memory with.
+    pub(super) fn check_host(&self, member: &Member) -> Result<()> {
+        let allowed = if member.guest { self.check_operator() } else { Ok(()) };
+        self.note(
+            yonder_fabric::Context::context(
+                allowed,
+                format_args!("node {} is a guest", member.node.name),
+            ),
+            |line| line,
+        )
+    }
+
+    fn fill(&self) -> Result<Plan> {
         let roster = self.shared.roster.read();
         let mut members: Vec<_> = roster
             .up()
-            .filter(|member| !member.guest && (member.memory_limit > 0 || size == 0))
+            .filter(|member| !member.guest && member.memory_limit > 0 && !member.load.draining)
             .collect();
         if members.is_empty() {
             return Err(error!(
                 OutOfMemory,
-                "no node that is up has memory for regions; start one with --memory"
+                "no node that is up and not drained has memory for regions; start one with --memory"
             ));
         }
         // With none that this node can use, the attempt goes on and fails with the reason.
-        let usable = |member: &&crate::protocol::Member| {
-            agree(self.shared.options.transport, member.transport).is_some()
-        };
+        let usable =
+            |member: &&Member| agree(self.shared.options.transport, member.transport).is_some();
         if members.iter().any(usable) {
             members.retain(usable);
         }
@@ -170,60 +196,55 @@ impl Account {
         ))
     }
 
-    pub fn open(&self, name: &str, deadline: Deadline) -> Result<Arc<Record>> {
-        let (id, holders) = self.look_up(name, deadline)?;
+    pub fn open(&self, name: &str, deadline: Deadline) -> Result<Opening> {
+        let record = self.find(name, Access::Read, deadline)?;
+        self.log(Line { region: Some(record.spec.label()), ..self.line("open") });
+        Ok(Opening::new(record, false))
+    }
+
+    pub fn free_named(&self, name: &str, deadline: Deadline) -> Result<()> {
+        let record = self.find(name, Access::Master, deadline)?;
+        let about = |line| Line { region: Some(record.spec.label()), ..line };
+        let freed = self.note(self.free(&Opening::new(record.clone(), false), deadline), about);
+        freed.map_err(|cause| if cause.kind() == ErrorKind::Stale { missing() } else { cause })
+    }
+
+    /// Ends a handle, and with it a region that has no name.
+    pub fn close(&self, opening: &Opening, deadline: Deadline) {
+        if opening.owns_region {
+            // What fails here is freed when the client ends.
+            let _ = self.free(opening, deadline);
+        }
+    }
+
+    fn find(&self, name: &str, needed: Access, deadline: Deadline) -> Result<Arc<Record>> {
+        self.life.check()?;
+        let name = names::any_full_name(&self.tenant, name)?;
+        let (id, holders) = self
+            .consult::<Option<(RegionId, Vec<NodeRef>)>>(
+                DirectoryRequest::Lookup(name.clone()),
+                deadline,
+            )?
+            .ok_or_else(missing)?;
         let mut failure = missing();
         for (index, holder) in holders.iter().enumerate() {
             let deadline =
-                if index + 1 < holders.len() { deadline.within(HOLDER_PATIENCE) } else { deadline };
-            match self.shared.ask(holder, RegionRequest::Describe(id), deadline) {
-                Ok(record) => return Ok(record),
-                // It is being created or freed.
-                Err(cause) if cause.kind() == ErrorKind::Stale => return Err(missing()),
+                if index + 1 < holders.len() { deadline.within(PATIENCE) } else { deadline };
+            match self.shared.ask::<Arc<Record>>(holder, RegionRequest::Describe(id), deadline) {
+                Ok(record) => {
+                    return self
+                        .note(record.check(&self.tenant, needed), |line| Line {
+                            region: Some(name),
+                            ..line
+                        })
+                        .map(|_| record);
+                }
+                // It is being created, moved or freed.
+                Err(cause) if cause.kind() == ErrorKind::Stale => {}
                 Err(cause) => failure = cause.uncertain(false),
             }
         }
         Err(failure)
-    }
-
-    pub fn free_named(&self, name: &str, deadline: Deadline) -> Result<()> {
-        let (id, holders) = self.look_up(name, deadline)?;
-        self.free_at(id, &holders, deadline)
-            .map_err(|cause| if cause.kind() == ErrorKind::Stale { missing() } else { cause })
-    }
-
-    pub fn free(&self, region: &Description, deadline: Deadline) -> Result<()> {
-        self.free_at(region.spec.id, &region.holders, deadline)
-    }
-
-    /// Ends a handle, and with it a region that has no name.
-    pub fn close(&self, record: &Record, deadline: Deadline) {
-        let (region, is_parcel) =
-            (&record.description, record.places.iter().any(|place| place.key.is_parcel()));
-        if region.spec.name.is_none() && !is_parcel {
-            // What fails here is freed when the client ends.
-            let _ = self.free(region, deadline);
-        }
-    }
-
-    fn free_at(&self, id: RegionId, holders: &[NodeRef], deadline: Deadline) -> Result<()> {
-        self.life.check()?;
-        let (mut failure, mut uncertain) = (missing(), false);
-        for holder in holders {
-            match self.shared.ask(holder, RegionRequest::Free(id), deadline) {
-                Err(cause) => {
-                    (uncertain, failure) = (uncertain || cause.may_have_happened(), cause)
-                }
-                done => return done,
-            }
-        }
-        Err(failure.uncertain(uncertain))
-    }
-
-    fn look_up(&self, name: &str, deadline: Deadline) -> Result<(RegionId, Vec<NodeRef>)> {
-        self.life.check()?;
-        let request = DirectoryRequest::Lookup(names::full_name(&self.tenant, name)?);
-        self.consult::<Option<_>>(request, deadline)?.ok_or_else(missing)
     }
 }
 

@@ -7,19 +7,21 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
 use parking_lot::{Mutex, RwLock};
-use yonder_fabric::channel::{self, Grant, Grants};
+use yonder_fabric::channel::{self, Grant, Grants, Terms};
 use yonder_fabric::memory::{Block, Key};
+use yonder_fabric::traffic::Turnstile;
 use yonder_fabric::wait::Deadline;
 use yonder_fabric::{Result, error};
 
 use super::forwarder::Forwarder;
+use super::opening::Opening;
+use super::tenancy::{Counted, Line, Quota};
 use super::{Account, Shared, Way};
-use crate::lifecycle::Record;
 use crate::protocol::{
-    Answer, Binding, ClientRequest, Connection, LinkRequest, Location, RegionId, Reply, SessionId,
-    random_id,
+    Answer, Binding, ClientRequest, Connection, Deed, LinkRequest, Location, RegionId, Reply,
+    SessionId, random_id,
 };
-use crate::{LinkKind, RegionOptions};
+use crate::{Access, Qos};
 
 /// Each request takes a thread, so a client gets only so many at once. Its library keeps below this.
 const MOST_REQUESTS: usize = 64;
@@ -37,24 +39,43 @@ pub struct Attachment {
 struct State {
     handles: HashMap<u64, Opened>,
     last_handle: u64,
+    buffers: Vec<Counted>,
+    /// Its place in the quota of clients, until it ends.
+    seat: Option<Counted>,
 }
 
 struct Opened {
-    record: Arc<Record>,
-    /// The extents that have been granted, each with the client's key for it.
-    granted: Vec<(u32, Key)>,
+    opening: Arc<Opening>,
+    /// The version of the description that the grants are for.
+    version: u64,
+    /// For each extent that has been granted, whether for `nic` atomics, and the client's key.
+    granted: Vec<((u32, bool), Key)>,
+    _counted: Counted,
 }
 
 impl Attachment {
-    pub fn new(shared: &Arc<Shared>, tenant: Arc<str>, connection: Arc<Connection>) -> Arc<Self> {
-        let forwarder = Forwarder::new(shared, connection);
-        Arc::new(Self {
-            account: Account::new(shared.clone(), tenant, forwarder.clone()),
-            forwarder,
-            requests: 0.into(),
-            grants: Arc::default(),
-            state: Mutex::default(),
-        })
+    pub fn new(
+        shared: &Arc<Shared>,
+        tenant: Arc<str>,
+        connection: Arc<Connection>,
+    ) -> Result<Arc<Self>> {
+        let entry = shared.tenant_named(&tenant);
+        let seat = Some(entry.note(None, entry.take(Quota::Clients), |line| line)?);
+        let forwarder = Forwarder::new(shared, entry.clone(), connection);
+        let account = Account::new(shared.clone(), tenant, forwarder.clone(), false);
+        account.log(account.line("attach"));
+        let client = Some(account.life.party.id);
+        let on_refusal = move |fault| {
+            entry.refuse(Line {
+                reason: Some(format!("a request in its ring: {fault:?}")),
+                ..entry.line("refusal", client)
+            })
+        };
+        let (grants, state) = (
+            Arc::new(RwLock::new(Grants::new(on_refusal))),
+            Mutex::new(State { seat, ..State::default() }),
+        );
+        Ok(Arc::new(Self { account, forwarder, requests: 0.into(), grants, state }))
     }
 
     /// Has a worker serve and answer a request.
@@ -69,36 +90,65 @@ impl Attachment {
             let busy = error!(Busy, "a client can have {MOST_REQUESTS} requests under way");
             return self.forwarder.connection.answer_with(number, Err(busy));
         }
+        // Descriptors that wait for a thread count too, and only one request has a use for any.
+        let fds = if matches!(request, ClientRequest::MapPool { .. }) && fds.len() == 2 {
+            fds
+        } else {
+            vec![]
+        };
+        let counted = match (!fds.is_empty())
+            .then(|| self.account.entry.take(Quota::Descriptors))
+            .transpose()
+        {
+            Ok(counted) => counted,
+            Err(refusal) => return self.forwarder.connection.answer_with(number, Err(refusal)),
+        };
         self.requests.fetch_add(1, Relaxed);
         // Giving up a little before the client does lets it learn which node was silent.
         let (attachment, deadline) =
             (self.clone(), Deadline::after(timeout.min(LONGEST_REQUEST).mul_f32(0.95)));
-        self.account.shared.requests.run(move || {
-            let answer = attachment.serve(request, fds, deadline);
+        self.account.entry.requests.run(move || {
+            let answer = attachment
+                .account
+                .life
+                .check()
+                .and_then(|()| attachment.serve(request, fds, deadline));
             attachment.requests.fetch_sub(1, Relaxed);
             attachment.forwarder.connection.answer_with(number, answer);
+            drop(counted);
         });
     }
 
     /// Ends the client at once. Its buffers go when its last request has ended.
     pub fn close(&self) {
         self.account.shared.end_life(&self.account.life);
+        self.state.lock().seat = None;
+        self.account.log(self.account.line("detach"));
     }
 
     fn serve(&self, request: ClientRequest, fds: Vec<OwnedFd>, deadline: Deadline) -> Answer {
-        let Account { shared, tenant, .. } = &self.account;
+        let account @ Account { shared, tenant, .. } = &self.account;
         let reply = match request {
             ClientRequest::Create { size, options, buffer: None } => {
-                self.keep(self.account.create(size, &options, deadline)?)
+                self.keep(|| account.create(size, &options, deadline))?
             }
-            ClientRequest::Create { options, buffer: Some(buffer), .. } => {
-                self.keep(self.publish(buffer, &options, deadline)?)
+            // The client gives the buffer back afterwards, and the region keeps the memory.
+            ClientRequest::Create { options, buffer: Some(buffer), .. } => self.keep(|| {
+                account.adopt(
+                    RegionId(yonder_fabric::random()),
+                    self.block(buffer)?,
+                    &options,
+                    deadline,
+                )
+            })?,
+            ClientRequest::Open(name) => self.keep(|| account.open(&name, deadline))?,
+            ClientRequest::Borrow(node, parcel) => {
+                self.keep(|| account.borrow(node, parcel, deadline))?
             }
-            ClientRequest::Open(name) => self.keep(self.account.open(&name, deadline)?),
             ClientRequest::Close(handle) => self.close_handle(handle, deadline)?.into(),
-            ClientRequest::FreeNamed(name) => self.account.free_named(&name, deadline)?.into(),
-            ClientRequest::FreeOpened(handle) => {
-                self.account.free(&self.record(handle)?.description, deadline)?.into()
+            ClientRequest::FreeNamed(name) => account.free_named(&name, deadline)?.into(),
+            ClientRequest::Deed { handle, deed, other } => {
+                self.perform(handle, deed, other, deadline)?
             }
             ClientRequest::List(after) => shared.list(tenant, after, deadline)?.into(),
             ClientRequest::Status => shared.status(deadline).into(),
@@ -107,104 +157,127 @@ impl Attachment {
                 self.bind(handle, extent, nic_atomics, deadline)?.into()
             }
             ClientRequest::MapPool { session, pool } => {
-                return self.map_pool(session, pool, fds, deadline);
+                return account.note(self.map_pool(session, pool, fds, deadline), |line| line);
             }
-            ClientRequest::Channel(session, kind) => {
-                return Ok((().into(), self.open_channel(session, kind)?.into()));
+            ClientRequest::Channel(session, lanes) => {
+                return Ok((().into(), self.open_channel(session, lanes)?.into()));
             }
             ClientRequest::Buffer(len) => self.allocate_buffer(len, deadline)?.into(),
             ClientRequest::DropBuffer(buffer) => {
                 self.drop_buffer(buffer);
                 Reply::Done(())
             }
-            ClientRequest::Fence(node) => shared.await_fence(&node, deadline)?.into(),
-            ClientRequest::Errand(errand) => self.account.run(errand, deadline)?,
+            ClientRequest::Fence(node) => account.await_fence(&node, deadline)?.into(),
+            ClientRequest::Errand(errand) => account.run(errand, deadline)?,
             ClientRequest::Dial(address) => {
-                let (end, reached) =
-                    shared.dial_service(&self.account.life.party, address, deadline)?;
+                let (end, reached) = account.dial(address, deadline)?;
                 return Ok((reached.into(), self.forwarder.pass_on(end, true)?.into()));
             }
             ClientRequest::Lend { token, buffer, range, writable } => {
-                self.account.lend(token, self.block(buffer)?, range, writable)?.into()
-            }
-            ClientRequest::Borrow(node, parcel) => {
-                self.keep(self.account.borrow(node, parcel, deadline)?)
+                account.lend(token, self.block(buffer)?, range, writable)?.into()
             }
         };
         Ok((reply, vec![]))
     }
 
-    fn keep(&self, record: Arc<Record>) -> Reply {
-        let mut state = self.state.lock();
+    fn keep(&self, open: impl FnOnce() -> Result<Opening>) -> Result<Reply> {
+        let _counted = self.account.note(self.account.entry.take(Quota::Handles), |line| line)?;
+        let opening = Arc::new(open()?);
+        let (description, mut state) =
+            (opening.describe(&self.account.tenant, Access::Read)?, self.state.lock());
         state.last_handle += 1;
-        let (handle, description) = (state.last_handle, record.description.clone());
-        state.handles.insert(handle, Opened { record, granted: vec![] });
-        (handle, description).into()
+        let handle = state.last_handle;
+        state.handles.insert(handle, Opened { opening, version: 0, granted: vec![], _counted });
+        Ok((handle, description).into())
     }
 
-    fn record(&self, handle: u64) -> Result<Arc<Record>> {
+    fn opening(&self, handle: u64) -> Result<Arc<Opening>> {
         self.state
             .lock()
             .handles
             .get(&handle)
-            .map(|opened| opened.record.clone())
+            .map(|opened| opened.opening.clone())
             .ok_or_else(no_handle)
+    }
+
+    fn perform(
+        &self,
+        handle: u64,
+        deed: Deed,
+        other: Option<u64>,
+        deadline: Deadline,
+    ) -> Result<Reply> {
+        let other = other.map(|other| self.opening(other)).transpose()?;
+        self.account.perform(&*self.opening(handle)?, deed, other.as_deref(), deadline)
     }
 
     fn close_handle(&self, handle: u64, deadline: Deadline) -> Result<()> {
         let opened = self.state.lock().handles.remove(&handle).ok_or_else(no_handle)?;
-        for (_, key) in opened.granted {
+        self.withdraw(opened.granted);
+        self.account.close(&opened.opening, deadline);
+        Ok(())
+    }
+
+    fn withdraw(&self, granted: Vec<((u32, bool), Key)>) {
+        for (_, key) in granted {
             self.grants.write().extents.remove(key.slot as usize);
         }
-        self.account.close(&opened.record, deadline);
-        Ok(())
     }
 
     fn bind(
         &self,
         handle: u64,
-        extent: u32,
+        (version, extent): (u64, u32),
         nic_atomics: bool,
         deadline: Deadline,
     ) -> Result<Binding> {
-        let record = self.record(handle)?;
-        match self.account.shared.way(&record, extent, nic_atomics, deadline)? {
-            Way::Mapped(session, location, key) => Ok(Binding::Mapped {
-                session: session.id,
-                location,
-                key,
-                pass: self.account.pass(&session, deadline)?,
-            }),
-            Way::Linked(session, connected, key) => {
-                let mut state = self.state.lock();
-                let granted = &mut state.handles.get_mut(&handle).ok_or_else(no_handle)?.granted;
-                let grant = granted
-                    .iter()
-                    .find(|grant| grant.0 == extent)
-                    .map(|grant| grant.1)
-                    .unwrap_or_else(|| {
-                        let (tag, len) =
-                            (random_id(), record.description.extents[extent as usize].1);
-                        let grant = Key {
-                            slot: self.grants.write().extents.insert(Grant {
-                                tag,
-                                key,
-                                len,
-                                writable: key.is_writable(),
-                            }) as u32,
-                            tag,
-                        };
-                        granted.push((extent, grant));
-                        grant
-                    });
-                Ok(Binding::Channel {
-                    session: session.id,
-                    kind: connected.kind,
-                    encrypted: connected.encrypted,
-                    grant,
-                })
+        let (session, connected, place, tally) = match self.account.way(
+            &*self.opening(handle)?,
+            (version, extent),
+            nic_atomics,
+            deadline,
+        )? {
+            (Way::Linked(session, connected, place), Some(tally)) => {
+                (session, connected, place, tally)
             }
+            (Way::Mapped(session, location, key), _) => {
+                return Ok(Binding::Mapped {
+                    session: session.id,
+                    location,
+                    key,
+                    pass: self.account.pass(&session, deadline)?,
+                });
+            }
+            (Way::Linked(..), None) => unreachable!("what goes by link is counted"),
+        };
+        let mut state = self.state.lock();
+        let opened = state.handles.get_mut(&handle).ok_or_else(no_handle)?;
+        if std::mem::replace(&mut opened.version, version) != version {
+            self.withdraw(std::mem::take(&mut opened.granted));
         }
+        let (mut grants, wanted) = (self.grants.write(), (extent, nic_atomics));
+        let known =
+            opened.granted.iter().find(|granted| granted.0 == wanted).map(|granted| granted.1);
+        let fresh = |tag| Grant { tag, key: place.key, len: place.len, lanes: connected.id, tally };
+        let grant = match known {
+            Some(grant) => {
+                grants.extents[grant.slot as usize] = fresh(grant.tag);
+                grant
+            }
+            None => {
+                let tag = random_id();
+                let grant = Key { slot: grants.extents.insert(fresh(tag)) as u32, tag };
+                opened.granted.push((wanted, grant));
+                grant
+            }
+        };
+        Ok(Binding::Channel {
+            session: session.id,
+            lanes: connected.id,
+            kind: connected.kind,
+            encrypted: connected.encrypted,
+            grant,
+        })
     }
 
     fn map_pool(
@@ -229,46 +302,46 @@ impl Attachment {
         )
     }
 
-    fn open_channel(&self, session: SessionId, kind: LinkKind) -> Result<[OwnedFd; 2]> {
+    fn open_channel(&self, session: SessionId, lanes: u64) -> Result<[OwnedFd; 2]> {
         static CHANNELS: AtomicUsize = AtomicUsize::new(0);
-        let shared = &self.account.shared;
-        let connected = shared.peers.by_id(session)?.connected(kind);
-        let connected =
-            connected.ok_or_else(|| error!(Unreachable, "the {kind} link was lost"))??;
-        let lanes = connected.lanes.all();
-        let link = lanes[CHANNELS.fetch_add(1, Relaxed) % lanes.len()].clone();
-        self.forwarder.open_channel((session, kind), || {
-            channel::Responder::start(&shared.engine, link, self.grants.clone())
-        })
+        let Account { shared, entry, .. } = &self.account;
+        let connected = shared
+            .peers
+            .by_id(session)?
+            .by_number(lanes)
+            .ok_or_else(|| error!(Unreachable, "the link was lost"))?;
+        let (qos, links) = (shared.options.qos, connected.lanes.all());
+        let links = match (qos, entry.meter.rules().high) {
+            (Qos::Reserved, true) => &links[1..],
+            (Qos::Reserved, false) => &links[..1],
+            _ => links,
+        };
+        let link = links[CHANNELS.fetch_add(1, Relaxed) % links.len()].clone();
+        let governor = (qos == Qos::Software).then(|| shared.tenancy.governor.clone());
+        let turnstile = Turnstile::new(entry.meter.clone(), link, qos != Qos::Off, governor);
+        let terms = Terms {
+            turnstile,
+            lanes,
+            grants: self.grants.clone(),
+            noise: shared.options.defences.noise,
+        };
+        self.forwarder.open_channel(lanes, || channel::Responder::start(&shared.engine, terms))
     }
 
     fn allocate_buffer(&self, len: u64, deadline: Deadline) -> Result<(u32, SessionId, Location)> {
         let shared = &self.account.shared;
-        let session = shared.session(&shared.node(), deadline)?;
-        let block = shared.allocate_buffer(&self.account.tenant, len)?;
+        let (session, counted) =
+            (shared.session(&shared.node(), deadline)?, self.account.entry.take(Quota::Handles)?);
+        let block = self.account.buffer(len)?;
         let location = Location { pool: block.pool().id(), offset: block.offset() };
+        self.state.lock().buffers.push(counted);
         Ok((self.grants.write().buffers.insert(block) as u32 + 1, session.id, location))
     }
 
     fn drop_buffer(&self, buffer: u32) {
         // Clearing the memory takes a while, so it happens after the lock is released.
         let block = self.grants.write().buffers.try_remove((buffer as usize).wrapping_sub(1));
-        drop(block);
-    }
-
-    /// The client gives the buffer back afterwards, and the region keeps the memory.
-    fn publish(
-        &self,
-        buffer: u32,
-        options: &RegionOptions,
-        deadline: Deadline,
-    ) -> Result<Arc<Record>> {
-        self.account.adopt(
-            RegionId(yonder_fabric::random()),
-            self.block(buffer)?,
-            options,
-            deadline,
-        )
+        block.inspect(|_| drop(self.state.lock().buffers.pop()));
     }
 
     fn block(&self, buffer: u32) -> Result<Arc<Block>> {

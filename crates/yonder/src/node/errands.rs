@@ -9,20 +9,38 @@ use yonder_fabric::{Context, Result, error};
 
 use super::Account;
 use super::life::Held;
-use crate::lifecycle::{Description, Place, Record, Spec};
+use super::opening::Opening;
+use super::pipes::End;
+use super::tenancy::Line;
+use crate::lifecycle::{Holding, Place, Record, Spec};
 use crate::protocol::{
-    DirectoryRequest, Errand, FullName, Kind, Listing, NodeId, Parcel, RegionId, Reply,
+    DirectoryRequest, Errand, FullName, Kind, Listing, NodeId, Parcel, Reached, RegionId, Reply,
     ServiceSpec, Token,
 };
 use crate::{Address, Atomics, names};
 
 impl Account {
     pub fn run(&self, errand: Errand, deadline: Deadline) -> Result<Reply> {
-        let (shared, tenant) = (&self.shared, self.tenant.clone());
         if let Errand::Release(token) = errand {
             return Ok(self.release(token, deadline).into());
         }
         self.life.check()?;
+        let service = match &errand {
+            Errand::Find(name) => Some(name.clone()),
+            Errand::Serve(_, ServiceSpec { name: Some(name), .. }) => Some(name.as_str().into()),
+            _ => None,
+        };
+        let service = service.filter(|name| name.len() <= 2 * crate::MAX_NAME_LEN + 1);
+        self.note(self.run_quietly(errand, deadline), |line| Line { service, ..line })
+    }
+
+    pub fn dial(&self, address: Address, deadline: Deadline) -> Result<(End, Reached)> {
+        self.life.check()?;
+        self.note(self.shared.dial_service(&self.life.party, address, deadline), |line| line)
+    }
+
+    fn run_quietly(&self, errand: Errand, deadline: Deadline) -> Result<Reply> {
+        let (shared, tenant) = (&self.shared, self.tenant.clone());
         Ok(match errand {
             Errand::Serve(token, spec) => self.serve(token, spec, deadline)?.into(),
             Errand::Join(token, name) => self.join(token, &name, deadline)?.into(),
@@ -38,7 +56,18 @@ impl Account {
                     deadline,
                 )?
                 .into(),
-            Errand::Fence(client) => shared.fence_client(client, Some(tenant), deadline)?.into(),
+            Errand::Fence(client) => {
+                shared.fence_client(client, Some(tenant), deadline)?;
+                self.log(Line { to: Some(client.to_string().into()), ..self.line("fence") });
+                Reply::Done(())
+            }
+            Errand::Tenants => self.tenants(deadline).into(),
+            Errand::Limits(other) if *other == *tenant => shared.limits_of(&other).into(),
+            Errand::Limits(other) => {
+                self.check_operator().map(|()| shared.limits_of(&other))?.into()
+            }
+            Errand::SetLimits(other, limits) => self.set_limits(&other, &limits, deadline)?.into(),
+            Errand::Drain(node) => self.drain(&node, deadline)?.into(),
             Errand::Release(_) => unreachable!("handled above"),
         })
     }
@@ -57,18 +86,27 @@ impl Account {
 
     fn serve(&self, token: Token, spec: ServiceSpec, deadline: Deadline) -> Result<Address> {
         const MOST_TENANTS: usize = 256;
+        const MOST_TENANT_BYTES: usize = 4 << 10;
         let tenants = spec.admits.0.as_deref().unwrap_or_default();
-        if tenants.len() > MOST_TENANTS {
-            return Err(error!(InvalidInput, "a service can admit {MOST_TENANTS} tenants by name"));
+        if tenants.len() > MOST_TENANTS
+            || tenants.iter().map(String::len).sum::<usize>() > MOST_TENANT_BYTES
+        {
+            return Err(error!(
+                InvalidInput,
+                "a service can admit {MOST_TENANTS} tenants by name, in {MOST_TENANT_BYTES} bytes"
+            ));
         }
         tenants.iter().try_for_each(|tenant| names::check_name(tenant))?;
         let name = spec.name.map(|name| names::full_name(&self.tenant, &name)).transpose()?;
-        let number = self.is_warden.then(|| Address::of_warden(self.shared.id()).number);
+        let number = self.life.is_own.then(|| Address::of_warden(self.shared.id()).number);
         let address = self.shared.open_office(&self.life, token, Some(spec.admits), number)?;
-        if let Some(name) = name {
+        if let Some(name) = &name {
             let kind = || Ok(if spec.group { Kind::Group } else { Kind::Sole });
-            let listed = self.shared.enlist(address.number, &name, kind, deadline);
+            let listed = self.shared.enlist(address.number, name, kind, deadline);
             listed.inspect_err(|_| _ = self.release(token, deadline))?;
+        }
+        if !self.life.is_own {
+            self.log(Line { service: name, ..self.line("serve") });
         }
         Ok(address)
     }
@@ -80,12 +118,22 @@ impl Account {
         let number = self.shared.open_office(&self.life, token, None, None)?.number;
         let listed =
             self.shared.enlist(number, &full_name, || self.shared.propose_home(name), deadline);
-        listed.inspect_err(|_| _ = self.release(token, deadline))
+        let fenced = listed.and_then(|kind| match &kind {
+            Kind::Kept(home) => home
+                .unfenced
+                .iter()
+                .try_for_each(|&node| self.shared.shut_out_everywhere(node, deadline))
+                .map(|()| kind),
+            _ => Ok(kind),
+        });
+        fenced.inspect_err(|_| _ = self.release(token, deadline))
     }
 
     fn release(&self, token: Token, deadline: Deadline) -> bool {
         match self.life.take(token) {
-            Some(Held::Office(number)) => self.shared.close_office(number, Some(deadline)),
+            Some(Held::Office(number) | Held::Seat(number)) => {
+                self.shared.close_office(number, Some(deadline))
+            }
             Some(Held::Watch(client)) => {
                 self.shared.obituaries.cancel(client, self.life.party.id, token)
             }
@@ -109,22 +157,21 @@ impl Account {
     }
 
     /// Describes a parcel as a region, so that a handle can reach it.
-    pub fn borrow(&self, node: NodeId, parcel: Parcel, deadline: Deadline) -> Result<Arc<Record>> {
+    pub fn borrow(&self, node: NodeId, parcel: Parcel, deadline: Deadline) -> Result<Opening> {
         self.life.check()?;
         // Any other key is a region's, which the word of a client doesn't open.
         if !parcel.key.is_parcel() {
-            return Err(error!(PermissionDenied, "that memory has not been lent"));
+            return self
+                .note(Err(error!(PermissionDenied, "that memory has not been lent")), |line| line);
         }
         let holder = self.shared.standing(node, deadline)?;
         let holder = holder.ok_or_else(|| error!(Unreachable, "its node is down"))?;
         let (id, tenant, size) = (RegionId([0; 16]), self.tenant.clone(), parcel.len);
         let spec =
             Arc::new(Spec { id, tenant, name: None, size, atomics: Atomics::Cpu, tied_to: None });
-        let description =
-            Description { spec, holders: vec![holder], extents: vec![(0, size)], stripe: 0 };
-        Ok(Arc::new(Record {
-            description,
-            places: vec![Place { key: parcel.key, location: parcel.location }],
-        }))
+        let place = Place { key: parcel.key, len: size, location: parcel.location };
+        let holdings =
+            vec![Holding { start: 0, len: spec.span(), epoch: 0, holder, place, offset: 0 }];
+        Ok(Opening::new(Arc::new(Record { spec, holdings, rights: Default::default() }), false))
     }
 }

@@ -4,18 +4,19 @@
 //! revoked. Once the node is gone, every member shuts it out instead.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
 use yonder_fabric::link::{self, Job};
 use yonder_fabric::wait::Deadline;
 use yonder_fabric::{Context, ErrorKind, Result, error};
 
+use super::Account;
 use super::account::RETRY_INTERVAL;
 use super::life::Life;
 use super::shared::Shared;
 use super::survey::ask_each;
 use crate::ClientId;
-use crate::directory::LEASE;
 use crate::protocol::{LinkRequest, Member, NodeId, NodeRef};
 
 /// How long to wait for a node before looking whether it has been expelled.
@@ -49,7 +50,7 @@ impl Shared {
         })
     }
 
-    fn shut_out_everywhere(&self, node: NodeId, deadline: Deadline) -> Result<()> {
+    pub fn shut_out_everywhere(&self, node: NodeId, deadline: Deadline) -> Result<()> {
         let members: Vec<_> = self.roster.read().up().cloned().collect();
         let shut_out =
             |member: &Member| self.bar_at(&member.node, ClientId::of_node(node), deadline);
@@ -65,10 +66,11 @@ impl Shared {
 
     /// Serves [`LinkRequest::EndClient`]. A client that is not known here was settled long ago.
     pub fn end_client(self: &Arc<Self>, client: ClientId, tenant: Option<&str>) -> Result<()> {
-        if client.number == 0 {
-            return Err(error!(InvalidInput, "{client} is no client"));
+        let life = self.lives.get(client);
+        if client.number == 0 || life.as_ref().is_some_and(|life| life.is_own) {
+            return Err(error!(InvalidInput, "{client} is no program's client"));
         }
-        let Some(life) = self.lives.get(client) else { return Ok(()) };
+        let Some(life) = life else { return Ok(()) };
         if let Some(tenant) = tenant.filter(|tenant| **tenant != *life.party.tenant) {
             return Err(error!(
                 PermissionDenied,
@@ -81,12 +83,14 @@ impl Shared {
 
     /// Settles an ended client in the background, unless a thread is at that already.
     pub fn settle_later(self: &Arc<Self>, life: Arc<Life>) {
-        let shared = self.clone();
-        self.chores.run(move || {
-            if !life.settling.is_locked() {
-                // The control thread tries again for as long as the client is listed.
-                let _ = shared.settle(&life, Deadline::after(LEASE));
-            }
+        if life.is_queued.swap(true, SeqCst) {
+            return;
+        }
+        let (shared, tenant) = (self.clone(), life.tenant.clone());
+        tenant.chores.run(move || {
+            // The control thread tries again for as long as the client is listed.
+            let _ = shared.settle(&life, Deadline::after(PATIENCE / 2));
+            life.is_queued.store(false, SeqCst);
         });
     }
 
@@ -101,20 +105,24 @@ impl Shared {
         if self.lives.get(life.party.id).is_none() {
             return Ok(());
         }
-        let (passes, parcels) = {
+        let (passes, linked, parcels) = {
             let mut state = life.state.lock();
-            (state.passes.clone(), std::mem::take(&mut state.parcels))
+            (state.passes.clone(), state.linked.clone(), std::mem::take(&mut state.parcels))
         };
         self.take_back(&parcels);
         passes.iter().try_for_each(|(holder, _)| self.bar_at(holder, life.party.id, deadline))?;
-        self.drain_links(deadline)?;
+        self.drain_links(&linked, deadline)?;
+        let seats = std::mem::take(&mut life.state.lock().seats);
+        seats.into_iter().for_each(|number| self.close_office(number, None));
         self.lives.forget(life.party.id);
         Ok(())
     }
 
-    /// Waits for the end of all work that this node has posted so far.
-    fn drain_links(&self, deadline: Deadline) -> Result<()> {
-        for session in self.peers.sessions() {
+    /// Waits for the end of all work that this node has posted to these nodes so far.
+    fn drain_links(&self, nodes: &[NodeId], deadline: Deadline) -> Result<()> {
+        for session in
+            self.peers.sessions().iter().filter(|session| nodes.contains(&session.peer.node.id))
+        {
             for link in session.links().iter().filter(|link| link.has_work()) {
                 let job = Arc::<Job>::default();
                 link.mark(&job);
@@ -126,7 +134,11 @@ impl Shared {
                 }
             }
         }
-        self.peers.unfenced().iter().try_for_each(|node| self.await_fence(node, deadline))
+        self.peers
+            .unfenced()
+            .iter()
+            .filter(|node| nodes.contains(&node.id))
+            .try_for_each(|node| self.await_fence(node, deadline))
     }
 
     /// Waits until work that was lost on the way to `node` can no longer happen: until the node has
@@ -143,13 +155,32 @@ impl Shared {
 
     /// Serves [`LinkRequest::Bar`].
     pub fn bar(&self, client: ClientId) -> Result<()> {
+        if client.number == 0 && self.roster.read().get(client.node).is_some() {
+            // It would be let back in.
+            return Err(error!(Unreachable, "word of that node's end has yet to come"));
+        }
         self.passes.revoke(client, &self.storage);
         if client.number == 0 {
             self.inbounds.close(client.node);
             // The session may have been issued another pass before it closed.
             self.passes.revoke(client, &self.storage);
         }
-        self.passes.await_absence(client, &self.storage).context(format_args!("client {client}"))
+        self.passes
+            .await_absence(client, &self.storage)
+            .and_then(|()| self.agents.await_end(client))
+            .context(format_args!("client {client}"))
+    }
+}
+
+impl Account {
+    /// Waits until this client's lost work, and its fills and copies, can no longer happen at `node`.
+    pub fn await_fence(&self, node: &NodeRef, deadline: Deadline) -> Result<()> {
+        self.shared.await_fence(node, deadline)?;
+        persist(deadline, || {
+            let is_up = self.shared.roster.read().get(node.id).is_some();
+            let request = LinkRequest::AwaitCommissions(self.life.party.id);
+            if is_up { self.shared.ask(node, request, deadline.within(PATIENCE)) } else { Ok(()) }
+        })
     }
 }
 

@@ -12,16 +12,15 @@ use yonder_fabric::{Error, Result, error};
 use super::life::{Contact, fenced};
 use super::pipes::{Arrival, End};
 use super::shared::Shared;
-use crate::LinkKind;
-use crate::protocol::{Connection, Notice, Request, SessionId, Token};
+use super::tenancy::{Counted, Quota, Tenant};
+use crate::protocol::{Connection, Notice, Request, Token};
 
-/// Each takes a descriptor of the daemon's.
-const MOST_RELAYS: usize = 4096;
 /// Each brings descriptors, of which a paused client must not be sent too many.
 const MOST_ARRIVALS: usize = 16;
 
 pub struct Forwarder {
     shared: Weak<Shared>,
+    tenant: Arc<Tenant>,
     pub connection: Arc<Connection>,
     /// Absent once the client has ended.
     traffic: Mutex<Option<Traffic>>,
@@ -31,32 +30,38 @@ pub struct Forwarder {
 
 #[derive(Default)]
 struct Traffic {
-    channels: HashMap<(SessionId, LinkKind), Arc<channel::Responder>>,
-    relays: Vec<Relay>,
+    channels: HashMap<u64, (Arc<channel::Responder>, Counted)>,
+    relays: Vec<(Relay, Counted)>,
 }
 
 impl Forwarder {
-    pub fn new(shared: &Arc<Shared>, connection: Arc<Connection>) -> Arc<Self> {
+    pub fn new(
+        shared: &Arc<Shared>,
+        tenant: Arc<Tenant>,
+        connection: Arc<Connection>,
+    ) -> Arc<Self> {
         let traffic = Mutex::new(Some(Traffic::default()));
         Arc::new(Self {
             shared: Arc::downgrade(shared),
+            tenant,
             connection,
             traffic,
             arrivals: Arc::default(),
         })
     }
 
-    /// Starts a channel in place of any earlier one of its kind.
+    /// Starts a channel in place of any earlier one to those links.
     pub fn open_channel(
         &self,
-        key: (SessionId, LinkKind),
+        key: u64,
         start: impl FnOnce() -> Result<(Arc<channel::Responder>, [OwnedFd; 2])>,
     ) -> Result<[OwnedFd; 2]> {
         let mut traffic = self.traffic.lock();
         let channels = &mut traffic.as_mut().ok_or_else(fenced)?.channels;
+        channels.retain(|_, channel| !channel.0.is_closed());
+        let counted = self.tenant.take(Quota::Descriptors)?;
         let (channel, fds) = start()?;
-        channels.retain(|_, channel| !channel.is_closed());
-        channels.insert(key, channel).inspect(|earlier| earlier.close());
+        channels.insert(key, (channel, counted)).inspect(|earlier| earlier.0.close());
         Ok(fds)
     }
 
@@ -71,14 +76,9 @@ impl Forwarder {
         let rings = Pipe::of_rings(&shared.engine, ours, !client_dialled)?;
         let mut traffic = self.traffic.lock();
         let relays = &mut traffic.as_mut().ok_or_else(fenced)?.relays;
-        relays.retain(Relay::is_open);
-        if relays.len() >= MOST_RELAYS {
-            return Err(error!(
-                Busy,
-                "an attached client can have {MOST_RELAYS} pipes to other hosts"
-            ));
-        }
-        relays.push(Relay::start(rings, peer));
+        relays.retain(|relay| relay.0.is_open());
+        let counted = self.tenant.take(Quota::Descriptors)?;
+        relays.push((Relay::start(rings, peer), counted));
         Ok(theirs)
     }
 }
@@ -117,10 +117,10 @@ impl Contact for Forwarder {
         // The lock is held throughout, so that a second caller doesn't return before the first has done.
         let mut traffic = self.traffic.lock();
         if let Some(Traffic { channels, relays }) = traffic.take() {
-            channels.values().for_each(|channel| channel.close());
+            channels.values().for_each(|channel| channel.0.close());
             self.connection.tell(Notice::Fenced);
             self.connection.close();
-            relays.iter().for_each(Relay::drain);
+            relays.iter().for_each(|relay| relay.0.drain());
         }
     }
 }

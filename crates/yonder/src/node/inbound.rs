@@ -126,8 +126,8 @@ impl Inbound {
             LinkRequest::MapPool { pool, tenant } => {
                 return Ok((Reply::Done(()), share_pool(shared, pool, tenant, fds)?));
             }
-            LinkRequest::QueuePair(endpoint) => {
-                self.accept_queue_pair(shared, &endpoint).map(Reply::from)
+            LinkRequest::QueuePair(endpoint, domain) => {
+                self.accept_queue_pair(shared, &endpoint, domain).map(Reply::from)
             }
             LinkRequest::Lend(key) => self.lend(shared, key).map(Reply::from),
             LinkRequest::Usage => Ok(shared.usage().into()),
@@ -140,17 +140,26 @@ impl Inbound {
             LinkRequest::EndClient { client, tenant } => {
                 shared.end_client(client, tenant.as_deref()).map(Reply::from)
             }
-            LinkRequest::Recall(_) | LinkRequest::OpenPipe { .. } | LinkRequest::AwaitEnd(_) => {
-                Err(error!(InvalidInput, "that cannot be asked here"))
+            LinkRequest::AwaitCommissions(client) => {
+                shared.agents.await_end(client).map(Reply::from)
             }
+            LinkRequest::SetLimits(tenant, limits) => {
+                shared.set_limits(&tenant, limits);
+                Ok(Reply::Done(()))
+            }
+            LinkRequest::Tenants(only) => Ok(shared.tenant_statuses(only.as_deref()).into()),
+            LinkRequest::Commission(_)
+            | LinkRequest::Recall(_)
+            | LinkRequest::OpenPipe { .. }
+            | LinkRequest::AwaitEnd(_) => Err(error!(InvalidInput, "that cannot be asked here")),
         };
         Ok((reply.context(format_args!("on node {}", shared.options.name))?, vec![]))
     }
 
-    fn accept_queue_pair(&self, shared: &Shared, peer: &Endpoint) -> Result<Accepted> {
+    fn accept_queue_pair(&self, shared: &Shared, peer: &Endpoint, domain: u32) -> Result<Accepted> {
         let (pair, accepted) = verbs::Responder::start(
             &shared.engine,
-            shared.device()?,
+            &*shared.device_numbered(domain)?,
             peer,
             shared.storage.extents.clone(),
         )?;
@@ -168,7 +177,8 @@ impl Inbound {
     fn lend(&self, shared: &Shared, key: Key) -> Result<()> {
         let (extents, freed) =
             (&shared.storage.extents, || error!(Stale, "the region has been freed"));
-        extents.block(key).ok_or_else(freed)?.pool().register(shared.device()?)?;
+        let (block, _) = extents.block(key).ok_or_else(freed)?;
+        block.pool().register(&*shared.device_for(block.pool().tenant())?)?;
         // Under this lock, an extent that is retired meanwhile is either refused or recalled.
         let mut given = self.given.lock();
         let loan = extents.loan(key).ok_or_else(freed)?;

@@ -12,8 +12,9 @@ use yonder_fabric::{Error, Result, error};
 use super::control::Event;
 use super::pipes::Arrival;
 use super::shared::Shared;
+use super::tenancy::Tenant;
 use crate::ClientId;
-use crate::protocol::{Connection, NodeRef, Party, RegionRequest, Token};
+use crate::protocol::{Connection, NodeId, NodeRef, Party, RegionRequest, Token};
 
 /// The most services, locks, watches and lent buffers of one client, together.
 const MOST_HELD: usize = 1 << 16;
@@ -33,25 +34,36 @@ pub trait Contact: Send + Sync {
 #[derive(Clone, Copy)]
 pub enum Held {
     Office(u64),
+    /// The office of a user of a lock or barrier.
+    Seat(u64),
     Watch(ClientId),
     Parcel(Key),
 }
 
 pub struct Life {
     pub party: Party,
+    pub tenant: Arc<Tenant>,
+    /// Whether the node runs it itself.
+    pub is_own: bool,
     pub contact: Arc<dyn Contact>,
     pub ended: Arc<AtomicBool>,
     pub state: Mutex<State>,
     /// Held while a thread waits out the client's last work.
     pub settling: Mutex<()>,
+    /// Set while a try at that waits for a thread or runs.
+    pub is_queued: AtomicBool,
 }
 
 #[derive(Default)]
 pub struct State {
     held: HashMap<Token, Held>,
     /// The nodes that may hold regions which end with this client.
-    pub tied_at: Vec<NodeRef>,
-    /// The nodes whose pools it may map, each with its pass there once that has come.
+    tied_at: Vec<NodeRef>,
+    /// The nodes that it reaches by link.
+    pub linked: Vec<NodeId>,
+    /// The offices that keep its locks from being made anew before it is fenced.
+    pub seats: Vec<u64>,
+    /// The nodes whose pools it may map or that work for it, each with its pass there once that has come.
     pub passes: Vec<(NodeRef, Option<Key>)>,
     /// The parcels that its end has yet to take back.
     pub parcels: Vec<Key>,
@@ -80,6 +92,38 @@ impl Life {
         }
         state.held.insert(token, held);
         Ok(())
+    }
+
+    pub fn note_ties(&self, nodes: &[NodeRef]) -> Result<()> {
+        let mut state = self.state.lock();
+        let new: Vec<_> =
+            nodes.iter().filter(|node| !state.tied_at.contains(node)).cloned().collect();
+        self.check().map(|()| state.tied_at.extend(new))
+    }
+
+    pub fn note_link(&self, holder: &NodeRef) -> Result<()> {
+        let mut state = self.state.lock();
+        let new = Some(holder.id).filter(|id| !state.linked.contains(id));
+        self.check().map(|()| state.linked.extend(new))
+    }
+
+    /// Notes a node that its end must reach, and returns its pass there if it has one.
+    pub fn note_agent(&self, holder: &NodeRef) -> Result<Option<Key>> {
+        let mut state = self.state.lock();
+        self.check()?;
+        let known = state.passes.iter().find(|known| known.0 == *holder).map(|known| known.1);
+        state.passes.extend(known.is_none().then(|| (holder.clone(), None)));
+        Ok(known.flatten())
+    }
+
+    pub fn set_pass(&self, holder: &NodeRef, pass: Key) -> Result<()> {
+        let mut state = self.state.lock();
+        state
+            .passes
+            .iter_mut()
+            .filter(|known| known.0 == *holder)
+            .for_each(|known| known.1 = Some(pass));
+        self.check()
     }
 
     pub fn take(&self, token: Token) -> Option<Held> {
@@ -118,13 +162,20 @@ impl Lives {
 }
 
 impl Shared {
-    pub fn start_life(&self, tenant: Arc<str>, contact: Arc<dyn Contact>) -> Arc<Life> {
+    pub fn start_life(
+        &self,
+        tenant: Arc<Tenant>,
+        contact: Arc<dyn Contact>,
+        is_own: bool,
+    ) -> Arc<Life> {
         static LAST_NUMBER: AtomicU64 = AtomicU64::new(0);
         // Under this lock, an expulsion either finds the client or has given the node its new id.
         let mut lives = self.lives.0.lock();
         let id = ClientId { node: self.id(), number: LAST_NUMBER.fetch_add(1, Relaxed) + 1 };
-        let (ended, state, settling) = Default::default();
-        let life = Arc::new(Life { party: Party { id, tenant }, contact, ended, state, settling });
+        let (party, (ended, state, settling, is_queued)) =
+            (Party { id, tenant: tenant.name.clone() }, Default::default());
+        let life =
+            Arc::new(Life { party, tenant, is_own, contact, ended, state, settling, is_queued });
         lives.insert(id, life.clone());
         life
     }
@@ -155,8 +206,10 @@ impl Shared {
             (std::mem::take(&mut state.held), std::mem::take(&mut state.mourners));
         let tied_at = std::mem::take(&mut state.tied_at);
         for held in held.values() {
-            if let Held::Parcel(key) = held {
-                state.parcels.push(*key);
+            match *held {
+                Held::Parcel(key) => state.parcels.push(key),
+                Held::Seat(number) => state.seats.push(number),
+                _ => {}
             }
         }
         drop(state);
@@ -165,7 +218,7 @@ impl Shared {
             match held {
                 Held::Office(number) => self.close_office(number, None),
                 Held::Watch(client) => self.obituaries.cancel(client, id, token),
-                Held::Parcel(_) => {}
+                Held::Parcel(_) | Held::Seat(_) => {}
             }
         }
         if !tied_at.is_empty() {

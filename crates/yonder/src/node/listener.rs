@@ -48,11 +48,11 @@ pub fn bind(options: &NodeOptions) -> Result<(TcpListener, String)> {
     Ok((socket, address))
 }
 
-#[derive(Clone, Copy)]
 enum Callers {
     Peers,
     LocalPeers,
-    Clients,
+    /// Of this tenant, or else each of its user's.
+    Clients(Option<Arc<str>>),
 }
 
 /// Hands each new connection to the control thread.
@@ -79,8 +79,12 @@ impl Listener {
         )
     }
 
-    pub fn for_clients(shared: &Arc<Shared>, socket: UnixListener) -> Result<Arc<Self>> {
-        Self::start(shared, socket.into(), Callers::Clients)
+    pub fn for_clients(
+        shared: &Arc<Shared>,
+        socket: UnixListener,
+        tenant: Option<Arc<str>>,
+    ) -> Result<Arc<Self>> {
+        Self::start(shared, socket.into(), Callers::Clients(tenant))
     }
 
     fn start(shared: &Arc<Shared>, socket: OwnedFd, callers: Callers) -> Result<Arc<Self>> {
@@ -96,7 +100,7 @@ impl Listener {
     }
 
     fn admit(&self, shared: &Shared, socket: OwnedFd) -> io::Result<()> {
-        let (origin, stream, frame_limit) = match self.callers {
+        let (origin, stream, frame_limit) = match &self.callers {
             Callers::Peers => {
                 let origin = Origin::Tcp { on_loopback: dial::prepare_tcp(&socket)? };
                 (origin, shared.tls.accept(Stream::new(socket, 0))?, NODE_FRAME_LIMIT)
@@ -106,9 +110,11 @@ impl Listener {
                 shared.tls.accept(Stream::new(socket, PEER_FD_LIMIT))?,
                 NODE_FRAME_LIMIT,
             ),
-            Callers::Clients => {
-                let origin =
-                    Origin::Client { uid: sockopt::socket_peercred(&socket)?.uid.as_raw() };
+            Callers::Clients(tenant) => {
+                let origin = Origin::Client {
+                    uid: sockopt::socket_peercred(&socket)?.uid.as_raw(),
+                    tenant: tenant.clone(),
+                };
                 (origin, Stream::new(socket, CLIENT_FD_LIMIT).refuse_sockets(), CLIENT_FRAME_LIMIT)
             }
         };

@@ -4,8 +4,11 @@
 //! blocks; what does block runs on the caller's thread, or for attached clients on a worker.
 
 mod account;
+mod agents;
 mod attachment;
+mod chores;
 mod control;
+mod deeds;
 mod dial;
 mod errands;
 mod fence;
@@ -16,6 +19,8 @@ mod listener;
 mod membership;
 mod obituaries;
 mod offices;
+mod opening;
+mod operator;
 mod passes;
 mod peers;
 mod pipes;
@@ -23,6 +28,7 @@ mod session;
 mod shared;
 mod storage;
 mod survey;
+mod tenancy;
 mod way;
 
 use std::fmt;
@@ -31,6 +37,7 @@ use std::thread::{self, JoinHandle};
 
 pub(crate) use account::Account;
 pub(crate) use life::{Contact, fenced};
+pub(crate) use opening::Opening;
 pub(crate) use pipes::Arrival;
 pub(crate) use shared::Shared;
 pub(crate) use survey::ask_each;
@@ -42,7 +49,7 @@ use self::listener::Listener;
 use self::membership::Membership;
 use crate::directory::DirectoryFile;
 use crate::folder::{self, Seat};
-use crate::{AttachOptions, Client, ErrorKind, NodeOptions, key, names};
+use crate::{AttachOptions, Client, ErrorKind, NodeOptions, Qos, key, names};
 
 /// A member of a cluster, running in this process.
 ///
@@ -56,13 +63,17 @@ struct Running {
     control: Option<JoinHandle<()>>,
     membership: Option<Membership>,
     listeners: Vec<Arc<Listener>>,
-    seat: Option<Seat>,
+    /// In the node's folder, and then in its tenants'.
+    seats: Vec<Seat>,
 }
 
 impl Node {
     /// Starts a node, and returns once it has joined its cluster.
     pub fn start(mut options: NodeOptions) -> Result<Self> {
         check(&options)?;
+        if options.qos == Qos::Reserved {
+            options.connections = options.connections.max(2);
+        }
         let serves_directory = options.join.is_empty() && !options.guest;
         let seat = (!options.guest).then(|| Seat::take(&options.dir, &options.name)).transpose()?;
         if options.guest && options.join.is_empty() {
@@ -82,17 +93,21 @@ impl Node {
         let thread = thread::Builder::new().name("yonder-control".into());
         let control =
             Some(thread.spawn(move || control.run(&inbox)).context("cannot start a thread")?);
-        let mut running = Running { shared, control, membership: None, listeners, seat };
+        let mut running = Running { shared, control, membership: None, listeners, seats: vec![] };
         running.membership = Some(Membership::join(&running.shared)?);
-        if let Some(seat) = &running.seat {
-            running.listeners.push(Listener::for_clients(&running.shared, seat.listen()?)?);
-        }
+        seat.map(|seat| running.open_doors(seat)).transpose()?;
         Ok(Self(Arc::new(running)))
+    }
+
+    /// Takes the users and limits of `options` in place of those that it has, and opens its audit log
+    /// anew. The other options take a restart. On an error nothing changes.
+    pub fn reconfigure(&self, options: &NodeOptions) -> Result<()> {
+        self.0.shared.reconfigure(options)
     }
 
     /// A new client of this node, for the tenant of this process's Unix user.
     pub fn client(&self) -> Client {
-        Client::embedded(&self.0.shared, Some(self.clone()))
+        Client::embedded(&self.0.shared, Some(self.clone()), self.0.shared.tenant.clone())
     }
 
     /// The node's name.
@@ -115,6 +130,28 @@ impl fmt::Debug for Node {
     }
 }
 
+impl Running {
+    /// The node's own socket comes last, so that whoever finds it can count on the tenants' too.
+    fn open_doors(&mut self, own: Seat) -> Result<()> {
+        let (shared, options) = (&self.shared, &self.shared.options);
+        for (name, tenant) in &options.tenants {
+            let name: Arc<str> = name.as_str().into();
+            shared.tenant_named(&name);
+            let Some(dir) = &tenant.socket_dir else { continue };
+            let seat = Seat::take(dir, &options.name)
+                .context(format_args!("the socket of tenant {name:?}"))?;
+            self.listeners.push(Listener::for_clients(shared, seat.listen(true)?, Some(name))?);
+            self.seats.push(seat);
+        }
+        if options.shared {
+            own.open_folder()?;
+        }
+        self.listeners.push(Listener::for_clients(shared, own.listen(options.shared)?, None)?);
+        self.seats.push(own);
+        Ok(())
+    }
+}
+
 impl Drop for Running {
     fn drop(&mut self) {
         self.listeners.clear();
@@ -123,6 +160,7 @@ impl Drop for Running {
         if let Some(control) = self.control.take() {
             let _ = control.join();
         }
+        self.shared.tenancy.audit.flush();
     }
 }
 

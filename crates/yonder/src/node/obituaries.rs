@@ -1,14 +1,16 @@
 //! Telling this node's clients of the ends of the clients that they watch.
 
 use std::collections::{BTreeMap, HashMap};
-use std::sync::Arc;
+use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use yonder_fabric::Result;
 use yonder_fabric::wait::Deadline;
+use yonder_fabric::{Error, Result};
 
+use super::control::Event;
 use super::life::{Contact, Held, Life};
+use super::pipes::Arrival;
 use super::shared::Shared;
 use crate::ClientId;
 use crate::protocol::{LinkRequest, Token};
@@ -52,6 +54,18 @@ impl Obituaries {
     }
 }
 
+struct Mourner(mpsc::Sender<Event>, ClientId);
+
+impl Contact for Mourner {
+    fn arrive(&self, _: Token, _: Arrival) {}
+
+    fn ended(&self, _: Token) {
+        let _ = self.0.send(Event::ClientGone(self.1));
+    }
+
+    fn end(&self, _: &Error) {}
+}
+
 impl Shared {
     /// If the client has ended and its node answers, the watcher hears so before this returns.
     pub fn watch(
@@ -67,11 +81,14 @@ impl Shared {
             watched.watchers.insert((life.party.id, token), life.contact.clone());
             std::mem::replace(&mut watched.asked, true)
         };
-        if !asked {
-            self.inquire(client, deadline.within(PATIENCE));
+        match asked {
+            true => {}
+            // The warden serves everyone, so it waits for no one.
+            false if life.is_own => self.inquire_later(client),
+            false => self.inquire(client, deadline.within(PATIENCE)),
         }
-        let held = life.hold(token, Held::Watch(client));
-        held.inspect_err(|_| self.obituaries.cancel(client, life.party.id, token))
+        life.hold(token, Held::Watch(client))
+            .inspect_err(|_| self.obituaries.cancel(client, life.party.id, token))
     }
 
     /// Repeats the questions that were lost with a session.
@@ -84,10 +101,25 @@ impl Shared {
             }
             watched.asked
         });
-        for client in due {
-            let shared = self.clone();
-            self.chores.run(move || shared.inquire(client, Deadline::after(PATIENCE)));
+        due.into_iter().for_each(|client| self.inquire_later(client));
+    }
+
+    /// Has a client's end free the regions that are tied to it and have moved here.
+    pub fn mourn(self: &Arc<Self>, client: ClientId) {
+        let mut all = self.obituaries.0.lock();
+        let watched = all.entry(client).or_default();
+        watched.watchers.insert(
+            (ClientId::of_node(self.id()), 0),
+            Arc::new(Mourner(self.events.clone(), client)),
+        );
+        if !std::mem::replace(&mut watched.asked, true) {
+            self.inquire_later(client);
         }
+    }
+
+    fn inquire_later(self: &Arc<Self>, client: ClientId) {
+        let shared = self.clone();
+        self.chores.run(move || shared.inquire(client, Deadline::after(PATIENCE)));
     }
 
     fn inquire(self: &Arc<Self>, client: ClientId, deadline: Deadline) {

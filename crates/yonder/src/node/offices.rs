@@ -13,6 +13,7 @@ use yonder_fabric::{Context, ErrorKind, Result, error};
 use super::account::RETRY_INTERVAL;
 use super::life::{Held, Life};
 use super::shared::Shared;
+use super::tenancy::{Counted, Quota};
 use super::way::agree;
 use crate::Address;
 use crate::protocol::{
@@ -33,6 +34,7 @@ struct Office {
     entry: Entry,
     /// Set once the directory has the entry.
     listed: Option<(FullName, Kind)>,
+    _counted: (Counted, Option<Counted>),
 }
 
 impl Offices {
@@ -80,9 +82,19 @@ impl Shared {
             node: life.party.id.node,
             number: number.unwrap_or_else(|| random_id().max(1)),
         };
+        let is_service = service.is_some();
+        let counted = || -> Result<_> {
+            Ok((
+                life.tenant.take(Quota::Offices)?,
+                (is_service && !life.is_own)
+                    .then(|| life.tenant.take(Quota::Services))
+                    .transpose()?,
+            ))
+        };
         let office = Office {
+            _counted: counted()?,
             life: life.clone(),
-            service: service.is_some().then_some(token),
+            service: is_service.then_some(token),
             entry: Entry {
                 address,
                 client: life.party.id,
@@ -92,7 +104,10 @@ impl Shared {
             listed: None,
         };
         self.offices.0.lock().insert(address.number, office);
-        let held = life.hold(token, Held::Office(address.number));
+        let held = life.hold(
+            token,
+            if is_service { Held::Office(address.number) } else { Held::Seat(address.number) },
+        );
         held.inspect_err(|_| self.close_office(address.number, None)).map(|()| address)
     }
 
@@ -170,7 +185,11 @@ impl Shared {
         let rank = |member: &&Member| {
             let mut hasher = DefaultHasher::new();
             (name, &member.node.name).hash(&mut hasher);
-            (agree(self.options.transport, member.transport).is_some(), hasher.finish())
+            (
+                agree(self.options.transport, member.transport).is_some(),
+                !member.load.draining,
+                hasher.finish(),
+            )
         };
         let roster = self.roster.read();
         let best =
@@ -178,6 +197,6 @@ impl Shared {
         let best = best.ok_or_else(|| {
             error!(OutOfMemory, "no daemon that is up has memory; start one with --memory")
         })?;
-        Ok(Kind::Kept(Home { node: best.node.clone(), stamp: 0 }))
+        Ok(Kind::Kept(Home { node: best.node.clone(), stamp: 0, unfenced: vec![] }))
     }
 }

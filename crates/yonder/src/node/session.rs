@@ -1,5 +1,6 @@
 //! A connection to a peer, and the links and mappings that live and die with it.
 
+use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock, Weak, mpsc};
 use std::time::Duration;
 
@@ -8,7 +9,7 @@ use yonder_fabric::link::{Lanes, Link};
 use yonder_fabric::memory::Key;
 use yonder_fabric::net::Stream;
 use yonder_fabric::pipe::{Pipe, Trunk};
-use yonder_fabric::verbs::{Dialling, Loans, TrunkEnd};
+use yonder_fabric::verbs::{Device, Dialling, Loans, TrunkEnd};
 use yonder_fabric::wait::{Deadline, waker_from};
 use yonder_fabric::{Context, Error, ErrorKind, Result, error, tcp};
 
@@ -48,9 +49,10 @@ struct State {
 
 #[derive(Default)]
 struct Links {
-    tcp: Option<Connected>,
+    /// For TCP, and for each pair of protection domains, ours and theirs.
+    made: BTreeMap<Option<(u32, u32)>, Connected>,
     /// A lasting failure is kept, so that `auto` doesn't try again for every extent.
-    verbs: Option<Result<Connected>>,
+    no_verbs: Option<Error>,
     /// With its kind, and whether it is encrypted.
     trunk: Option<(Arc<Trunk>, LinkKind, bool)>,
     last_pipe: u32,
@@ -59,6 +61,7 @@ struct Links {
 
 #[derive(Clone)]
 pub struct Connected {
+    pub id: u64,
     pub lanes: Lanes,
     pub kind: LinkKind,
     pub encrypted: bool,
@@ -176,7 +179,7 @@ impl Session {
         deadline: Deadline,
     ) -> Result<(Arc<Trunk>, LinkKind, bool)> {
         // Making the links proves the path.
-        self.connect(shared, LinkKind::Verbs, deadline)?;
+        self.connect(shared, Some((shared.device()?, 0)), deadline)?;
         let end = TrunkEnd::new(shared.device()?)?;
         let peer = self.ask(LinkRequest::Trunk(end.endpoint()), deadline)?;
         Ok((end.connect(&shared.engine, &peer)?, LinkKind::Verbs, false))
@@ -187,35 +190,47 @@ impl Session {
         self.state.close();
     }
 
-    /// The links of one kind, if they have been made.
-    pub fn connected(&self, kind: LinkKind) -> Option<Result<Connected>> {
-        let links = self.state.links.lock();
-        if kind == LinkKind::Verbs { links.verbs.clone() } else { links.tcp.clone().map(Ok) }
+    pub fn by_number(&self, id: u64) -> Option<Connected> {
+        self.state.links.lock().made.values().find(|connected| connected.id == id).cloned()
     }
 
-    /// The links of one kind, made on first use.
+    /// The links over TCP, or from a device to one of the peer's protection domains, made on first use.
     pub fn connect(
         &self,
         shared: &Shared,
-        kind: LinkKind,
+        verbs: Option<(&Device, u32)>,
         deadline: Deadline,
     ) -> Result<Connected> {
-        if let Some(connected) = self.connected(kind) {
+        let (domains, name) =
+            (verbs.map(|(device, theirs)| (device.number(), theirs)), &self.peer.node.name);
+        let known = || {
+            let links = self.state.links.lock();
+            links
+                .made
+                .get(&domains)
+                .cloned()
+                .map(Ok)
+                .or_else(|| verbs.and(links.no_verbs.clone()).map(Err))
+        };
+        if let Some(connected) = known() {
             return connected;
         }
-        let name = &self.peer.node.name;
         let turn = self.making.try_lock_until(deadline.instant());
         let _turn = turn.ok_or_else(|| error!(TimedOut, "node {name} does not answer"))?;
-        if let Some(connected) = self.connected(kind) {
+        if let Some(connected) = known() {
             return connected;
         }
-        let make = |_| match kind {
-            LinkKind::Verbs => self.queue_pair(shared, deadline).map(|link| (link, false)),
-            _ => self.socket(shared, deadline),
+        let make = |_| match verbs {
+            Some((device, theirs)) => {
+                self.queue_pair(shared, device, theirs, deadline).map(|link| (link, false))
+            }
+            None => self.socket(shared, deadline),
         };
+        let kind = if verbs.is_some() { LinkKind::Verbs } else { LinkKind::Tcp };
         let made: Result<(Vec<Arc<Link>>, Vec<bool>)> =
             (0..shared.options.connections).map(make).collect();
         let made = made.map(|(links, encrypted)| Connected {
+            id: random_id(),
             lanes: Lanes::new(links),
             kind,
             encrypted: encrypted[0],
@@ -226,17 +241,25 @@ impl Session {
             _ if links.closed => {
                 return Err(error!(Unreachable, "the connection to node {name} was lost"));
             }
+            Ok(connected) => drop(links.made.insert(domains, connected.clone())),
             Err(cause)
-                if !matches!(cause.kind(), ErrorKind::Unsupported | ErrorKind::LockedMemory) => {}
-            _ if kind == LinkKind::Verbs => links.verbs = Some(made.clone()),
-            _ => links.tcp = made.clone().ok(),
+                if verbs.is_some()
+                    && matches!(cause.kind(), ErrorKind::Unsupported | ErrorKind::LockedMemory) =>
+            {
+                links.no_verbs = Some(cause.clone())
+            }
+            Err(_) => {}
         }
         made
     }
 
-    /// Makes sure that this node's NIC may reach an extent.
-    pub fn borrow(&self, key: Key, deadline: Deadline) -> Result<()> {
-        if self.state.loans.has(key) { Ok(()) } else { self.ask(LinkRequest::Lend(key), deadline) }
+    /// Makes sure that this node's NIC may reach an extent, and returns its protection domain.
+    pub fn borrow(&self, key: Key, deadline: Deadline) -> Result<u32> {
+        if self.state.loans.domain_of(key).is_none() {
+            self.state.links.lock().no_verbs.clone().map_or(Ok(()), Err)?;
+            self.ask::<()>(LinkRequest::Lend(key), deadline)?;
+        }
+        self.state.loans.domain_of(key).ok_or_else(|| error!(Stale, "the region has been freed"))
     }
 
     fn socket(&self, shared: &Shared, deadline: Deadline) -> Result<(Arc<Link>, bool)> {
@@ -262,9 +285,15 @@ impl Session {
         Ok((stream, encrypted))
     }
 
-    fn queue_pair(&self, shared: &Shared, deadline: Deadline) -> Result<Arc<Link>> {
-        let dialling = Dialling::new(shared.device()?)?;
-        let accepted = self.ask(LinkRequest::QueuePair(dialling.endpoint()), deadline)?;
+    fn queue_pair(
+        &self,
+        shared: &Shared,
+        device: &Device,
+        theirs: u32,
+        deadline: Deadline,
+    ) -> Result<Arc<Link>> {
+        let dialling = Dialling::new(device)?;
+        let accepted = self.ask(LinkRequest::QueuePair(dialling.endpoint(), theirs), deadline)?;
         match dialling.connect(
             &shared.engine,
             &accepted,
@@ -287,7 +316,7 @@ impl Drop for Session {
 
 impl Links {
     fn all(&self) -> impl Iterator<Item = &Lanes> {
-        self.tcp.iter().chain(self.verbs.iter().flatten()).map(|connected| &connected.lanes)
+        self.made.values().map(|connected| &connected.lanes)
     }
 }
 
@@ -309,12 +338,18 @@ impl State {
 
     fn recall(&self, number: u64, keys: &[Key]) {
         let connection = self.connection.get().cloned().unwrap_or_default();
-        let verbs = self.links.lock().verbs.clone().and_then(Result::ok);
-        let job = self.loans.recall(keys, verbs.as_ref().map_or(&[], |verbs| verbs.lanes.all()));
+        let links: Vec<_> = self
+            .links
+            .lock()
+            .made
+            .range(Some((0, 0))..)
+            .flat_map(|(_, verbs)| verbs.lanes.all())
+            .cloned()
+            .collect();
+        let job = self.loans.recall(keys, &links);
         // Work that was lost with its queue pair can still arrive; without an answer the holder fences it.
-        let lanes = verbs.map(|verbs| verbs.lanes);
         let answer = waker_from(move || {
-            let sound = lanes.as_ref().is_none_or(Lanes::is_live);
+            let sound = !links.iter().any(|link| link.is_broken());
             let outcome =
                 if sound { Ok(()) } else { Err(error!(Unreachable, "the queue pair failed")) };
             connection.upgrade().inspect(|connection| connection.answer(number, outcome));

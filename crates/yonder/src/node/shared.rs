@@ -1,5 +1,6 @@
 //! What all of a node's threads share.
 
+use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock, mpsc};
@@ -12,6 +13,7 @@ use yonder_fabric::verbs::Device;
 use yonder_fabric::wait::Deadline;
 use yonder_fabric::{Context, Result, error};
 
+use super::agents::Agents;
 use super::control::Event;
 use super::inbound::Inbounds;
 use super::life::Lives;
@@ -20,10 +22,11 @@ use super::offices::Offices;
 use super::passes::Passes;
 use super::peers::Peers;
 use super::storage::Storage;
+use super::tenancy::Tenancy;
 use crate::directory::Roster;
 use crate::protocol::{Connection, DirectoryRequest, Load, Member, NodeId, NodeRef, random_id};
 use crate::workers::Workers;
-use crate::{Encryption, NodeOptions, Transport, Usage, VerbsOptions, names};
+use crate::{Encryption, NodeOptions, Transport, Usage, VerbsOptions};
 
 pub struct Shared {
     pub options: NodeOptions,
@@ -48,8 +51,11 @@ pub struct Shared {
     /// The life of this node in which its warden was started.
     pub warden: Mutex<Option<NodeId>>,
     device: OnceLock<Result<Arc<Device>>>,
-    /// Attached clients' requests wait for chores, so the two must not share threads.
-    pub requests: Workers,
+    /// With `tenant_domains`, the device as each tenant has opened it.
+    tenant_devices: Mutex<BTreeMap<Arc<str>, Arc<Device>>>,
+    pub tenancy: Tenancy,
+    pub agents: Agents,
+    pub draining: AtomicBool,
     pub chores: Workers,
     pub events: mpsc::Sender<Event>,
     /// Counts that the control thread keeps up to date.
@@ -76,9 +82,10 @@ impl Shared {
         bound: SocketAddr,
         events: mpsc::Sender<Event>,
     ) -> Result<Self> {
-        let tenant = names::tenant_of(rustix::process::geteuid().as_raw());
+        let tenancy = Tenancy::new(&options)?;
+        let tenant = tenancy.of_user(rustix::process::geteuid().as_raw());
         let shared = Self {
-            storage: Storage::new(options.memory, tenant.clone())?,
+            storage: Storage::new(&options, tenant.clone())?,
             options,
             tenant,
             tls,
@@ -98,7 +105,10 @@ impl Shared {
             warden: Mutex::default(),
             locks: AtomicU64::new(0),
             device: OnceLock::new(),
-            requests: Workers::default(),
+            tenant_devices: Mutex::default(),
+            tenancy,
+            agents: Agents::default(),
+            draining: AtomicBool::new(false),
             chores: Workers::default(),
             events,
             clients: AtomicU64::new(0),
@@ -144,12 +154,22 @@ impl Shared {
     }
 
     pub fn load(&self) -> Load {
-        Load { memory_used: self.storage.pools.usage().used, regions: self.regions.load(Relaxed) }
+        Load {
+            memory_used: self.storage.pools.usage().used,
+            regions: self.regions.load(Relaxed),
+            draining: self.draining.load(Relaxed),
+        }
     }
 
     pub fn usage(&self) -> Usage {
         let pools = self.storage.pools.usage();
-        let device = self.opened_device().map(|device| device.counts()).unwrap_or_default();
+        let tenants: Vec<_> = self.tenant_devices.lock().values().cloned().collect();
+        let counts: Vec<_> = self
+            .opened_device()
+            .into_iter()
+            .chain(&tenants)
+            .map(|device| device.counts())
+            .collect();
         Usage {
             memory_limit: pools.limit,
             memory_used: pools.used,
@@ -158,8 +178,8 @@ impl Shared {
             regions: self.regions.load(Relaxed),
             clients: self.clients.load(Relaxed),
             connections: (self.peers.connections() + self.inbounds.connections()) as u64,
-            registrations: device.registrations,
-            work_requests: device.work_requests,
+            registrations: counts.iter().map(|device| device.registrations).sum(),
+            work_requests: counts.iter().map(|device| device.work_requests).sum(),
             services: self.offices.services() as u64,
             pipes: (self.peers.pipes() + self.inbounds.pipes()) as u64,
             loans: self.storage.loans.load(Relaxed),
@@ -174,8 +194,33 @@ impl Shared {
 
     /// The RDMA device, opened on first use.
     pub fn device(&self) -> Result<&Arc<Device>> {
-        let open = || Device::open(&self.engine, &self.options.verbs, Some(self.bound.ip()));
+        let open = || Device::open(&self.engine, &self.options.verbs, Some(self.bound.ip()), 0);
         self.device.get_or_init(open).as_ref().map_err(Clone::clone)
+    }
+
+    /// The device in whose protection domain a tenant's pools and queue pairs are.
+    pub fn device_for(&self, tenant: &Arc<str>) -> Result<Arc<Device>> {
+        let common = self.device()?;
+        if !self.options.defences.tenant_domains {
+            return Ok(common.clone());
+        }
+        let mut devices = self.tenant_devices.lock();
+        if !devices.contains_key(tenant) {
+            let own = Device::open(
+                &self.engine,
+                &self.options.verbs,
+                Some(self.bound.ip()),
+                devices.len() as u32 + 1,
+            )?;
+            devices.insert(tenant.clone(), own);
+        }
+        Ok(devices[tenant].clone())
+    }
+
+    pub fn device_numbered(&self, number: u32) -> Result<Arc<Device>> {
+        let own =
+            self.tenant_devices.lock().values().find(|device| device.number() == number).cloned();
+        own.map_or_else(|| self.device().cloned(), Ok)
     }
 
     pub fn opened_device(&self) -> Option<&Arc<Device>> {

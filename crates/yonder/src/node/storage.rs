@@ -11,10 +11,11 @@ use yonder_fabric::memory::{Block, Extents, Key, Pools, Retired, Visitors};
 use yonder_fabric::wait::Deadline;
 use yonder_fabric::{Result, error};
 
+use super::chores::Aliases;
 use super::shared::Shared;
 use crate::lifecycle::{Place, Share, Spec};
 use crate::protocol::{LinkRequest, Location, Parcel, RegionId};
-use crate::{Atomics, Transport};
+use crate::{Atomics, NodeOptions, Transport};
 
 /// A peer that takes longer to return a loan is fenced.
 const RECALL_TIMEOUT: Duration = Duration::from_secs(2);
@@ -24,6 +25,7 @@ const VISITOR_PATIENCE: Duration = Duration::from_millis(200);
 pub struct Storage {
     pub pools: Pools,
     pub extents: Arc<Extents>,
+    pub aliases: Aliases,
     pub visitors: Visitors,
     /// Clients' memory that is about to become a region.
     pub offers: Mutex<HashMap<RegionId, Arc<Block>>>,
@@ -33,15 +35,19 @@ pub struct Storage {
 }
 
 impl Storage {
-    pub fn new(limit: Option<u64>, tenant: Arc<str>) -> Result<Self> {
+    pub fn new(options: &NodeOptions, tenant: Arc<str>) -> Result<Self> {
         let host = host_memory();
-        let limit = limit.unwrap_or(host / 4);
+        let limit = options.memory.unwrap_or(host / 4);
         if limit > host {
             // Pages are supplied at their first touch, so a larger promise would end with the node killed.
             tracing::warn!("the memory limit is lowered to the {host} bytes that this host has");
         }
+        let mut pools = Pools::new(limit.min(host), tenant);
+        (pools.huge_pages, pools.at_random) =
+            (options.defences.huge_pages, options.defences.random_placement);
         Ok(Self {
-            pools: Pools::new(limit.min(host), tenant),
+            pools,
+            aliases: Aliases::default(),
             extents: Arc::new(Extents::new()?),
             visitors: Visitors::default(),
             offers: Mutex::default(),
@@ -56,14 +62,24 @@ impl Storage {
 
     /// Gives back the memory whose last visitors have left.
     pub fn review_quarantine(&self) {
-        let mut held = std::mem::take(&mut *self.quarantine.lock());
-        held.retain(|retired| self.is_visited(retired));
-        self.quarantine.lock().append(&mut held);
+        let left: Vec<_> =
+            self.quarantine.lock().extract_if(.., |retired| !self.is_visited(retired)).collect();
+        // Clearing the memory takes a while, so it happens after the lock is released.
+        drop(left);
+    }
+
+    /// Whether no thread is inside a block under a key that has been retired.
+    pub fn is_still(&self, block: &Arc<Block>) -> bool {
+        !self
+            .quarantine
+            .lock()
+            .iter()
+            .any(|retired| Arc::ptr_eq(&retired.block, block) && self.is_visited(retired))
     }
 
     fn is_visited(&self, retired: &Retired) -> bool {
         let pool = retired.block.pool();
-        pool.is_mappable() && self.visitors.any_inside(retired.key.tag, pool.tenant())
+        pool.is_mappable() && self.visitors.any_inside(retired.key.generation(), pool.tenant())
     }
 }
 
@@ -91,20 +107,24 @@ fn host_memory() -> u64 {
 
 impl Shared {
     pub fn allocate_buffer(&self, tenant: &Arc<str>, len: u64) -> Result<Arc<Block>> {
+        // This brings its quota into force.
+        self.tenant_named(tenant);
         let block = Arc::new(self.storage.pools.allocate(tenant, len)?);
         if self.options.transport == Transport::Auto
-            && let Some(device) = self.opened_device()
+            && self.opened_device().is_some()
+            && let Ok(device) = self.device_for(tenant)
         {
             // If this fails the buffer still works, through staging.
-            let _ = block.pool().register(device);
+            let _ = block.pool().register(&device);
         }
         Ok(self.register_for_verbs(vec![block])?.remove(0))
     }
 
     /// Takes a region's share of this node's memory, and opens it to peers. May block.
-    pub fn allocate_part(&self, spec: &Spec, share: Share) -> Result<Vec<(Place, u64)>> {
-        let nic = (spec.atomics == Atomics::Nic).then(|| self.device().cloned()).transpose()?;
-        let mut blocks = match share {
+    pub fn allocate_part(&self, spec: &Spec, share: Share) -> Result<Vec<Place>> {
+        let nic =
+            (spec.atomics == Atomics::Nic).then(|| self.device_for(&spec.tenant)).transpose()?;
+        let blocks = match share {
             Share::Fresh { least, most } => self
                 .storage
                 .pools
@@ -114,18 +134,22 @@ impl Shared {
                 .collect(),
             Share::Offered => {
                 let offer = self.storage.offers.lock().remove(&spec.id);
-                vec![offer.ok_or_else(|| error!(TimedOut, "the memory is no longer on offer"))?]
+                match offer.ok_or_else(|| error!(TimedOut, "the memory is no longer on offer"))? {
+                    empty if empty.size() == 0 => {
+                        vec![Arc::new(self.storage.pools.allocate(&spec.tenant, spec.span())?)]
+                    }
+                    block => vec![block],
+                }
             }
         };
-        blocks.retain(|block| block.size() > 0);
-        let mut places: Vec<(Place, u64)> = vec![];
+        let mut places: Vec<Place> = vec![];
         for block in self.register_for_verbs(blocks)? {
             let location = Some(Location { pool: block.pool().id(), offset: block.offset() });
             let (location, len) = (location.filter(|_| block.pool().is_mappable()), block.size());
             let key = self.storage.extents.install(block, nic.clone()).inspect_err(|_| {
-                places.iter().for_each(|(place, _)| drop(self.storage.extents.retire(place.key)));
+                places.iter().for_each(|place| drop(self.storage.extents.retire(place.key)));
             })?;
-            places.push((Place { key, location }, len));
+            places.push(Place { key, len, location });
         }
         Ok(places)
     }
@@ -134,8 +158,9 @@ impl Shared {
     /// pool is registered when a peer first borrows from it, so that one host's use pins nothing.
     fn register_for_verbs(&self, blocks: Vec<Arc<Block>>) -> Result<Vec<Arc<Block>>> {
         if self.options.transport == Transport::Verbs
-            && let Err(cause) =
-                blocks.iter().try_for_each(|block| block.pool().register(self.device()?))
+            && let Err(cause) = blocks.iter().try_for_each(|block| {
+                block.pool().register(&*self.device_for(block.pool().tenant())?)
+            })
         {
             drop(blocks);
             self.storage.pools.trim();
@@ -166,8 +191,12 @@ impl Shared {
         let storage = &self.storage;
         let mut retired: Vec<_> =
             keys.iter().filter_map(|&key| storage.extents.retire(key)).collect();
+        // No alias is made of a retired key, so these are all.
+        let aliases = storage.aliases.take(keys, |_| true);
+        retired.extend(aliases.iter().filter_map(|&alias| storage.extents.retire(alias)));
+        let keys = [keys, &aliases].concat();
         for inbound in self.inbounds.all() {
-            let lent = inbound.end_loans(keys);
+            let lent = inbound.end_loans(&keys);
             let recall = || {
                 inbound
                     .connection
@@ -177,6 +206,7 @@ impl Shared {
                 inbound.close();
             }
         }
+        retired.retain(|retired| !aliases.contains(&retired.key));
         let is_clean = outwait_visitors(|| {
             retired.retain(|retired| storage.is_visited(retired));
             retired.is_empty()

@@ -114,6 +114,15 @@ pub fn ask_each<M: Sync, T: Send>(members: &[M], ask: impl Fn(&M) -> T + Sync) -
 }
 
 fn describe(member: Member, state: NodeState, usage: Option<crate::Usage>) -> NodeStatus {
-    let Member { node, address, pid, guest, transport, .. } = member;
-    NodeStatus { name: node.name.to_string(), address, pid, state, guest, transport, usage }
+    let Member { node, address, pid, guest, transport, load, .. } = member;
+    NodeStatus {
+        name: node.name.to_string(),
+        address,
+        pid,
+        state,
+        guest,
+        draining: load.draining,
+        transport,
+        usage,
+    }
 }

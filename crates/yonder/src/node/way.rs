@@ -8,44 +8,42 @@ use yonder_fabric::{ErrorKind, Result, error};
 
 use super::session::{Connected, Session};
 use super::shared::Shared;
-use crate::lifecycle::Record;
-use crate::protocol::Location;
-use crate::{LinkKind, Transport};
+use crate::Transport;
+use crate::lifecycle::Place;
+use crate::protocol::{Location, NodeRef};
 
 /// How this node reaches an extent.
 pub enum Way {
     Mapped(Arc<Session>, Location, Key),
-    Linked(Arc<Session>, Connected, Key),
+    Linked(Arc<Session>, Connected, Place),
 }
 
 impl Shared {
     /// With `nic_atomics`, a way by which atomics get to the holder's NIC.
     pub fn way(
         &self,
-        record: &Record,
-        extent: u32,
+        holder: &NodeRef,
+        place: &Place,
+        tenant: &Arc<str>,
         nic_atomics: bool,
         deadline: Deadline,
     ) -> Result<Way> {
-        let place = record
-            .places
-            .get(extent as usize)
-            .ok_or_else(|| error!(OutOfRange, "no extent {extent}"))?;
-        let session = self.session(record.description.holder_of(extent), deadline)?;
+        let session = self.session(holder, deadline)?;
         let transport = self.transport_to(&session)?;
         if let Some(location) = place.location.filter(|_| session.is_local && !nic_atomics) {
             return Ok(Way::Mapped(session, location, place.key));
         }
         let verbs = || {
-            let connected = session.connect(self, LinkKind::Verbs, deadline)?;
+            let device = self.device_for(tenant)?;
             if nic_atomics {
                 // The NIC that asks decides the byte order of the answer.
-                self.device()?.check_atomics()?;
+                device.check_atomics()?;
             }
-            session.borrow(place.key, deadline).map(|()| connected)
+            let theirs = session.borrow(place.key, deadline)?;
+            session.connect(self, Some((&device, theirs)), deadline)
         };
-        let tcp = || session.connect(self, LinkKind::Tcp, deadline);
-        Ok(Way::Linked(session.clone(), best_of(transport, verbs, tcp)?, place.key))
+        let tcp = || session.connect(self, None, deadline);
+        Ok(Way::Linked(session.clone(), best_of(transport, verbs, tcp)?, *place))
     }
 
     pub fn transport_to(&self, session: &Session) -> Result<Transport> {

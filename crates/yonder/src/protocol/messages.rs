@@ -11,9 +11,15 @@ use yonder_fabric::memory::Key;
 use yonder_fabric::verbs::{Accepted, Endpoint, Loan, TrunkEndpoint};
 use yonder_fabric::{Error, Result, error};
 
-use super::{Entry, Errand, Kind, Listing, Parcel, Party, Reached, Token};
-use crate::lifecycle::{Description, Place, Plan, Record, Share, Spec};
-use crate::{Address, ClientId, LinkKind, RegionInfo, RegionOptions, Status, Transport, Usage};
+use super::{
+    Commission, Deed, Entry, Errand, Kind, Listing, MoveId, Parcel, Party, Reached, RegionRequest,
+    Token,
+};
+use crate::lifecycle::{Description, Place, Record};
+use crate::{
+    Address, ClientId, Limits, LinkKind, RegionInfo, RegionOptions, Status, TenantStatus,
+    Transport, Usage,
+};
 
 /// One life of one node. A restart or an expulsion makes a new one.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -57,6 +63,7 @@ pub struct Member {
 pub struct Load {
     pub memory_used: u64,
     pub regions: u64,
+    pub draining: bool,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -65,6 +72,8 @@ pub struct View {
     pub epoch: u64,
     pub up: Vec<Member>,
     pub down: Vec<Member>,
+    /// No fencing number has reached this.
+    pub stamp_ceiling: u64,
 }
 
 /// A name in the directory: `TENANT/NAME`.
@@ -129,36 +138,15 @@ pub enum DirectoryRequest {
     },
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub enum RegionRequest {
-    /// To the node that will see a creation through. Gives `Record`.
-    Create(Arc<Spec>, Plan),
-    /// To any holder, which has all holders drop their parts.
-    Free(RegionId),
-    /// Gives `Places`.
-    Reserve {
-        spec: Arc<Spec>,
-        share: Share,
-        coordinator: NodeId,
-    },
-    Commit(Arc<Record>),
-    Drop(RegionId),
-    /// Gives `Record`.
-    Describe(RegionId),
-    /// Gives a page of `Regions`.
-    List {
-        tenant: Arc<str>,
-        after: Option<RegionId>,
-    },
-    ClientGone(ClientId),
-}
-
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub enum LinkRequest {
     /// Brings a presence, and gives the descriptors of the table and the pool. No tenant means a node.
-    MapPool { pool: u64, tenant: Option<Arc<str>> },
-    /// Gives `Accepted`.
-    QueuePair(Endpoint),
+    MapPool {
+        pool: u64,
+        tenant: Option<Arc<str>>,
+    },
+    /// To the protection domain of that number. Gives `Accepted`.
+    QueuePair(Endpoint, u32),
     /// Answered after the `Loan` notice.
     Lend(Key),
     /// From the holder. Answered when no work on these extents remains.
@@ -168,15 +156,28 @@ pub enum LinkRequest {
     /// Gives `Trunk`.
     Trunk(TrunkEndpoint),
     /// With no `pipe` on the trunk, the answer brings the descriptors of rings. Gives `Party`.
-    OpenPipe { service: u64, caller: Party, pipe: Option<u32> },
+    OpenPipe {
+        service: u64,
+        caller: Party,
+        pipe: Option<u32>,
+    },
     /// Gives `Key`: the client's pass for this node's pools.
     Pass(Party),
     /// Answered when the client, or the node that it stands for, can no longer touch this node's memory.
     Bar(ClientId),
     /// To the client's own node. Answered when none of its work can take effect.
-    EndClient { client: ClientId, tenant: Option<Arc<str>> },
+    EndClient {
+        client: ClientId,
+        tenant: Option<Arc<str>>,
+    },
     /// To the client's own node. Answered when it has ended.
     AwaitEnd(ClientId),
+    Commission(Box<Commission>),
+    /// Answered when the client's commissions here can have no more effect.
+    AwaitCommissions(ClientId),
+    SetLimits(Arc<str>, Limits),
+    /// Gives `Tenants`: all, or only this one.
+    Tenants(Option<Arc<str>>),
 }
 
 /// From an attached client, which is not trusted.
@@ -192,7 +193,12 @@ pub enum ClientRequest {
     Open(String),
     Close(u64),
     FreeNamed(String),
-    FreeOpened(u64),
+    /// `other` is the destination of a copy.
+    Deed {
+        handle: u64,
+        deed: Deed,
+        other: Option<u64>,
+    },
     /// Gives a page of `Regions`.
     List(Option<RegionId>),
     /// Gives `Status`.
@@ -202,7 +208,8 @@ pub enum ClientRequest {
     /// Gives `Binding`.
     Bind {
         handle: u64,
-        extent: u32,
+        /// With the version of the description that numbers it.
+        extent: (u64, u32),
         nic_atomics: bool,
     },
     /// As [`LinkRequest::MapPool`].
@@ -211,7 +218,7 @@ pub enum ClientRequest {
         pool: u64,
     },
     /// Gives a channel's descriptors.
-    Channel(SessionId, LinkKind),
+    Channel(SessionId, u64),
     /// Gives `Buffer`.
     Buffer(u64),
     DropBuffer(u32),
@@ -269,7 +276,7 @@ pub struct Location {
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub enum Binding {
     Mapped { session: SessionId, location: Location, key: Key, pass: Key },
-    Channel { session: SessionId, kind: LinkKind, encrypted: bool, grant: Key },
+    Channel { session: SessionId, lanes: u64, kind: LinkKind, encrypted: bool, grant: Key },
 }
 
 macro_rules! replies {
@@ -310,8 +317,7 @@ replies! {
     Loads(Vec<(NodeId, Load)>),
     Found(Option<(RegionId, Vec<NodeRef>)>),
     Record(Arc<Record>),
-    /// Each with its length.
-    Places(Vec<(Place, u64)>),
+    Places(Vec<Place>),
     Regions(Vec<(RegionId, RegionInfo)>),
     Accepted(Accepted),
     Usage(Usage),
@@ -331,6 +337,15 @@ replies! {
     Address(Address),
     Reached(Reached),
     Parcel(Parcel),
+    /// Whether the node had a part, and the nodes that it knows to have one or to be getting one.
+    Holders((bool, Vec<NodeRef>)),
+    Bytes(u64),
+    /// How many parts the node has, and one of them.
+    Remaining((u64, Option<Arc<Record>>)),
+    Description(Description),
+    Info((Option<RegionInfo>, Description)),
+    Tenants(Vec<TenantStatus>),
+    Limits(Limits),
 }
 
 macro_rules! requests {
@@ -354,4 +369,6 @@ pub enum Asker {
     },
     /// A task of this node's own coordinator.
     Task(u64),
+    /// A move of which this node is the source.
+    Mover(RegionId, MoveId),
 }

@@ -3,6 +3,7 @@
 mod connection;
 mod framing;
 mod messages;
+mod regions;
 mod services;
 
 use std::os::fd::OwnedFd;
@@ -11,6 +12,7 @@ pub use crate::ClientId;
 pub use connection::{Answer, Connection, Incoming};
 pub use framing::{CLIENT_FRAME_LIMIT, NODE_FRAME_LIMIT};
 pub use messages::*;
+pub use regions::*;
 pub use services::*;
 use yonder_fabric::{Result, error};
 

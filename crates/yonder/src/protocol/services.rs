@@ -5,8 +5,8 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use yonder_fabric::memory::Key;
 
-use super::{FullName, Location, NodeRef};
-use crate::{Address, ClientId, LinkKind};
+use super::{FullName, Location, NodeId, NodeRef};
+use crate::{Address, ClientId, Limits, LinkKind};
 
 /// A client's own number for something that its node keeps for it, until [`Errand::Release`].
 pub type Token = u64;
@@ -27,6 +27,13 @@ pub enum Errand {
     /// Gives a page of `Listings`.
     Services(Option<FullName>),
     Fence(ClientId),
+    /// Gives `Tenants`.
+    Tenants,
+    /// Gives `Limits`.
+    Limits(String),
+    SetLimits(String, Limits),
+    /// Gives `Bytes`, which falls with progress and is 0 at the end.
+    Drain(String),
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -72,6 +79,8 @@ pub struct Home {
     pub node: NodeRef,
     /// From the directory's clock, in nanoseconds. Fencing numbers start above it.
     pub stamp: u64,
+    /// The nodes that went with users of an earlier lock of this name, and are to be fenced first.
+    pub unfenced: Vec<NodeId>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

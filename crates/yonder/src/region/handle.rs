@@ -1,82 +1,116 @@
-//! Turning a region's offsets into routes.
+//! Turning a region's offsets into routes, and following its bytes when they move.
 
 use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
-use arc_swap::{ArcSwapOption, Guard};
+use arc_swap::{ArcSwap, ArcSwapOption, Guard};
 use yonder_fabric::link::{Fault, Op, Route};
+use yonder_fabric::memory::Window;
 use yonder_fabric::wait::Deadline;
 use yonder_fabric::{Context, Error, ErrorKind, Result, error};
 
 use crate::client::{Bound, Core, Opened};
-use crate::lifecycle::{Description, Piece};
-use crate::{Atomics, Placement};
+use crate::lifecycle::{Description, Piece, Spec};
+use crate::protocol::{Deed, NodeRef, Reply};
+use crate::{Access, Atomics, Placement};
 
 /// How long opening waits for a link to one node. Its first operation tries again.
 const BIND_PATIENCE: Duration = Duration::from_secs(5);
 
 pub struct Handle {
-    pub size: u64,
+    pub spec: Arc<Spec>,
     pub domain: usize,
-    nic_atomics: bool,
     /// Set when the region was freed through this handle. Over TCP, others' frees show only at the holder.
     freed: AtomicBool,
-    pieces: Box<[Piece]>,
-    /// The last route found to each extent; with `nic` atomics, followed by the routes for those.
-    routes: Box<[ArcSwapOption<Bound>]>,
-    binder: Opened,
+    layout: ArcSwap<Layout>,
+    pub binder: Opened,
     pub client: Arc<Core>,
 }
 
-impl Handle {
-    pub fn new(client: Arc<Core>, binder: Opened) -> Self {
-        let description = binder.description();
-        let nic_atomics = description.spec.atomics == Atomics::Nic;
-        let routes = description.extents.len() * (1 + usize::from(nic_atomics));
-        Self {
-            size: description.spec.size,
-            domain: binder.domain(),
-            nic_atomics,
-            freed: AtomicBool::new(false),
-            pieces: description.pieces().into(),
+/// Where the region was when the handle last asked.
+pub struct Layout {
+    pub description: Description,
+    /// The last route found to each extent; with `nic` atomics, followed by the routes for those.
+    routes: Box<[ArcSwapOption<Bound>]>,
+}
+
+impl Layout {
+    fn new(description: Description) -> Arc<Self> {
+        let routes =
+            description.extents.len() * (1 + usize::from(description.spec.atomics == Atomics::Nic));
+        Arc::new(Self {
+            description,
             routes: (0..routes).map(|_| ArcSwapOption::empty()).collect(),
+        })
+    }
+
+    /// The pieces that `len` bytes at `offset` touch.
+    #[inline]
+    pub fn pieces(&self, offset: u64, len: u64) -> impl Iterator<Item = &Piece> {
+        let pieces = &self.description.pieces;
+        let first = pieces.partition_point(|piece| piece.start + piece.len <= offset);
+        pieces[first..].iter().take_while(move |piece| piece.start < offset + len && len > 0)
+    }
+
+    pub fn holder_at(&self, offset: u64) -> &NodeRef {
+        &self.description.extents
+            [self.pieces(offset, 1).next().map_or(0, |piece| piece.extent) as usize]
+            .0
+    }
+
+    /// The window on the whole region, if it is one mapped extent that has been bound.
+    #[inline]
+    pub fn with_window<T>(&self, act: impl FnOnce(&Window) -> Option<T>) -> Option<T> {
+        match (&self.description.pieces[..], &self.routes[0].load().as_ref()?.route) {
+            ([Piece { offset: 0, len, .. }], Route::Mapped(window))
+                if *len == self.description.spec.size && *len == self.description.extents[0].1 =>
+            {
+                act(window)
+            }
+            _ => None,
+        }
+    }
+}
+
+impl Handle {
+    pub fn new(client: Arc<Core>, (binder, description): (Opened, Description)) -> Self {
+        let (spec, domain) = (description.spec.clone(), binder.domain());
+        Self {
+            spec,
+            domain,
+            freed: AtomicBool::new(false),
+            layout: Layout::new(description).into(),
             binder,
             client,
         }
     }
 
-    pub fn description(&self) -> &Description {
-        self.binder.description()
+    #[inline]
+    pub fn layout(&self) -> Guard<Arc<Layout>> {
+        self.layout.load()
     }
 
-    /// The pieces that `len` bytes at `offset` touch.
     #[inline]
-    pub fn pieces(&self, op: Op, offset: u64, len: u64) -> Result<impl Iterator<Item = &Piece>> {
+    pub fn check(&self, op: Op, offset: u64, len: u64) -> Result<()> {
         let checked = if self.freed.load(Relaxed) {
             Err(Fault::Stale)
         } else {
-            op.check(offset, len, self.size)
+            op.check(offset, len, self.spec.size)
         };
-        checked.map_err(|fault| self.refusal(fault, offset, len))?;
-        let first = self.pieces.partition_point(|piece| piece.start + piece.len <= offset);
-        Ok(self.pieces[first..]
-            .iter()
-            .take_while(move |piece| piece.start < offset + len && len > 0))
+        checked.map_err(|fault| self.refusal(fault, offset, len))
     }
 
     #[cold]
     fn refusal(&self, fault: Fault, offset: u64, len: u64) -> Error {
         match fault {
             Fault::Stale => self.stale(),
-            Fault::OutOfRange => {
-                error!(
-                    OutOfRange,
-                    "{len} bytes at offset {offset} are out of range: {self} has {} bytes",
-                    self.size
-                )
-            }
+            Fault::OutOfRange => error!(
+                OutOfRange,
+                "{len} bytes at offset {offset} are out of range: {self} has {} bytes",
+                self.spec.size
+            ),
             _ => error!(
                 Misaligned,
                 "an atomic must be aligned to 8 bytes, and offset {offset} of {self} is not"
@@ -88,28 +122,62 @@ impl Handle {
         error!(Stale, "{self} has been freed, so its handle is stale")
     }
 
+    pub fn perform<T: TryFrom<Reply, Error = Error>>(
+        &self,
+        deed: Deed,
+        deadline: Deadline,
+    ) -> Result<T> {
+        self.binder.perform(deed, None, deadline)?.try_into()
+    }
+
     pub fn free(&self, deadline: Deadline) -> Result<()> {
-        self.binder.free(deadline).context(format_args!("cannot free {self}"))?;
+        self.perform::<()>(Deed::Free, deadline).context(format_args!("cannot free {self}"))?;
         self.freed.store(true, Relaxed);
         Ok(())
+    }
+
+    /// Asks where the byte at `offset` is now, and whether this tenant still may do what is `needed`.
+    #[cold]
+    pub fn refresh(&self, offset: u64, needed: Access, deadline: Deadline) -> Result<()> {
+        let description = self
+            .perform(Deed::Refresh { offset, needed }, deadline)
+            .map_err(|cause| cause.uncertain(false))?;
+        self.learn(description);
+        Ok(())
+    }
+
+    /// The routes are found afresh even if nothing has moved, since another tenant's keys can change too.
+    pub fn learn(&self, description: Description) {
+        let fresh = Layout::new(description);
+        self.layout.rcu(|known| {
+            if known.description.version > fresh.description.version {
+                known.clone()
+            } else {
+                fresh.clone()
+            }
+        });
     }
 
     /// A live route for `op` to an extent. The guard always holds one.
     #[inline]
     pub fn route(
         &self,
+        layout: &Layout,
         extent: u32,
         op: Op,
         deadline: impl FnOnce() -> Deadline,
     ) -> Result<Guard<Option<Arc<Bound>>>> {
-        let by_nic = self.nic_atomics && op.is_atomic();
-        let slot = &self.routes[extent as usize + if by_nic { self.routes.len() / 2 } else { 0 }];
+        let by_nic = op.is_atomic() && self.spec.atomics == Atomics::Nic;
+        let slot =
+            &layout.routes[extent as usize + if by_nic { layout.routes.len() / 2 } else { 0 }];
         let known = slot.load();
         if known.as_ref().is_some_and(|bound| bound.route.is_live()) {
             return Ok(known);
         }
-        let bound =
-            self.binder.bind(extent, by_nic, deadline()).map_err(|cause| cause.uncertain(false));
+        let bound = self
+            .binder
+            .bind(&layout.description, extent, by_nic, deadline())
+            .map_err(|cause| cause.uncertain(false));
         slot.store(None);
         let bound = Arc::new(bound?);
         slot.store(Some(bound.clone()));
@@ -117,15 +185,15 @@ impl Handle {
     }
 
     /// The route to each extent that can be reached now. Fails only for what waiting won't mend.
-    pub fn bind_all(&self, deadline: Deadline) -> Result<Vec<Option<Arc<Bound>>>> {
-        let extents = &self.description().extents;
-        let mut silent_holder = None;
-        let bind = |(extent, &(holder, _)): (usize, &(u32, u64))| {
-            if silent_holder == Some(holder) {
+    pub fn bind_all(&self, layout: &Layout, deadline: Deadline) -> Result<Vec<Option<Arc<Bound>>>> {
+        let mut silent = vec![];
+        let bind = |(extent, (holder, _)): (usize, &(NodeRef, u64))| {
+            if silent.contains(&holder.id) {
                 return Ok(None);
             }
             let deadline = deadline.within(BIND_PATIENCE);
-            let route = |op| self.route(extent as u32, op, || deadline).map(Guard::into_inner);
+            let route =
+                |op| self.route(layout, extent as u32, op, || deadline).map(Guard::into_inner);
             match route(Op::FetchAdd(0)).and_then(|_| route(Op::Read)) {
                 Err(cause)
                     if matches!(
@@ -133,19 +201,22 @@ impl Handle {
                         ErrorKind::Unreachable | ErrorKind::TimedOut | ErrorKind::Stale
                     ) =>
                 {
-                    silent_holder = Some(holder);
+                    silent.extend((cause.kind() != ErrorKind::Stale).then_some(holder.id));
                     Ok(None)
                 }
                 bound => bound,
             }
         };
-        extents.iter().enumerate().map(bind).collect()
+        layout.description.extents.iter().enumerate().map(bind).collect()
     }
 
     pub fn evict(&self, offset: u64, len: u64) {
-        for piece in self.pieces(Op::Read, offset, len).into_iter().flatten() {
+        let layout = self.layout();
+        for piece in
+            layout.pieces(offset, if self.check(Op::Read, offset, len).is_ok() { len } else { 0 })
+        {
             if let Some(Bound { route: Route::Mapped(window), .. }) =
-                self.routes[piece.extent as usize].load().as_deref()
+                layout.routes[piece.extent as usize].load().as_deref()
             {
                 let (_, offset, len) = piece.overlap(offset, len);
                 window.evict(offset, len);
@@ -154,26 +225,36 @@ impl Handle {
     }
 
     pub fn placement(&self, deadline: Deadline) -> Vec<Placement> {
-        let bounds = self.bind_all(deadline).unwrap_or_default();
+        let layout = self.layout.load_full();
+        let bounds = self.bind_all(&layout, deadline).unwrap_or_default();
         let place = |piece: &Piece| {
             let bound = bounds.get(piece.extent as usize).and_then(Option::as_ref);
             Placement {
                 offset: piece.start,
                 len: piece.len,
-                node: self.description().holder_of(piece.extent).name.to_string(),
+                node: layout.holder_at(piece.start).name.to_string(),
                 link: bound.map(|bound| bound.kind),
                 encrypted: bound.is_some_and(|bound| bound.encrypted),
             }
         };
-        self.pieces.iter().map(place).collect()
+        let mut runs: Vec<_> = layout.pieces(0, self.spec.size).map(place).collect();
+        runs.dedup_by(|next, last| {
+            let continues = (&next.node, next.link) == (&last.node, last.link);
+            last.len += if continues { next.len } else { 0 };
+            continues
+        });
+        runs
     }
 }
 
 /// How error messages name the region.
 impl fmt::Display for Handle {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match &self.description().spec.name {
-            Some(name) => write!(f, "region {name:?}"),
+        match &self.spec.name {
+            Some(name) if self.spec.tenant == self.client.backend.party().tenant => {
+                write!(f, "region {name:?}")
+            }
+            Some(_) => write!(f, "region {:?}", self.spec.label()),
             None => f.write_str("the unnamed region"),
         }
     }

@@ -2,7 +2,9 @@
 
 mod batch;
 mod handle;
+mod manage;
 mod pending;
+mod rebound;
 mod transfer;
 
 use std::fmt;
@@ -10,15 +12,17 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub use batch::{Batch, BufferBatch};
+pub(crate) use manage::until_done;
 pub use pending::{Failure, Pending};
 use yonder_fabric::Result;
-use yonder_fabric::link::{Local, Op, Route};
+use yonder_fabric::link::{Local, Op};
 use yonder_fabric::memory::Window;
 use yonder_fabric::wait::Deadline;
 
 use self::handle::Handle;
 use self::transfer::{Operation, Transfer};
 use crate::client::{Core, Opened};
+use crate::lifecycle::Description;
 use crate::{Atomics, Bytes, BytesMut, Placement};
 
 /// A handle of a region: bytes on one or more nodes, reached by offset.
@@ -39,29 +43,27 @@ pub struct Region {
 }
 
 impl Region {
-    pub(crate) fn new(client: Arc<Core>, opened: Opened, timeout: Duration) -> Self {
-        let atomics = opened.description().spec.atomics;
+    pub(crate) fn new(client: Arc<Core>, opened: (Opened, Description), timeout: Duration) -> Self {
+        let atomics = opened.1.spec.atomics;
         Self { window: None, atomics, handle: Arc::new(Handle::new(client, opened)), timeout }
     }
 
     /// Makes the links that the handle needs, so that its first operation is as quick as the rest.
     pub(crate) fn connect(mut self, deadline: Deadline) -> Result<Self> {
-        if let [Some(only)] = &self.handle.bind_all(deadline)?[..]
-            && let Route::Mapped(window) = &only.route
-        {
-            self.window = Some(window.clone());
-        }
+        let layout = self.handle.layout().clone();
+        self.handle.bind_all(&layout, deadline)?;
+        self.window = layout.with_window(|window| Some(window.clone()));
         Ok(self)
     }
 
     /// Its name, if it has one.
     pub fn name(&self) -> Option<&str> {
-        self.handle.description().spec.name.as_deref()
+        self.handle.spec.name.as_deref()
     }
 
     /// Its size in bytes.
     pub fn size(&self) -> u64 {
-        self.handle.size
+        self.handle.spec.size
     }
 
     /// What runs its atomics.
@@ -71,7 +73,9 @@ impl Region {
 
     /// Where its bytes are, from first to last, and how this client reaches them.
     pub fn placement(&self) -> Vec<Placement> {
-        self.handle.placement(Deadline::after(self.timeout))
+        // A holder that is slow to answer leaves the handle with what it knew.
+        let _ = self.with_timeout(self.timeout.min(Duration::from_secs(1))).info();
+        self.handle.placement(self.deadline())
     }
 
     /// The same handle with another limit on the time of each operation.
@@ -121,6 +125,13 @@ impl Region {
         self.timeout = timeout;
     }
 
+    /// # Safety
+    /// `from` must be valid for reads of `len` bytes until this returns.
+    pub(crate) unsafe fn write_raw(&self, offset: u64, from: *mut u8, len: usize) -> Result<()> {
+        // SAFETY: the caller vouches for the memory.
+        unsafe { self.run(Op::Write, offset, Local::plain(from, len)) }.map(drop)
+    }
+
     /// Whether the one extent that it has mapped, if any, has been taken away.
     pub(crate) fn has_lost_mapping(&self) -> bool {
         self.window.as_ref().is_some_and(|window| !window.is_live())
@@ -161,7 +172,8 @@ impl Region {
         self.handle.evict(offset, len);
     }
 
-    /// Frees the region. Once this returns, every handle of it is stale and its name is free.
+    /// Frees the region. Once this returns, every handle of it is stale and its name is free. Only a
+    /// master may.
     pub fn free(self) -> Result<()> {
         self.handle.free(Deadline::after(self.timeout))
     }
@@ -175,7 +187,24 @@ impl Region {
         let window =
             self.window.as_ref().filter(|_| !op.is_atomic() || self.atomics == Atomics::Cpu)?;
         // SAFETY: the caller vouches for the memory.
-        unsafe { window.execute(op, offset, local.base, local.len).ok() }
+        unsafe {
+            window
+                .execute(op, offset, local.base, local.len)
+                .ok()
+                .or_else(|| self.try_moved_window(op, offset, local))
+        }
+    }
+
+    /// The same through the window of a region that has moved since this handle was made.
+    ///
+    /// # Safety
+    /// `local` must be valid for the operation.
+    #[cold]
+    unsafe fn try_moved_window(&self, op: Op, offset: u64, local: Local) -> Option<u64> {
+        // SAFETY: the caller vouches for the memory.
+        self.handle
+            .layout()
+            .with_window(|window| unsafe { window.execute(op, offset, local.base, local.len).ok() })
     }
 
     /// # Safety

@@ -3,15 +3,17 @@
 use std::cell::Cell;
 use std::sync::Arc;
 use std::task::Waker;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use smallvec::SmallVec;
 use yonder_fabric::link::{self, Fault, Job, Link, Local, Op, Poster, Route, Work};
 use yonder_fabric::memory::Key;
+use yonder_fabric::traffic::Tally;
 use yonder_fabric::wait::Deadline;
-use yonder_fabric::{Context, Error, Result, error};
+use yonder_fabric::{Error, Result, error};
 
 use super::handle::Handle;
+use super::rebound::needed_for;
 use crate::Region;
 use crate::client::Bound;
 use crate::protocol::NodeRef;
@@ -34,25 +36,34 @@ const SPARE_WORKS: usize = 1024;
 
 #[derive(Default)]
 pub struct Transfer {
-    job: Arc<Job>,
-    works: Vec<Work>,
-    runs: Vec<Run>,
+    pub(super) job: Arc<Job>,
+    pub(super) works: Vec<Work>,
+    /// Where each work starts in its region.
+    pub(super) offsets: Vec<u64>,
+    pub(super) runs: Vec<Run>,
     /// How many of the runs have been posted.
-    posted: usize,
+    pub(super) posted: usize,
     ordered: bool,
     /// The shortest of the regions' timeouts. It counts from the first wait, which spares a clock
     /// read for work that is done by then.
     timeout: Duration,
     deadline: Option<Deadline>,
+    /// How often it has asked where its bytes are.
+    pub(super) refreshes: u32,
+    /// Whether work has taken effect before it last started over.
+    has_begun: bool,
+    /// Why it could not start over.
+    pub(super) failure: Option<Error>,
 }
 
 /// Consecutive work of one region that takes the same way.
-struct Run {
+pub(super) struct Run {
     way: Way,
-    handle: Arc<Handle>,
-    extent: u32,
+    pub handle: Arc<Handle>,
+    /// An offset of the region that it touches.
+    offset: u64,
     /// Where it ends in `works`.
-    end: usize,
+    pub end: usize,
 }
 
 enum Way {
@@ -68,8 +79,8 @@ impl Run {
         }
     }
 
-    fn node(&self) -> &NodeRef {
-        self.handle.description().holder_of(self.extent)
+    fn node(&self) -> NodeRef {
+        self.handle.layout().holder_at(self.offset).clone()
     }
 
     fn shares_client(&self, other: &Self) -> bool {
@@ -119,31 +130,78 @@ impl Transfer {
     ) -> Result<Box<Self>> {
         let mut transfer = SPARE.try_with(Cell::take).ok().flatten().unwrap_or_default();
         (transfer.ordered, transfer.timeout) = (ordered, Duration::MAX);
-        for operation in operations {
-            transfer.add(operation)?;
+        for Operation { region, op, offset, local } in operations {
+            transfer.timeout = transfer.timeout.min(region.timeout);
+            region.handle.check(op, offset, local.len as u64)?;
+            transfer.add(&region.handle, op, offset, local)?;
         }
         Ok(transfer)
     }
 
     #[inline]
-    fn add(&mut self, Operation { region, op, offset, local }: Operation) -> Result<()> {
-        self.timeout = self.timeout.min(region.timeout);
-        let handle = &region.handle;
-        for piece in handle.pieces(op, offset, local.len as u64)? {
-            let bound = handle.route(piece.extent, op, || self.deadline()).context(handle)?;
-            let Some(bound) = &*bound else { continue };
-            let (skipped, offset, len) = piece.overlap(offset, local.len as u64);
-            let local = local.part(skipped as usize, len as usize);
-            let key = self.extend_runs(handle, piece.extent, bound);
-            let follows = self.ordered && !self.works.is_empty();
-            self.works.push(Work { op, key, offset, local, follows });
+    pub(super) fn add(
+        &mut self,
+        handle: &Arc<Handle>,
+        op: Op,
+        mut offset: u64,
+        mut local: Local,
+    ) -> Result<()> {
+        loop {
+            let layout = handle.layout();
+            if layout.description.access < needed_for(op) {
+                // It may have been granted more since.
+                self.follow(handle, offset, op)?;
+                continue;
+            }
+            let planned = layout.pieces(offset, local.len as u64).try_for_each(|piece| {
+                let bound = handle.route(&layout, piece.extent, op, || self.deadline())?;
+                let Some(bound) = &*bound else { return Ok(()) };
+                let (_, start, len) = piece.overlap(offset, local.len as u64);
+                bound.tally.as_deref().map_or(Ok(()), |tally| self.pay(tally, op, start, len))?;
+                let (key, follows) = (
+                    self.extend_runs(handle, offset, bound),
+                    self.ordered && !self.works.is_empty(),
+                );
+                self.works.push(Work {
+                    op,
+                    key,
+                    offset: start,
+                    local: local.part(0, len as usize),
+                    follows,
+                });
+                self.offsets.push(offset);
+                (offset, local) = (offset + len, local.skip(len as usize));
+                Ok(())
+            });
+            match planned {
+                Ok(()) => return Ok(()),
+                Err(cause) => self.recover(handle, offset, op, cause)?,
+            }
         }
+    }
+
+    /// Counts an embedded client's work, after waiting until its tenant's rates have room.
+    #[inline]
+    fn pay(&mut self, tally: &Tally, op: Op, offset: u64, len: u64) -> Result<()> {
+        if tally.meter.binds() {
+            while let Some(free) = tally.meter.delay(Instant::now()) {
+                if self.deadline().passed() {
+                    return Err(error!(
+                        TimedOut,
+                        "the tenant's rate had no room within {:?}", self.timeout
+                    ));
+                }
+                std::thread::sleep(self.deadline().min(Deadline::at(free)).left());
+            }
+            tally.meter.charge(1, len, Instant::now());
+        }
+        tally.record(op, offset, len);
         Ok(())
     }
 
     /// Makes room in the runs for one more piece of work, and returns the key for it.
     #[inline]
-    fn extend_runs(&mut self, handle: &Arc<Handle>, extent: u32, bound: &Arc<Bound>) -> Key {
+    fn extend_runs(&mut self, handle: &Arc<Handle>, offset: u64, bound: &Arc<Bound>) -> Key {
         let (link, key) = match &bound.route {
             Route::Mapped(_) => (None, Key::default()),
             Route::Linked(lanes, key) => (Some(lanes.mine()), *key),
@@ -158,13 +216,13 @@ impl Transfer {
             _ => {
                 let way =
                     link.map_or_else(|| Way::Mapped(bound.clone()), |link| Way::Link(link.clone()));
-                self.runs.push(Run { way, handle: handle.clone(), extent, end });
+                self.runs.push(Run { way, handle: handle.clone(), offset, end });
             }
         }
         key
     }
 
-    fn deadline(&mut self) -> Deadline {
+    pub(super) fn deadline(&mut self) -> Deadline {
         *self.deadline.get_or_insert_with(|| Deadline::after(self.timeout))
     }
 
@@ -221,15 +279,31 @@ impl Transfer {
     /// Posts what has become due. True if nothing remains to wait for.
     #[inline]
     fn advance(&mut self, poster: Poster) -> bool {
-        // SAFETY: whoever started the transfer vouches for the memory.
-        unsafe { self.post(poster) };
-        self.job.is_done() && (self.posted == self.runs.len() || self.job.fault().is_some())
+        loop {
+            // SAFETY: whoever started the transfer vouches for the memory.
+            unsafe { self.post(poster) };
+            match (self.job.is_done(), self.job.fault()) {
+                (true, Some(_)) if self.rebound() => {}
+                (done, fault) => {
+                    return done && (self.posted == self.runs.len() || fault.is_some());
+                }
+            }
+        }
+    }
+
+    /// Forgets the plan and its job, which has ended.
+    pub(super) fn start_over(&mut self) {
+        self.has_begun |= self.job.may_have_happened();
+        (self.job, self.posted) = Default::default();
+        self.works.clear();
+        self.offsets.clear();
+        self.runs.clear();
     }
 
     /// Waits until the transfer has ended or its deadline has passed.
     #[inline]
     pub fn wait(&mut self) {
-        while !self.advance(Poster::Waits) {
+        while self.failure.is_none() && !self.advance(Poster::Waits) {
             let deadline = self.deadline();
             let links: SmallVec<[&Link; 2]> =
                 self.links().into_iter().filter_map(|run| Some(&**run.link()?)).collect();
@@ -241,7 +315,7 @@ impl Transfer {
 
     /// True if [`Self::wait`] would not block. Otherwise `waker` is woken when that may have changed.
     pub fn poll(&mut self, waker: &Waker) -> bool {
-        while !self.advance(Poster::Leaves) {
+        while self.failure.is_none() && !self.advance(Poster::Leaves) {
             let deadline = self.deadline();
             let links = self.links();
             for link in links.iter().filter_map(|run| run.link()) {
@@ -265,6 +339,9 @@ impl Transfer {
     /// The outcome, after waiting. From here on no link touches local memory that has no anchor.
     #[inline]
     pub fn finish(&mut self) -> Result<u64> {
+        if let Some(failure) = self.failure.take() {
+            return Err(failure.uncertain(self.has_begun));
+        }
         match self.job.is_done() && self.job.fault().is_none() && self.posted == self.runs.len() {
             true => Ok(self.job.former()),
             false => self.give_up(),
@@ -283,7 +360,7 @@ impl Transfer {
             self.record_doubt();
         }
         let cause = self.explain(fault.filter(|_| done).unwrap_or(Fault::Cancelled));
-        Err(cause.uncertain(self.job.may_have_happened()))
+        Err(cause.uncertain(self.has_begun || self.job.may_have_happened()))
     }
 
     fn explain(&self, fault: Fault) -> Error {
@@ -293,7 +370,7 @@ impl Transfer {
             Way::Mapped(bound) => !bound.route.is_live(),
         };
         let run = posted.iter().find(suspect).or(posted.last()).unwrap_or(&self.runs[0]);
-        let (region, node) = (&run.handle, &run.node().name);
+        let (region, node) = (&run.handle, run.node().name);
         if let Err(end) = region.client.switchboard.check()
             && end.kind() == crate::ErrorKind::Fenced
         {
@@ -302,11 +379,8 @@ impl Transfer {
         match fault {
             Fault::Fenced => crate::node::fenced(),
             Fault::Denied => error!(PermissionDenied, "{region} may only be read"),
-            Fault::Stale if self.runs.iter().all(|other| Arc::ptr_eq(&other.handle, region)) => {
-                region.stale()
-            }
             Fault::Stale | Fault::Interrupted => {
-                error!(Stale, "a region of the batch has been freed, so its handle is stale")
+                error!(TimedOut, "{region} was being moved or freed for all of {:?}", self.timeout)
             }
             Fault::Lost | Fault::Broken => {
                 error!(Unreachable, "{region}: the link to node {node} broke")
@@ -344,14 +418,15 @@ impl Transfer {
         if self.works.capacity() <= SPARE_WORKS && Job::renew(&mut self.job) {
             self.works.clear();
             self.runs.clear();
-            (self.posted, self.deadline) = (0, None);
+            self.offsets.clear();
+            (self.posted, self.deadline, self.refreshes, self.has_begun) = Default::default();
             let _ = SPARE.try_with(|spare| spare.set(Some(self)));
         }
     }
 
     fn record_doubt(&self) {
         for run in self.links() {
-            run.link().inspect(|link| run.handle.client.doubts.add(&self.job, link, run.node()));
+            run.link().inspect(|link| run.handle.client.doubts.add(&self.job, link, &run.node()));
         }
     }
 }

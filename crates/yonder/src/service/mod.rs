@@ -45,7 +45,7 @@ use yonder_fabric::{Context, Result};
 use self::desk::Desk;
 use self::line::{Goal, Line};
 use crate::client::Claim;
-use crate::protocol::{Errand, FullName, Listing, PAGE_LEN};
+use crate::protocol::{Errand, FullName, Listing};
 use crate::{Address, Client, names};
 
 /// The most bytes that all items of a short message have together.
@@ -113,7 +113,7 @@ impl Client {
                 .core
                 .run(Errand::Services(after), self.deadline())
                 .context("cannot list services")?;
-            after = page.get(PAGE_LEN - 1).map(|last| last.0.clone());
+            after = page.last().map(|last| last.0.clone());
             services.extend(
                 page.into_iter()
                     .map(|(name, listing)| ServiceInfo::new(&name, listing, self.tenant())),

@@ -63,7 +63,7 @@ struct Word {
 
 /// Returns the life of the node that it serves.
 pub fn start_warden(shared: &Arc<Shared>) -> Result<NodeId> {
-    let client = Client::embedded(shared, None);
+    let client = Client::embedded(shared, None, shared.tenant.clone());
     let (node, service) =
         (client.id().node, client.serve_with(&ServiceOptions::new().allow_all().max_len(1 << 10))?);
     let warden = Arc::new(Warden { shared: shared.clone(), client, state: Mutex::default() });

@@ -8,12 +8,12 @@ use std::time::{Duration, Instant};
 use yonder_fabric::net::Stream;
 use yonder_fabric::{Result, error, tcp};
 
-use super::{Control, Origin};
-use crate::names;
+use super::{Control, Event, Origin};
 use crate::node::attachment::Attachment;
 use crate::node::inbound::Inbound;
 use crate::protocol::{
-    Asker, Connection, Hello, Incoming, LinkRequest, Member, Notice, Reply, Request, SessionId,
+    Answer, Asker, Connection, Hello, Incoming, LinkRequest, Member, Notice, Reply, Request,
+    SessionId,
 };
 
 /// Beyond this many silent connections the oldest is dropped, so that they cannot keep a peer out.
@@ -28,6 +28,8 @@ pub struct Caller {
 #[derive(Clone)]
 enum Role {
     Stranger(Origin),
+    /// A client whose tenant is being looked up.
+    Applicant,
     Member,
     Peer(Arc<Inbound>),
     Client(Arc<Attachment>),
@@ -108,19 +110,57 @@ impl Control {
                 self.shared.lives.answer_at_end(client, &connection, number)
             }
             (Role::Peer(inbound), Request::Link(request), _) => {
-                let shared = self.shared.clone();
-                let answer = move |answer| connection.answer_with(number, answer);
-                self.shared.chores.run(move || match request {
-                    LinkRequest::OpenPipe { service, caller, pipe } => {
-                        shared.receive_caller(&inbound, (service, caller, pipe), answer)
-                    }
-                    request => answer(inbound.serve(&shared, request, fds)),
+                self.serve_link(inbound, request, fds, move |answer| {
+                    connection.answer_with(number, answer)
                 });
             }
             (Role::Client(attachment), Request::Client(request, timeout), _) => {
                 attachment.take(number, request, fds, timeout)
             }
             _ => self.dismiss(id),
+        }
+    }
+
+    fn serve_link(
+        &self,
+        inbound: Arc<Inbound>,
+        request: LinkRequest,
+        fds: Vec<OwnedFd>,
+        answer: impl FnOnce(Answer) + Send + 'static,
+    ) {
+        let shared = self.shared.clone();
+        match request {
+            LinkRequest::Commission(commission) => {
+                // It is engaged here, so that a fence which was asked after it finds it.
+                let engagement = shared.engage(commission.client.id);
+                self.shared.tenant_named(&commission.client.tenant).commissions.run(move || {
+                    shared.carry_out(*commission, |outcome| {
+                        answer(outcome.map(|()| (Reply::Done(()), vec![])))
+                    });
+                    drop(engagement);
+                });
+            }
+            LinkRequest::OpenPipe { service, caller, pipe } => {
+                self.shared
+                    .chores
+                    .run(move || shared.receive_caller(&inbound, (service, caller, pipe), answer));
+            }
+            request => self.shared.chores.run(move || answer(inbound.serve(&shared, request, fds))),
+        }
+    }
+
+    pub(super) fn attach(&mut self, id: u64, number: u64, tenant: Arc<str>) {
+        let Some(connection) = self.callers.get(&id).map(|caller| caller.connection.clone()) else {
+            return;
+        };
+        match Attachment::new(&self.shared, tenant, connection.clone()) {
+            Ok(attachment) => {
+                let party = attachment.account.life.party.clone();
+                self.assign(&connection, Role::Client(attachment));
+                self.shared.clients.fetch_add(1, Relaxed);
+                connection.answer(number, Ok((party, self.shared.node().name)));
+            }
+            Err(refusal) => connection.answer_with(number, Err(refusal)),
         }
     }
 
@@ -133,14 +173,17 @@ impl Control {
     ) -> Result<()> {
         let shared = self.shared.clone();
         match (origin, hello) {
-            (Origin::Client { uid }, Hello::Attach) => {
-                // Looking a user up can ask a server, but the hello is the only time.
-                let attachment =
-                    Attachment::new(&shared, names::tenant_of(uid), connection.clone());
-                let party = attachment.account.life.party.clone();
-                self.assign(connection, Role::Client(attachment));
-                shared.clients.fetch_add(1, Relaxed);
-                connection.answer(number, Ok((party, shared.node().name)));
+            (Origin::Client { uid, tenant }, Hello::Attach) => {
+                let id = connection.id();
+                self.callers.entry(id).and_modify(|caller| caller.role = Role::Applicant);
+                // Looking a user up can ask a server.
+                self.shared.chores.run(move || {
+                    shared.send(Event::Identified(
+                        id,
+                        number,
+                        tenant.unwrap_or_else(|| shared.tenancy.of_user(uid)),
+                    ))
+                });
             }
             (Origin::Tcp { .. }, Hello::Join { member, epoch }) => {
                 self.join(connection, number, *member, epoch)?
@@ -152,8 +195,12 @@ impl Control {
                         "it has restarted, or another node has its address"
                     ));
                 }
-                if shared.passes.is_barred(from) && shared.roster.read().get(from).is_none() {
-                    return Err(error!(Unreachable, "this node has been expelled"));
+                let roster = shared.roster.read();
+                let is_barred = roster.get(from).is_none()
+                    && (roster.has_buried(from) || shared.passes.is_barred(from));
+                drop(roster);
+                if is_barred {
+                    return Err(error!(Fenced, "this node has been expelled"));
                 }
                 self.assign(
                     connection,
@@ -235,7 +282,7 @@ impl Control {
                 attachment.close();
                 self.shared.clients.fetch_sub(1, Relaxed);
                 // Clearing its buffers can take a while.
-                self.shared.chores.run(move || drop(attachment));
+                attachment.account.entry.clone().chores.run(move || drop(attachment));
             }
             _ => {}
         }

@@ -14,7 +14,7 @@ use super::session::Session;
 use super::shared::Shared;
 use crate::ClientId;
 use crate::directory::{self, DirectoryFile, LEASE};
-use crate::lifecycle::{Coordinator, Holder, Place};
+use crate::lifecycle::{Coordinator, Done, Holder, Place};
 use crate::protocol::{
     Connection, Incoming, Load, NodeId, NodeRef, Notice, PAGE_LEN, RegionId, RegionRequest, Reply,
     SessionId, View,
@@ -23,11 +23,17 @@ use crate::protocol::{
 const TICK: Duration = Duration::from_millis(250);
 
 /// How a connection came in.
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub enum Origin {
-    Tcp { on_loopback: bool },
+    Tcp {
+        on_loopback: bool,
+    },
     Local,
-    Client { uid: u32 },
+    /// With the tenant whose socket it came by, if any.
+    Client {
+        uid: u32,
+        tenant: Option<Arc<str>>,
+    },
 }
 
 pub enum Event {
@@ -47,8 +53,12 @@ pub enum Event {
     Retract(RegionId),
     /// With the connection that the answer came by.
     Claimed(RegionId, u64, Result<()>),
-    Allocated(RegionId, Result<Vec<(Place, u64)>>),
+    Allocated(RegionId, Result<Vec<Place>>),
     Reclaimed(RegionId),
+    Done(RegionId, Done),
+    ClientGone(ClientId),
+    /// The tenant of the client that asked this number on this connection.
+    Identified(u64, u64, Arc<str>),
     Unclaimed(RegionId),
     Answered(u64, NodeId, Result<Reply>),
     Dialled(NodeRef, Result<Arc<Session>>),
@@ -127,6 +137,9 @@ impl Control {
             Event::Claimed(id, connection, result) => self.claimed(id, connection, result),
             Event::Allocated(id, result) => self.holder.allocated(id, result),
             Event::Reclaimed(id) => self.holder.reclaimed(id),
+            Event::Done(id, done) => self.holder.done(id, done),
+            Event::ClientGone(client) => self.holder.client_gone(client),
+            Event::Identified(id, number, tenant) => self.attach(id, number, tenant),
             Event::Unclaimed(id) => self.holder.unclaimed(id),
             Event::Answered(task, node, answer) => self.coordinator.answered(task, node, answer),
             Event::Dialled(node, session) => self.dialled(&node, session),
@@ -139,6 +152,12 @@ impl Control {
             server.tick(now);
         }
         self.coordinator.tick();
+        self.holder.tick();
+        self.shared
+            .tenancy
+            .all()
+            .iter()
+            .for_each(|tenant| tenant.watch(&self.shared.options.defences, now));
         self.drop_silent_strangers(now);
         self.audit(now);
         self.report_load();
@@ -167,6 +186,12 @@ impl Control {
 
     fn report_load(&mut self) {
         self.shared.regions.store(self.holder.count() as u64, std::sync::atomic::Ordering::Relaxed);
+        for (tenant, count) in self.holder.tenants() {
+            self.shared
+                .tenant_named(tenant)
+                .regions
+                .store(count, std::sync::atomic::Ordering::Relaxed);
+        }
         let load = self.shared.load();
         if std::mem::replace(&mut self.reported, load) != load
             && let Ok(directory) = self.shared.directory()
@@ -224,6 +249,7 @@ impl Control {
         self.shared.storage.pools.abandon();
         self.close_sessions();
         self.close_callers();
+        self.shared.agents.dismiss();
         for life in self.shared.lives.all() {
             self.shared.end_life(&life);
             self.shared.lives.forget(life.party.id);

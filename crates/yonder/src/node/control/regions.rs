@@ -1,42 +1,96 @@
 //! The I/O of the region life cycle.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use yonder_fabric::wait::Deadline;
 use yonder_fabric::{Result, error};
 
 use super::{Control, Event};
+use crate::Access;
 use crate::directory::LEASE;
-use crate::lifecycle::Action;
+use crate::lifecycle::{Action, Spec};
 use crate::node::session::Session;
 use crate::node::shared::Shared;
 use crate::protocol::{Asker, DirectoryRequest, FullName, NodeRef, RegionId, RegionRequest, Reply};
 
 impl Control {
     pub(super) fn serve_region(&mut self, asker: Asker, request: RegionRequest) {
-        let (holder, coordinator) = (&mut self.holder, &mut self.coordinator);
-        let reply = match request {
-            RegionRequest::Create(spec, plan) => {
-                return coordinator.create(asker, spec, plan, self.shared.id());
+        if let Some(answer) = self.start_serving(asker, request).transpose() {
+            self.holder.actions.push(Action::Answer(asker, answer));
+        }
+    }
+
+    /// With no reply, a machine answers later.
+    fn start_serving(&mut self, asker: Asker, request: RegionRequest) -> Result<Option<Reply>> {
+        match &request {
+            RegionRequest::Reserve { spec, .. } => self.check_quota(spec)?,
+            RegionRequest::Receive { record, .. }
+                if self.holder.record(record.spec.id).is_err() =>
+            {
+                self.check_quota(&record.spec)?
             }
-            RegionRequest::Free(id) => match holder.record(id) {
-                Ok(record) => return coordinator.free(asker, &record.description),
-                Err(cause) => Err(cause),
-            },
+            _ => {}
+        }
+        let (holder, coordinator, me) = (&mut self.holder, &mut self.coordinator, self.shared.id());
+        match request {
+            RegionRequest::Create(spec, plan) => coordinator.create(asker, spec, plan, me),
             RegionRequest::Reserve { spec, share, coordinator } => {
-                return holder.reserve(asker, spec, share, coordinator);
+                holder.reserve(asker, spec, share, coordinator)
             }
-            RegionRequest::Commit(record) => holder.commit(record).map(Reply::from),
-            RegionRequest::Drop(id) => return holder.drop_part(id, Some(asker)),
-            RegionRequest::Describe(id) => holder.record(id).map(Reply::from),
-            RegionRequest::List { tenant, after } => Ok(holder.list(&tenant, after).into()),
+            RegionRequest::Commit(record) => return Ok(Some(holder.commit(record)?.into())),
+            RegionRequest::Free { region, by } => {
+                let record = holder.record(region)?;
+                record.check(&by, Access::Master)?;
+                let mut nodes = record.holders();
+                nodes.extend(Some(self.shared.node()).filter(|own| !nodes.contains(own)));
+                coordinator.spread(asker, nodes, RegionRequest::Drop(region));
+            }
+            RegionRequest::Drop(id) => holder.drop_part(id, Some(asker)),
+            RegionRequest::Describe(id) => {
+                return Ok(Some(holder.known(id).map_or_else(|| holder.record(id), Ok)?.into()));
+            }
+            RegionRequest::List { tenant, after } => {
+                return Ok(Some(holder.list(&tenant, after).into()));
+            }
             RegionRequest::ClientGone(client) => {
                 coordinator.client_gone(client);
                 holder.client_gone(client);
-                Ok(().into())
+                return Ok(Some(().into()));
             }
-        };
-        holder.actions.push(Action::Answer(asker, reply));
+            RegionRequest::Admit { region, key, tenant } => {
+                let (writable, storage) =
+                    (holder.admit(region, key, &tenant)? >= Access::Write, &self.shared.storage);
+                return Ok(Some(
+                    storage.aliases.get(&storage.extents, key, tenant, writable)?.into(),
+                ));
+            }
+            RegionRequest::Permit { region, by, right } => {
+                let record = holder.permit(region, &by, right, me)?;
+                coordinator.spread(
+                    asker,
+                    vec![self.shared.node()],
+                    RegionRequest::Merge { record, concludes: None },
+                );
+            }
+            RegionRequest::Merge { record, concludes } => holder.merge(asker, &record, concludes),
+            RegionRequest::Shift { region, by, range, to } => {
+                by.map(|by| holder.record(region)?.check(&by, Access::Master)).transpose()?;
+                holder.shift(asker, region, range, to, me);
+            }
+            RegionRequest::Receive { intake, record, len } => {
+                holder.receive(asker, intake, record, len)
+            }
+            RegionRequest::Evacuate => {
+                self.shared.draining.store(true, Relaxed);
+                return Ok(Some((holder.count() as u64, holder.any()).into()));
+            }
+        }
+        Ok(None)
+    }
+
+    fn check_quota(&self, spec: &Spec) -> Result<()> {
+        self.shared.tenant_named(&spec.tenant).check_regions(self.holder.count_of(&spec.tenant))
     }
 
     pub(super) fn carry_out_region_actions(&mut self) {
@@ -53,11 +107,14 @@ impl Control {
     }
 
     fn carry_out(&mut self, action: Action) {
-        let (shared, chores) = (self.shared.clone(), &self.shared.chores);
+        let shared = self.shared.clone();
+        // What a tenant's stuck threads can hold up runs on that tenant's workers.
+        let workers = |spec: &Spec| self.shared.tenant_named(&spec.tenant);
         match action {
             Action::Answer(Asker::Task(task), reply) => {
                 self.coordinator.answered(task, shared.id(), reply)
             }
+            Action::Answer(Asker::Mover(id, intake), reply) => self.holder.heard(id, intake, reply),
             Action::Answer(Asker::Remote { connection, number }, reply) => {
                 self.callers
                     .get(&connection)
@@ -70,17 +127,23 @@ impl Control {
                 Some(session) => ask(&shared, &session, task, request),
                 None => self.dial(node, task, request),
             },
+            Action::Relay(asker, node, request) => self.coordinator.relay(asker, node, request),
+            Action::Spread(asker, nodes, request) => self.coordinator.spread(asker, nodes, request),
             Action::Claim(id, name) => self.claim(id, name),
+            Action::Unclaim(id, name) => self.unclaim(id, name),
+            Action::Mourn(client) => shared.mourn(client),
             Action::Allocate(spec, share) => {
-                chores.run(move || {
+                self.shared.chores.run(move || {
                     shared.send(Event::Allocated(spec.id, shared.allocate_part(&spec, share)))
                 });
             }
-            Action::Reclaim(id, keys) => chores.run(move || {
+            Action::Reclaim(spec, keys) => workers(&spec).chores.run(move || {
                 shared.reclaim(&keys);
-                shared.send(Event::Reclaimed(id));
+                shared.send(Event::Reclaimed(spec.id));
             }),
-            Action::Unclaim(id, name) => self.unclaim(id, name),
+            Action::Chore(spec, chore) => workers(&spec)
+                .chores
+                .run(move || shared.send(Event::Done(spec.id, shared.do_chore(&spec, chore)))),
         }
     }
 
