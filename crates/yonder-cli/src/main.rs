@@ -2,6 +2,8 @@
 
 mod bench;
 mod cluster;
+mod config;
+mod drain;
 mod interrupt;
 mod node;
 mod options;
@@ -10,6 +12,7 @@ mod process;
 mod region;
 mod service;
 mod status;
+mod tenant;
 mod units;
 mod up;
 
@@ -50,12 +53,17 @@ enum Command {
     Key(KeyCommand),
     /// Show the cluster's nodes
     Status(status::Args),
-    /// Create, fill, read, list and free regions
+    /// Move every region off a node, so that it can be stopped
+    Drain(drain::Args),
+    /// Create, fill, read, list, share, move and free regions
     #[command(subcommand)]
     Region(region::Command),
     /// List services
     #[command(subcommand)]
     Service(service::Command),
+    /// List tenants, and change their limits
+    #[command(subcommand)]
+    Tenant(tenant::Command),
     /// Measure latency and bandwidth
     #[command(subcommand)]
     Bench(bench::Command),
@@ -90,8 +98,10 @@ fn run(Cli { command, location }: Cli) -> Result<ExitCode> {
         Command::Node(args) => node::run(args, &location)?,
         Command::Key(KeyCommand::New { file }) => yonder::create_key(&file)?,
         Command::Status(args) => status::run(&args, &location)?,
+        Command::Drain(args) => drain::run(&args, &location)?,
         Command::Region(command) => region::run(command, &location)?,
         Command::Service(command) => service::run(command, &location)?,
+        Command::Tenant(command) => tenant::run(&command, &location)?,
         Command::Bench(command) => bench::run(command, &location)?,
     }
     Ok(ExitCode::SUCCESS)

@@ -5,10 +5,13 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::Result;
+use libc::SIGHUP;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use signal_hook::iterator::Signals;
 use yonder::{Node, NodeOptions};
 
+use crate::cluster::reach;
+use crate::config::ConfigArgs;
 use crate::options::{AddressArgs, Location, NodeArgs};
 use crate::{interrupt, output};
 
@@ -30,6 +33,8 @@ pub struct Args {
     key_file: Option<PathBuf>,
     #[command(flatten)]
     node: NodeArgs,
+    #[command(flatten)]
+    config: ConfigArgs,
 }
 
 pub fn run(args: Args, location: &Location) -> Result<()> {
@@ -39,20 +44,27 @@ pub fn run(args: Args, location: &Location) -> Result<()> {
     options.key_file = args.key_file;
     args.address.apply(&mut options);
     args.node.apply(&mut options);
+    let configured = args.config.load(&options)?;
+    if args.config.shared {
+        reach::open_the_way(&options.dir);
+    }
     raise_descriptor_limit();
 
+    let reload = args.config.reloads().then_some(SIGHUP);
     // Joining may take for ever, and until then there is nothing to leave in good order.
     let joining = Arc::new(AtomicBool::new(true));
-    for signal in interrupt::signals() {
+    for signal in interrupt::signals().filter(|&signal| Some(signal) != reload) {
         signal_hook::flag::register_conditional_shutdown(signal, 0, joining.clone())?;
     }
-    let mut signals = Signals::new(interrupt::signals())?;
-    let node = Node::start(options)?;
+    let mut signals = Signals::new(interrupt::signals().chain(reload))?;
+    let node = Node::start(configured.clone())?;
     joining.store(false, Ordering::SeqCst);
 
     // A node serves whether or not anybody reads its output.
     let _ = output::print(format_args!("{}{READY_AT}{}", node.name(), node.address()));
-    signals.forever().next();
+    for _ in signals.forever().take_while(|&signal| Some(signal) == reload) {
+        args.config.reload(&node, &options, &configured);
+    }
     Ok(())
 }
 

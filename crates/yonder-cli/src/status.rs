@@ -1,5 +1,7 @@
 //! `yonder status`: the cluster's members.
 
+use std::net::ToSocketAddrs;
+
 use anyhow::Result;
 use serde_json::{Value, json};
 use yonder::{NodeStatus, Status, Usage};
@@ -26,19 +28,29 @@ pub fn run(args: &Args, location: &Location) -> Result<()> {
     }
     let headings =
         ["NAME", "STATE", "ROLE", "ADDRESS", "PID", "TRANSPORT", "MEMORY", "REGIONS", "CLIENTS"];
-    output::print(Table::new(headings, status.nodes.iter().map(|node| row(node, &status))).plain())
+    let directory = directory_node(&status);
+    let rows = status.nodes.iter().map(|node| row(node, directory));
+    output::print(Table::new(headings, rows).plain())
 }
 
-fn row(node: &NodeStatus, status: &Status) -> [String; 9] {
+/// The name of the node that serves the directory.
+pub fn directory_node(status: &Status) -> Option<&str> {
+    let at = |address: &str| status.nodes.iter().find(|node| node.address == address);
+    // The answering node may know the directory by a host name that it was told to join.
+    let resolved = || status.directory.to_socket_addrs().ok()?.find_map(|it| at(&it.to_string()));
+    at(&status.directory).or_else(resolved).map(|node| node.name.as_str())
+}
+
+fn row(node: &NodeStatus, directory: Option<&str>) -> [String; 9] {
     let usage = |show: fn(&Usage) -> String| node.usage.as_ref().map_or("-".to_owned(), show);
     let role = match node.guest {
         true => "guest",
-        false if node.name == status.directory => "directory",
+        false if directory == Some(&node.name) => "directory",
         false => "daemon",
     };
     [
         node.name.clone(),
-        node.state.to_string(),
+        if node.draining { format!("{}, drained", node.state) } else { node.state.to_string() },
         role.to_owned(),
         node.address.clone(),
         node.pid.to_string(),
@@ -64,6 +76,7 @@ fn node_json(node: &NodeStatus) -> Value {
         "address": node.address,
         "pid": node.pid,
         "state": node.state.to_string(),
+        "draining": node.draining,
         "guest": node.guest,
         "transport": node.transport.to_string(),
         "usage": node.usage.as_ref().map(usage_json),

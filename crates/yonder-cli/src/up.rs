@@ -7,11 +7,13 @@ use std::path::Path;
 use std::process::{Command, ExitCode, ExitStatus};
 
 use anyhow::{Context, Result, bail};
-use libc::{SI_KERNEL, SIGCHLD, SIGINT, SIGQUIT, SIGUSR1, SIGUSR2};
+use libc::{SI_KERNEL, SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGUSR1, SIGUSR2};
 use rustix::process::Signal;
 use signal_hook::iterator::{SignalsInfo, exfiltrator::WithRawSiginfo};
+use yonder::NodeOptions;
 
-use crate::cluster::{Cluster, Folder};
+use crate::cluster::{Cluster, Folder, reach};
+use crate::config::{ConfigArgs, NOT_RELOADED};
 use crate::options::{Location, NodeArgs};
 use crate::process::Process;
 use crate::{interrupt, output};
@@ -30,21 +32,26 @@ pub struct Args {
     command: Vec<OsString>,
     #[command(flatten)]
     node: NodeArgs,
+    #[command(flatten)]
+    config: ConfigArgs,
 }
 
 pub fn run(args: &Args, location: &Location) -> Result<ExitCode> {
+    check(&args.config)?;
     interrupt::catch()?;
     let mut signals = Signals::new(interrupt::signals().chain([SIGCHLD, SIGQUIT]))?;
-    let mut cluster = Cluster::start(choose_folder(args, location)?, args.nodes, &args.node)?;
+    let folder = choose_folder(args, location)?;
+    let mut cluster = Cluster::start_with(folder, args.nodes, &args.node, &args.config)?;
     let Some((program, arguments)) = args.command.split_first() else {
-        stay(&mut cluster, args.nodes, &mut signals);
+        stay(&mut cluster, args, &mut signals)?;
         return Ok(ExitCode::SUCCESS);
     };
     signals.add_signal(SIGUSR1)?;
     signals.add_signal(SIGUSR2)?;
     let mut command = Command::new(program);
     command.args(arguments).env("YONDER_DIR", cluster.dir()).env("PATH", path_with_us_first()?);
-    let status = supervise(Process::foreground(&mut command)?, &mut cluster, &mut signals)?;
+    let child = Process::foreground(&mut command)?;
+    let status = supervise(child, &mut cluster, &args.config, &mut signals)?;
     Ok(match status.signal() {
         Some(signal) => interrupt::exit_code(signal),
         None => status.code().map_or(ExitCode::FAILURE, |code| ExitCode::from(code as u8)),
@@ -53,30 +60,47 @@ pub fn run(args: &Args, location: &Location) -> Result<ExitCode> {
 
 fn choose_folder(args: &Args, location: &Location) -> Result<Folder> {
     let dir = location.dir();
+    // The command finds its cluster through YONDER_DIR, so any folder will do.
+    let any_will_do = !args.command.is_empty() && !location.dir_was_chosen();
+    if args.config.shared {
+        if any_will_do {
+            // The default folder may lie in a private one, and should not be left open.
+            return Folder::temporary_to_share();
+        }
+        reach::open_the_way(&dir);
+    }
     match Folder::claim(&dir)? {
         Some(folder) => Ok(folder),
-        // The command finds its cluster through YONDER_DIR, so any folder will do.
-        None if !args.command.is_empty() && !location.dir_was_chosen() => Folder::temporary(),
+        None if any_will_do => Folder::temporary(),
         None => bail!("a cluster is already running in {dir:?}; stop it, or choose another --dir"),
     }
 }
 
-fn stay(cluster: &mut Cluster, nodes: u16, signals: &mut Signals) {
+fn stay(cluster: &mut Cluster, args: &Args, signals: &mut Signals) -> Result<()> {
+    listen_for_reloads(&args.config, signals)?;
+    let nodes = args.nodes;
     let plural = if nodes == 1 { "" } else { "s" };
     let dir = cluster.dir().display();
     // The cluster serves whether or not anybody reads our output.
     let _ = output::print(format_args!("{nodes} node{plural} ready in {dir}; Ctrl-C stops"));
-    for _ in signals.forever().take_while(|info| info.si_signo == SIGCHLD) {
-        cluster.report_deaths();
+    for info in signals.forever() {
+        match info.si_signo {
+            SIGCHLD => cluster.report_deaths(),
+            SIGHUP if args.config.reloads() => reload(cluster, &args.config),
+            _ => break,
+        }
     }
+    Ok(())
 }
 
 /// Passes signals on to `child` until it ends.
 fn supervise(
     mut child: Process,
     cluster: &mut Cluster,
+    config: &ConfigArgs,
     signals: &mut Signals,
 ) -> Result<ExitStatus> {
+    listen_for_reloads(config, signals)?;
     loop {
         cluster.report_deaths();
         if let Some(status) = child.status()? {
@@ -86,11 +110,33 @@ fn supervise(
             // The terminal sends these to the whole process group, so the child has its own.
             let typed = info.si_code == SI_KERNEL && matches!(info.si_signo, SIGINT | SIGQUIT);
             match Signal::from_named_raw(info.si_signo) {
+                Some(Signal::HUP) if config.reloads() => reload(cluster, config),
                 Some(signal) if signal != Signal::CHILD && !typed => child.signal(signal),
                 _ => {}
             }
         }
     }
+}
+
+/// Needed only under `nohup`. It comes after the command's start, so that the command still
+/// inherits an ignored SIGHUP.
+fn listen_for_reloads(config: &ConfigArgs, signals: &Signals) -> Result<()> {
+    if config.reloads() {
+        signals.add_signal(SIGHUP)?;
+    }
+    Ok(())
+}
+
+fn reload(cluster: &mut Cluster, config: &ConfigArgs) {
+    // The nodes say so too, but only in their logs.
+    if let Err(error) = check(config) {
+        output::note(output::escape(&format!("{NOT_RELOADED}: {error:#}")));
+    }
+    cluster.signal(Signal::HUP);
+}
+
+fn check(config: &ConfigArgs) -> Result<()> {
+    config.load(&NodeOptions::daemon(&Cluster::node_name(1))).map(drop)
 }
 
 fn path_with_us_first() -> Result<OsString> {

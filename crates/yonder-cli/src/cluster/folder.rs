@@ -1,12 +1,14 @@
 //! The folder that a local cluster keeps its key, sockets and logs in.
 
 use std::fs::{self, DirBuilder, File, Permissions, TryLockError};
-use std::io;
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
 use std::path::{self, Path, PathBuf};
+use std::{env, io};
 
 use anyhow::{Context, Result};
 use tempfile::TempDir;
+
+use super::reach;
 
 /// A folder with no cluster in it but ours.
 pub struct Folder {
@@ -18,10 +20,20 @@ pub struct Folder {
 impl Folder {
     /// A private folder that is removed when dropped.
     pub fn temporary() -> Result<Self> {
+        Self::temporary_in(&env::temp_dir())
+    }
+
+    /// The same, in a place where other users can reach it once a shared daemon opens it up.
+    pub fn temporary_to_share() -> Result<Self> {
+        let usual = env::temp_dir();
+        Self::temporary_in(if reach::barrier(&usual).is_none() { &usual } else { "/tmp".as_ref() })
+    }
+
+    fn temporary_in(parent: &Path) -> Result<Self> {
         let dir = tempfile::Builder::new()
             .prefix("yonder-")
             .permissions(Permissions::from_mode(0o700))
-            .tempdir()
+            .tempdir_in(parent)
             .context("cannot make a temporary folder for the cluster")?;
         Ok(Self { path: dir.path().to_owned(), _lock: None, _temporary: Some(dir) })
     }
@@ -38,6 +50,7 @@ impl Folder {
         let lock = File::options()
             .append(true)
             .create(true)
+            .mode(0o600)
             .custom_flags(libc::O_NOFOLLOW)
             .open(path.join("up.guard"))?;
         if !try_lock(&lock)? || has_live_node(&path)? {
@@ -52,10 +65,11 @@ impl Folder {
         &self.path
     }
 
-    /// Starts the log of the node `name` afresh.
+    /// Starts the log of the node `name` afresh, for our user's eyes only.
     pub fn create_log(&self, name: &str) -> Result<(PathBuf, File)> {
         let path = self.path.join(format!("{name}.log"));
-        let file = remove_if_present(&path).and_then(|()| File::create_new(&path));
+        let create = || File::options().write(true).create_new(true).mode(0o600).open(&path);
+        let file = remove_if_present(&path).and_then(|()| create());
         let file = file.with_context(|| format!("cannot create the log {path:?}"))?;
         Ok((path, file))
     }

@@ -1,7 +1,9 @@
 //! Daemons n1, n2, ... on this machine, as children of this process.
 
 mod folder;
+pub mod reach;
 
+use std::ffi::OsString;
 use std::fs;
 use std::io::{ErrorKind, Read};
 use std::path::{Path, PathBuf};
@@ -9,8 +11,10 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
+use rustix::process::Signal;
 
 pub use self::folder::Folder;
+use crate::config::ConfigArgs;
 use crate::node::READY_AT;
 use crate::options::{NodeArgs, flag};
 use crate::output::{ERROR_PREFIX, note};
@@ -31,11 +35,21 @@ pub struct Cluster {
 impl Cluster {
     /// Returns once all `count` nodes have joined.
     pub fn start(folder: Folder, count: u16, node: &NodeArgs) -> Result<Self> {
-        let mut first = Daemon::spawn(1, &folder, None, node)?;
+        Self::start_with(folder, count, node, &ConfigArgs::default())
+    }
+
+    pub fn start_with(
+        folder: Folder,
+        count: u16,
+        node: &NodeArgs,
+        config: &ConfigArgs,
+    ) -> Result<Self> {
+        let flags: Vec<_> = node.to_flags().map(OsString::from).chain(config.to_flags()).collect();
+        let mut first = Daemon::spawn(1, &folder, None, &flags)?;
         let address = first.wait_until_ready()?;
         let mut cluster = Self { daemons: vec![first], address, folder };
         for number in 2..=count {
-            let daemon = Daemon::spawn(number, &cluster.folder, Some(&cluster.address), node)?;
+            let daemon = Daemon::spawn(number, &cluster.folder, Some(&cluster.address), &flags)?;
             cluster.daemons.push(daemon);
         }
         for daemon in &mut cluster.daemons[1..] {
@@ -56,6 +70,10 @@ impl Cluster {
     /// Where further nodes can join.
     pub fn address(&self) -> &str {
         &self.address
+    }
+
+    pub fn signal(&mut self, signal: Signal) {
+        self.daemons.iter_mut().for_each(|daemon| daemon.process.signal(signal));
     }
 
     /// Tells the user of each node that has ended since the last call.
@@ -85,12 +103,12 @@ struct Daemon {
 }
 
 impl Daemon {
-    fn spawn(number: u16, folder: &Folder, join: Option<&str>, node: &NodeArgs) -> Result<Self> {
+    fn spawn(number: u16, folder: &Folder, join: Option<&str>, flags: &[OsString]) -> Result<Self> {
         let name = Cluster::node_name(number);
         let (log, log_file) = folder.create_log(&name)?;
         let mut command = this_program()?;
         command.args(["node", "--name", &name, "--dir"]).arg(folder.path());
-        command.args(flag("join", join)).args(node.to_flags());
+        command.args(flag("join", join)).args(flags);
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(log_file);
         Ok(Self { name, log, process: Process::background(&mut command)?, mourned: false })
     }

@@ -12,7 +12,7 @@ use crate::units::parse_size;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
-    /// The region's name
+    /// The region's NAME, or TENANT/NAME
     name: String,
     /// The file to write, or - for standard output; a failure leaves a regular file as it was
     #[arg(default_value = "-")]

@@ -2,18 +2,17 @@
 
 mod destination;
 mod get;
+mod list;
 mod put;
 mod source;
 mod transfer;
 
 use anyhow::Result;
 use clap::builder::NonEmptyStringValueParser;
-use serde_json::{Value, json};
-use yonder::{Atomics, RegionInfo, RegionOptions};
+use yonder::{Access, Atomics, RegionOptions};
 
 use crate::options::{Location, one_of};
-use crate::output::{self, Table};
-use crate::units::{self, parse_size};
+use crate::units::parse_size;
 
 #[derive(Debug, clap::Subcommand)]
 pub enum Command {
@@ -34,7 +33,7 @@ pub enum Command {
     Put(put::Args),
     /// Read a region into a file
     Get(get::Args),
-    /// List your regions
+    /// List your regions, and other tenants' that are granted to you
     Ls {
         /// Print JSON
         #[arg(long)]
@@ -42,8 +41,39 @@ pub enum Command {
     },
     /// Free a region
     Rm {
-        /// The region's name
+        /// The region's NAME, or TENANT/NAME
         name: String,
+    },
+    /// Give another tenant a level of access, which may be lower than it had
+    Grant {
+        /// The region's NAME, or TENANT/NAME
+        name: String,
+        /// Who gets the access
+        tenant: String,
+        /// Each level includes those before it; a master grants, revokes, moves and frees
+        #[arg(value_parser = one_of::<Access>(&["read", "write", "master"]))]
+        access: Access,
+    },
+    /// Take a tenant's access away, and return once none of its operations can touch the region
+    Revoke {
+        /// The region's NAME, or TENANT/NAME
+        name: String,
+        /// Who loses the access
+        tenant: String,
+    },
+    /// Move a region, or a part of it, to another node while it is in use
+    Move {
+        /// The region's NAME, or TENANT/NAME
+        name: String,
+        /// The node that takes the bytes
+        #[arg(long, value_name = "NODE")]
+        to: String,
+        /// Where the part starts [default: 0]
+        #[arg(long, value_name = "N", value_parser = parse_size)]
+        offset: Option<u64>,
+        /// The part's size [default: up to the end]
+        #[arg(long, value_name = "N", value_parser = parse_size)]
+        length: Option<u64>,
     },
 }
 
@@ -70,36 +100,18 @@ pub fn run(command: Command, location: &Location) -> Result<()> {
         }
         Command::Put(args) => put::run(&args, &client)?,
         Command::Get(args) => get::run(&args, &client)?,
-        Command::Ls { json: true } => {
-            let regions: Value = client.list()?.iter().map(region_json).collect();
-            output::print_json(&json!({ "regions": regions }))?;
-        }
-        Command::Ls { json: false } => {
-            let headings = ["NAME", "SIZE", "NODES", "ATOMICS", "LIFETIME"];
-            output::print(Table::new(headings, client.list()?.iter().map(row)).plain())?;
-        }
+        Command::Ls { json } => list::run(&client, json)?,
         Command::Rm { name } => client.free(&name)?,
+        Command::Grant { name, tenant, access } => client.open(&name)?.grant(&tenant, access)?,
+        Command::Revoke { name, tenant } => client.open(&name)?.revoke(&tenant)?,
+        Command::Move { name, to, offset: None, length: None } => {
+            client.open(&name)?.move_to(&to)?
+        }
+        Command::Move { name, to, offset, length } => {
+            let (region, offset) = (client.open(&name)?, offset.unwrap_or(0));
+            let length = length.unwrap_or(region.size().saturating_sub(offset));
+            region.move_range_to(offset, length, &to)?;
+        }
     }
     Ok(())
-}
-
-fn row(region: &RegionInfo) -> [String; 5] {
-    [
-        region.name.clone().unwrap_or_else(|| "(unnamed)".to_owned()),
-        units::size(region.size),
-        if region.nodes.is_empty() { "-".to_owned() } else { region.nodes.join(",") },
-        region.atomics.to_string(),
-        if region.tied_to_client { "its client's" } else { "until freed" }.to_owned(),
-    ]
-}
-
-fn region_json(region: &RegionInfo) -> Value {
-    json!({
-        "name": region.name,
-        "tenant": region.tenant,
-        "size": region.size,
-        "nodes": region.nodes,
-        "atomics": region.atomics.to_string(),
-        "tied_to_client": region.tied_to_client,
-    })
 }

@@ -14,7 +14,7 @@ use crate::units::parse_size;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
-    /// The region's name
+    /// The region's NAME, or TENANT/NAME
     name: String,
     /// The file to store, or - for standard input
     file: PathBuf,
@@ -26,9 +26,12 @@ pub struct Args {
 }
 
 pub fn run(args: &Args, client: &Client) -> Result<()> {
+    // A tenant can create only its own regions.
+    let (owner, name) = args.name.split_once('/').unwrap_or((client.tenant(), &args.name));
+    let ours = owner == client.tenant();
     match client.open(&args.name) {
         Ok(region) => put_existing(args, &region),
-        Err(error) if error.kind() == ErrorKind::NotFound => put_new(args, client),
+        Err(error) if error.kind() == ErrorKind::NotFound && ours => put_new(args, name, client),
         Err(error) => Err(error.into()),
     }
 }
@@ -48,13 +51,13 @@ fn put_existing(args: &Args, region: &Region) -> Result<()> {
     copy(source, region, args.offset)
 }
 
-fn put_new(args: &Args, client: &Client) -> Result<()> {
+fn put_new(args: &Args, name: &str, client: &Client) -> Result<()> {
     let source = Source::open(&args.file, || cluster_memory(client).unwrap_or(u64::MAX))?;
     let size = args.offset.checked_add(source.size());
     let size = size.context("the offset is out of range: adding the file's size overflows")?;
     // Only now, as waiting for input must stay interruptible.
     interrupt::catch()?;
-    let region = client.create_with(size, &args.holders.options(&args.name))?;
+    let region = client.create_with(size, &args.holders.options(name))?;
     let copied = copy(source, &region, args.offset);
     if copied.is_err()
         && let Err(error) = region.free()

@@ -1,0 +1,119 @@
+use std::path::Path;
+use std::time::Duration;
+
+use yonder::{Priority, Qos};
+
+use super::entry::Source;
+use super::*;
+
+const SAMPLE: &str = r#"qos = "reserved"
+
+[tenants.web]
+users = ["root", 1001]
+socket_dir = "sockets/{node}/web"
+memory = "1.5G"
+regions = "none"
+priority = "high"
+
+[tenants.batch]
+ops_per_second = 10_000
+bytes_per_second = "100MiB"
+weight = 3
+
+[default_limits]
+memory = 4096
+regions = 10
+services = 0
+clients = 0x10
+
+[audit]
+file = "/var/log/{node}.audit"
+accesses = true
+
+[defences]
+huge_pages = false
+random_placement = true
+tenant_domains = true
+noise_us = 25
+surge_factor = 4
+sweep_pages = 100
+"#;
+
+fn parse(text: &str) -> Result<NodeOptions> {
+    let mut options = NodeOptions::daemon("n7");
+    file::parse(Source { path: Path::new("/etc/yonder/a.toml"), text }, &mut options)?;
+    Ok(options)
+}
+
+#[test]
+fn every_key_is_read() {
+    let NodeOptions { qos, audit, defences: it, tenants, .. } = parse(SAMPLE).unwrap();
+    assert_eq!(qos, Qos::Reserved);
+    assert_eq!((audit.file, audit.accesses), (Some("/var/log/n7.audit".into()), true));
+    assert_eq!([it.huge_pages, it.random_placement, it.tenant_domains], [false, true, true]);
+    assert_eq!((it.noise, it.surge_factor, it.sweep_pages), (Duration::from_micros(25), 4, 100));
+
+    let (web, batch) = (&tenants["web"], &tenants["batch"].limits);
+    assert_eq!(web.users, ["root", "1001"]);
+    assert_eq!(web.socket_dir, Some("/etc/yonder/sockets/n7/web".into()));
+    assert_eq!((web.limits.memory, web.limits.priority), (Some(3 << 29), Priority::High));
+    assert_eq!((batch.ops_per_second, batch.bytes_per_second), (Some(10_000), Some(100 << 20)));
+    assert_eq!(batch.weight, 3);
+}
+
+#[test]
+fn a_tenant_inherits_what_it_leaves_out() {
+    let options = parse(SAMPLE).unwrap();
+    let quotas = |it: &yonder::Limits| [it.memory, it.regions, it.services, it.clients];
+    let defaults = [4096, 10, 0, 16].map(Some);
+    assert_eq!(quotas(&options.default_limits), defaults);
+    assert_eq!(quotas(&options.tenants["batch"].limits), defaults);
+    assert_eq!(quotas(&options.tenants["web"].limits), [Some(3 << 29), None, Some(0), Some(16)]);
+}
+
+#[test]
+fn a_byte_order_mark_and_crlf_change_nothing() {
+    let windows = |text: &str| format!("\u{feff}{}", text.replace('\n', "\r\n"));
+    let read = |text: &str| format!("{:?}", parse(text).map_err(|error| error.to_string()));
+    for text in [SAMPLE, "\n\n[audit]\nfiel = 1\n", "\nqos = off\n"] {
+        assert_eq!(read(&windows(text)), read(text));
+    }
+}
+
+#[test]
+fn errors_name_the_file_line_and_key() {
+    for (text, expected) in [
+        ("\nqoss = 'off'", "line 2: qoss: unknown key"),
+        ("qos = 'fast'", "line 1: qos: \"fast\" is not one of"),
+        ("audit = true", "line 1: audit: expected a table"),
+        ("[audit]\naccesses = 'yes'", "line 2: audit.accesses: expected true or false"),
+        ("[audit]\nfile = ''", "line 2: audit.file: the path is empty"),
+        ("[defences]\n\nnoise_us = 10001", "line 3: defences.noise_us: expected"),
+        ("[defences]\nnoise = 1", "line 2: defences.noise: unknown key"),
+        ("[default_limits]\nusers = []", "line 2: default_limits.users: unknown key"),
+        ("[tenants.a]\nmemroy = 1", "line 2: tenants.a.memroy: unknown key"),
+        ("[tenants.a]\nmemory = -1", "line 2: tenants.a.memory: expected a size"),
+        ("[tenants.a]\nmemory = 64MiB", "in `memory = 64MiB`"),
+        ("[tenants.a]\nweight = 0", "line 2: tenants.a.weight: expected"),
+        ("[tenants.a]\nops_per_second = 0", "line 2: tenants.a.ops_per_second: a rate of 0"),
+        ("[tenants.a]\nusers = 'root'", "line 2: tenants.a.users: expected a list"),
+        ("[tenants.a]\nweight = 1\nweight = 2", "line 3: duplicate key, in `weight = 2`"),
+        ("[tenants.'a/b']", "line 1: tenants.a/b: a tenant's name"),
+        ("[tenants]\nb.users = [7]\na.users = [\n'7']", "line 4: tenants.a.users: the user \"7\""),
+        ("[tenants]\na.socket_dir = 's'\nb.socket_dir = './s/'", "belongs to tenant \"a\""),
+    ] {
+        let error = parse(text).unwrap_err().to_string();
+        assert!(error.starts_with("/etc/yonder/a.toml, line "), "{error}");
+        assert!(error.contains(expected), "{text:?} gave: {error}");
+    }
+}
+
+#[test]
+fn changes_that_a_reload_cannot_make_are_named() {
+    let old = parse(SAMPLE).unwrap();
+    let after = |from, to| changes_that_wait(&old, &parse(&SAMPLE.replace(from, to)).unwrap());
+    assert_eq!(after("weight = 3", "weight = 4"), [""; 0]);
+    assert_eq!(after("reserved", "off"), ["qos"]);
+    assert_eq!(after("noise_us = 25", ""), ["defences"]);
+    assert_eq!(after(".web]", ".www]"), ["tenants.web.socket_dir", "tenants.www.socket_dir"]);
+}
