@@ -78,10 +78,14 @@ pub const NOT_RELOADED: &str = "keeping the old configuration";
 
 /// The settings that differ, of those that a running node does not take.
 fn changes_that_wait(old: &NodeOptions, new: &NodeOptions) -> Vec<String> {
+    let show = |it: &NodeOptions| {
+        [it.qos.to_string(), format!("{:?}", it.audit), format!("{:?}", it.defences)]
+    };
     let mut changes = Vec::new();
-    changes.extend((old.qos != new.qos).then(|| "qos".to_owned()));
-    let defences = |it: &NodeOptions| format!("{:?}", it.defences);
-    changes.extend((defences(old) != defences(new)).then(|| "defences".to_owned()));
+    for ((key, old), new) in ["qos", "audit", "defences"].into_iter().zip(show(old)).zip(show(new))
+    {
+        changes.extend((old != new).then(|| key.to_owned()));
+    }
     let added = new.tenants.keys().filter(|name| !old.tenants.contains_key(*name));
     for name in old.tenants.keys().chain(added) {
         let [old, new] = [old, new].map(|it| it.tenants.get(name)?.socket_dir.as_ref());

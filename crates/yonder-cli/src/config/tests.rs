@@ -114,6 +114,7 @@ fn changes_that_a_reload_cannot_make_are_named() {
     let after = |from, to| changes_that_wait(&old, &parse(&SAMPLE.replace(from, to)).unwrap());
     assert_eq!(after("weight = 3", "weight = 4"), [""; 0]);
     assert_eq!(after("reserved", "off"), ["qos"]);
+    assert_eq!(after("accesses = true", ""), ["audit"]);
     assert_eq!(after("noise_us = 25", ""), ["defences"]);
     assert_eq!(after(".web]", ".www]"), ["tenants.web.socket_dir", "tenants.www.socket_dir"]);
 }

@@ -18,8 +18,7 @@ pub struct Args {
 }
 
 pub fn run(args: &Args, client: &Client) -> Result<()> {
-    let mut tenants = client.tenants()?;
-    tenants.sort_by(|a, b| (&a.tenant, &a.node).cmp(&(&b.tenant, &b.node)));
+    let tenants = client.tenants()?;
     if args.json {
         let tenants: Value = tenants.iter().map(|it| tenant_json(it, args.regions)).collect();
         output::print_json(&json!({ "tenants": tenants }))

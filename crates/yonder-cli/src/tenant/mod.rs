@@ -32,9 +32,11 @@ pub fn run(command: &Command, location: &Location) -> Result<()> {
 
 fn set(client: &Client, tenant: &str, changes: &Changes) -> Result<()> {
     let limits = changes.applied_to(client.limits(tenant)?);
+    let nodes = client.status()?.nodes;
+    let is_daemon = |name: &str| nodes.iter().any(|node| node.name == name && !node.guest);
     // Every daemon gets the same limits, which must not change any that were not named.
     for known in client.tenants()?.into_iter().filter(|known| known.tenant == tenant) {
-        if changes.applied_to(known.limits) != limits {
+        if is_daemon(&known.node) && changes.applied_to(known.limits) != limits {
             bail!(
                 "the other limits of {tenant:?} differ between {} and {}; give those too, or \
                  change each node's configuration (`yonder tenant ls` shows them)",
