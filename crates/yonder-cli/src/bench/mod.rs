@@ -4,12 +4,15 @@
 //! here, and any rows for it in `compare::rows`.
 
 mod compare;
+mod defences;
 mod lock;
 mod memory;
 mod meter;
 mod pages;
+mod qos;
 mod rig;
 mod service;
+mod summary;
 mod timing;
 mod work;
 
@@ -46,6 +49,13 @@ pub enum Command {
     Serve(service::ServeArgs),
     /// Measure Yonder beside this machine's floors, and beside UCX where it is installed
     Compare(compare::Args),
+    /// Measure priorities, weights and rate limits, with no QoS and with both schemes
+    Qos(qos::Args),
+    /// Measure what the optional defences and the audit of accesses cost
+    Defences(defences::Args),
+    /// One tenant of `qos`, led through a socket on standard input
+    #[command(hide = true)]
+    QosLoad(qos::Load),
     /// The far end of a socket floor, on standard input
     #[command(hide = true)]
     SocketPeer(compare::SocketFloor),
@@ -105,6 +115,9 @@ pub fn run(command: Command, location: &Location) -> Result<()> {
         Command::Lock(args) => bench(Operation::Lock, &args, location),
         Command::Serve(args) => service::serve(&args, location),
         Command::Compare(args) => compare::run(&args),
+        Command::Qos(args) => qos::run(&args),
+        Command::Defences(args) => defences::run(&args),
+        Command::QosLoad(load) => load.serve(location),
         Command::SocketPeer(floor) => floor.serve(),
     }
 }

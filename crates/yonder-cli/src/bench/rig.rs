@@ -39,6 +39,14 @@ impl Rig {
         Ok(Self::new(&client, Cluster::node_name(1), attached, node, dir, Some(cluster)))
     }
 
+    /// Starts two daemons with the configuration `config`, and attaches to the second.
+    pub fn configured(node: &NodeArgs, config: &str) -> Result<Self> {
+        let cluster = Cluster::configured(2, node, config)?;
+        let dir = cluster.dir().to_owned();
+        let client = options::attach(dir.clone(), Some(Cluster::node_name(2)))?;
+        Ok(Self::new(&client, Cluster::node_name(1), true, node, dir, Some(cluster)))
+    }
+
     /// Uses the node `target` of the running cluster.
     pub fn join(
         location: &Location,

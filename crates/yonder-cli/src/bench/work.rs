@@ -10,6 +10,7 @@ use yonder::{Atomics, LinkKind};
 use super::rig::Rig;
 use super::timing::Timing;
 use super::{lock, memory, service};
+use crate::units;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Operation {
@@ -78,6 +79,17 @@ pub struct Report {
 }
 
 impl Work {
+    /// Bandwidth for large operations, a rate for overlapping ones, and otherwise latency.
+    pub fn speed(&self, ops_per_s: f64) -> String {
+        if self.size >= 64 << 10 {
+            units::bandwidth(ops_per_s * self.size as f64)
+        } else if self.depth > 1 {
+            units::rate(ops_per_s)
+        } else {
+            units::time(1.0 / ops_per_s)
+        }
+    }
+
     pub fn measure(&self, rig: &Rig, duration: Duration) -> Result<Report> {
         let Outcome { link, encrypted, laps, in_flight, work_requests_per_op } =
             match self.operation {

@@ -38,6 +38,14 @@ impl Cluster {
         Self::start_with(folder, count, node, &ConfigArgs::default())
     }
 
+    /// Starts in a temporary folder, with a configuration file there that holds `config`.
+    pub fn configured(count: u16, node: &NodeArgs, config: &str) -> Result<Self> {
+        let folder = Folder::temporary()?;
+        let path = folder.path().join("config.toml");
+        fs::write(&path, config).with_context(|| format!("cannot write {path:?}"))?;
+        Self::start_with(folder, count, node, &ConfigArgs { shared: false, config: Some(path) })
+    }
+
     pub fn start_with(
         folder: Folder,
         count: u16,

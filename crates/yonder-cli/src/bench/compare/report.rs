@@ -1,11 +1,10 @@
 //! The figures of a comparison, as Markdown or JSON.
 
-use std::{fs, thread};
-
 use serde::Serialize;
 
 use super::rows::Row;
 use crate::bench::service::CpuShares;
+use crate::bench::summary::{Spread, hardware, verdict};
 use crate::bench::work::Work;
 use crate::output::Table;
 use crate::units::{self, figure};
@@ -56,24 +55,6 @@ pub struct CpuUse {
     met: bool,
 }
 
-#[derive(Debug, PartialEq, Serialize)]
-struct Spread {
-    median: f64,
-    min: f64,
-    max: f64,
-}
-
-impl Spread {
-    /// `values` must not be empty.
-    fn of(values: impl Iterator<Item = f64>) -> Self {
-        let mut values: Vec<_> = values.collect();
-        values.sort_by(f64::total_cmp);
-        let last = values.len() - 1;
-        let median = values[last / 2].midpoint(values[last.div_ceil(2)]);
-        Self { median, min: values[0], max: values[last] }
-    }
-}
-
 impl Comparison {
     /// `pairs` holds Yonder's and the rival's operations per second, from adjacent runs.
     pub fn new(row: &Row, against: String, target: Option<f64>, pairs: &[(f64, f64)]) -> Self {
@@ -91,13 +72,12 @@ impl Comparison {
     }
 
     fn cells(&self) -> [String; 7] {
-        let Spread { median, min, max } = self.speed_up;
         [
             self.work.clone(),
-            speed(self.shape, self.yonder_ops_per_s),
+            self.shape.speed(self.yonder_ops_per_s),
             self.against.clone(),
-            speed(self.shape, self.against_ops_per_s),
-            format!("{}x ({}-{})", figure(median), figure(min), figure(max)),
+            self.shape.speed(self.against_ops_per_s),
+            self.speed_up.times(),
             self.target.map(|target| format!("{target}x")).unwrap_or_default(),
             self.met.map(verdict).unwrap_or_default(),
         ]
@@ -181,42 +161,10 @@ impl Report {
     }
 }
 
-/// Bandwidth for large operations, a rate for overlapping ones, and otherwise latency.
-fn speed(work: Work, ops_per_s: f64) -> String {
-    if work.size >= 64 << 10 {
-        units::bandwidth(ops_per_s * work.size as f64)
-    } else if work.depth > 1 {
-        units::rate(ops_per_s)
-    } else {
-        units::time(1.0 / ops_per_s)
-    }
-}
-
-fn verdict(met: bool) -> String {
-    if met { "met" } else { "missed" }.to_owned()
-}
-
-fn hardware() -> String {
-    let system = rustix::system::uname();
-    let machine = system.machine().to_string_lossy();
-    let cpuinfo = fs::read_to_string("/proc/cpuinfo").unwrap_or_default();
-    let model = cpuinfo.lines().find_map(|line| line.strip_prefix("model name")?.split_once(':'));
-    let model = model.map_or("an unnamed processor", |(_, model)| model.trim());
-    let cpus = thread::available_parallelism().map_or(1, usize::from);
-    format!("{model} ({machine}), {cpus} CPUs, Linux {}", system.release().to_string_lossy())
-}
-
 #[cfg(test)]
 mod tests {
     use super::super::rows;
     use super::*;
-
-    #[test]
-    fn medians_of_odd_and_even_counts() {
-        let spread = |values: &[f64]| Spread::of(values.iter().copied());
-        assert_eq!(spread(&[9.0, 1.0, 2.0]), Spread { median: 2.0, min: 1.0, max: 9.0 });
-        assert_eq!(spread(&[9.0, 1.0, 2.0, 4.0]).median, 3.0);
-    }
 
     #[test]
     fn the_verdict_follows_the_median_of_the_pairs_ratios() {
