@@ -6,3 +6,4 @@ mod harness;
 mod cli;
 mod cluster;
 mod conformance;
+mod tenants;
