@@ -6,6 +6,7 @@ use std::sync::{Arc, Weak};
 use parking_lot::Mutex;
 
 use super::{Haste, Pipe, Sink};
+use crate::traffic::Toll;
 
 /// Passes records both ways until either pipe closes or this is dropped, and then closes both.
 pub struct Relay([Arc<Half>; 2]);
@@ -14,16 +15,24 @@ pub struct Relay([Arc<Half>; 2]);
 struct Half {
     to: Mutex<Option<Pipe>>,
     twin: Mutex<Weak<Half>>,
+    toll: Arc<Toll>,
+    is_outward: bool,
 }
 
 impl Relay {
     /// Joins a client's rings to a pipe on a trunk.
-    pub fn start(client: Pipe, peer: Pipe) -> Self {
-        client.trunk.outlet.get_or_init(|| peer.trunk.clone());
+    pub fn start(client: Pipe, peer: Pipe, toll: Toll) -> Self {
+        let toll = Arc::new(toll);
+        client.trunk.outlet.get_or_init(|| (peer.trunk.clone(), toll.clone()));
         let ends = [&peer, &client].map(|pipe| (pipe.trunk.clone(), pipe.id));
-        let halves = [client, peer].map(|to| {
+        let halves = [(client, false), (peer, true)].map(|(to, is_outward)| {
             to.trunk.relays.fetch_add(1, Relaxed);
-            Arc::new(Half { to: Mutex::new(Some(to)), twin: Mutex::default() })
+            Arc::new(Half {
+                to: Mutex::new(Some(to)),
+                twin: Mutex::default(),
+                toll: toll.clone(),
+                is_outward,
+            })
         });
         *halves[0].twin.lock() = Arc::downgrade(&halves[1]);
         *halves[1].twin.lock() = Arc::downgrade(&halves[0]);
@@ -42,7 +51,7 @@ impl Relay {
     pub fn drain(&self) {
         let rings = self.0[0].to.lock().as_ref().map(|pipe| pipe.trunk.clone());
         // The rounds are bounded, because the client may still be writing.
-        let _ = (0..32).all(|_| rings.as_ref().is_some_and(|rings| rings.poll()));
+        let _ = (0..32).all(|_| rings.as_ref().is_some_and(|rings| rings.poll_in_turn()));
     }
 }
 
@@ -58,6 +67,7 @@ impl Half {
 impl Sink for Half {
     fn deliver(&self, record: &[u8], more: bool) {
         if let Some(to) = &*self.to.lock() {
+            self.toll.charge(self.is_outward, record.len() as u64);
             to.send(&[record], if more { Haste::Soon } else { Haste::Now });
         }
     }

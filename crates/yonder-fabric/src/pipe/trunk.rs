@@ -15,6 +15,7 @@ use parking_lot::Mutex;
 use super::{Haste, Medium, Pipe, Sink, frame};
 use crate::alarm::Alarm;
 use crate::engine::{Engine, Interest, Source, Ticket, Turn};
+use crate::traffic::Toll;
 use crate::wait::Deadline;
 
 /// Records that share one system call, and their bytes.
@@ -32,8 +33,8 @@ pub struct Trunk {
     pipes: Mutex<Pipes>,
     /// Set where the trunk exists for one pipe, and ends with it.
     only: Option<OnceLock<Weak<dyn Sink>>>,
-    /// The trunk to which this one's records are relayed.
-    pub(super) outlet: OnceLock<Arc<Trunk>>,
+    /// The trunk to which this one's records are relayed, and what that costs.
+    pub(super) outlet: OnceLock<(Arc<Trunk>, Arc<Toll>)>,
     /// Relays have no thread of their own, so the progress thread polls for them.
     pub(super) relays: AtomicUsize,
     watchers: AtomicUsize,
@@ -48,6 +49,7 @@ struct Io {
     /// Sending has failed. What has come is still delivered.
     mute: bool,
     gathered: usize,
+    queued: u64,
     armed: Option<Interest>,
     sweeping: bool,
     tidying: Option<Alarm>,
@@ -109,6 +111,21 @@ impl Trunk {
         self.input.try_lock().is_some_and(|mut input| self.pump(&mut input))
     }
 
+    /// A [`Self::poll`] that waits while another thread delivers.
+    pub(super) fn poll_in_turn(&self) -> bool {
+        self.pump(&mut self.input.lock())
+    }
+
+    /// The bytes that have been queued, ever, and about how many of them have left.
+    pub fn progress(&self) -> (u64, u64) {
+        let io = self.io.lock();
+        (
+            io.queued,
+            io.queued
+                .saturating_sub(io.medium.as_ref().map_or(0, |medium| medium.backlog()) as u64),
+        )
+    }
+
     /// Has the progress thread deliver without delay, for as long as the result is kept.
     pub fn watch(self: &Arc<Self>) -> Watch {
         self.watchers.fetch_add(1, SeqCst);
@@ -156,6 +173,8 @@ impl Trunk {
             return self.shut(io);
         }
         io.gathered += 1;
+        // No medium takes more than this for a record, so what has left is never understated.
+        io.queued += (frame::len_of(parts) + 64) as u64;
         if haste == Haste::Soon && io.gathered < GATHER_RECORDS && medium.backlog() < GATHER_BYTES {
             self.start_sweeps(io);
         } else {
@@ -186,12 +205,15 @@ impl Trunk {
         }
     }
 
-    /// A trunk of one pipe waits for its sink, and a relay's for room in its outlet.
+    /// A trunk of one pipe waits for its sink, and a relay's for room in its outlet and its rates.
     fn takes_input(&self) -> bool {
         let backlog =
             |outlet: &Arc<Self>| outlet.io.lock().medium.as_ref().map_or(0, |to| to.backlog());
         self.only.as_ref().is_none_or(|only| only.get().is_some())
-            && self.outlet.get().is_none_or(|outlet| backlog(outlet) < RELAY_BACKLOG)
+            && self
+                .outlet
+                .get()
+                .is_none_or(|(outlet, toll)| backlog(outlet) < RELAY_BACKLOG && toll.is_open())
     }
 
     #[inline]
@@ -331,7 +353,6 @@ impl Source for Trunk {
 
     fn sweep(&self) -> bool {
         let Some(mut io) = self.io.try_lock() else { return true };
-        // Flushing what a busy thread is gathering would do no harm, but would stand in its way.
         io.sweeping = self.polled.swap(false, Relaxed) && io.medium.is_some();
         if !io.sweeping {
             self.ticket.kick();

@@ -26,7 +26,12 @@ impl Counters {
     /// Counts one operation.
     #[inline]
     pub fn add(&self, op: Op, len: u64) {
-        self.operations.fetch_add(1, Relaxed);
+        self.add_many(op, 1, len);
+    }
+
+    #[inline]
+    pub(super) fn add_many(&self, op: Op, operations: u64, len: u64) {
+        self.operations.fetch_add(operations, Relaxed);
         if op == Op::Read { &self.bytes_read } else { &self.bytes_written }.fetch_add(len, Relaxed);
     }
 

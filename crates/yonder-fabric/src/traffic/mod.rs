@@ -5,11 +5,13 @@
 mod arbiter;
 mod governor;
 mod meter;
+mod toll;
 mod turnstile;
 
 pub use arbiter::Arbiter;
 pub use governor::Governor;
 pub use meter::{Counters, Meter, Rules, Tally, Witness};
+pub use toll::Toll;
 pub use turnstile::{Hold, Turnstile};
 
 /// The largest request of an attached client, so that small ones can pass a large transfer.

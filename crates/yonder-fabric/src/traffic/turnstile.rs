@@ -9,7 +9,7 @@ use super::{Governor, Meter};
 use crate::link::Link;
 
 /// What a request costs beside its bytes.
-const REQUEST_COST: u64 = 2 << 10;
+pub(super) const REQUEST_COST: u64 = 2 << 10;
 /// A larger request's round trip says more about its size than about the link.
 const SMALL_COST: u64 = 8 << 10;
 

@@ -47,6 +47,7 @@ pub(super) struct QueuePair {
     pub inline: usize,
     /// Work requests that wait for `post`.
     prepared: Vec<(SendWr, Sge)>,
+    failure: Option<String>,
 }
 
 // SAFETY: the library's objects have no tie to a thread, and `&mut self` orders their use.
@@ -71,6 +72,7 @@ impl QueuePair {
             depth: depth.min(domain.opened.limits.max_qp_wr as usize),
             inline: 0,
             prepared: vec![],
+            failure: None,
         };
         let made =
             |object: bool| object.then_some(()).ok_or_else(|| domain.refusal("make a queue pair"));
@@ -246,21 +248,26 @@ impl QueuePair {
         })
     }
 
-    /// Takes completions. A failed one has ended the queue pair, and is an error.
+    /// Takes completions. A failed one has ended the queue pair, and is an error once those before
+    /// it have been taken.
     pub fn poll<'a>(&mut self, into: &'a mut [Wc]) -> io::Result<&'a [Wc]> {
         // SAFETY: the completion queue is alive, and the array has the stated room.
         let count =
             unsafe { ((*self.context()).poll_cq)(self.cq, into.len() as i32, into.as_mut_ptr()) };
         let count =
             usize::try_from(count).map_err(|_| io::Error::other("the completion queue failed"))?;
-        if let Some(failed) = into[..count].iter().find(|done| done.status != sys::WC_SUCCESS) {
+        let good = into[..count].iter().take_while(|done| done.status == sys::WC_SUCCESS).count();
+        if let Some(failed) = into[..count].get(good) {
             // SAFETY: the library returns a static string for any number.
             let cause = unsafe {
                 CStr::from_ptr((self.domain.opened.library.wc_status_str)(failed.status))
             };
-            return Err(io::Error::other(cause.to_string_lossy()));
+            self.failure.get_or_insert_with(|| cause.to_string_lossy().into());
         }
-        Ok(&into[..count])
+        match &self.failure {
+            Some(cause) if good == 0 => Err(io::Error::other(cause.clone())),
+            _ => Ok(&into[..good]),
+        }
     }
 
     /// Makes the next completion raise [`Self::events`]. Poll once more afterwards, for earlier ones.

@@ -217,7 +217,8 @@ impl Medium for Connected {
 
     fn arm(&mut self) -> io::Result<Option<(BorrowedFd<'_>, Interest)>> {
         self.end.pair.notify()?;
-        let is_quiet = !self.take_completions()? && self.inward.bytes.is_empty();
+        // An error comes again with the next receive, after what has arrived.
+        let is_quiet = !self.take_completions().unwrap_or(true) && self.inward.bytes.is_empty();
         Ok(is_quiet.then(|| (self.end.pair.events(), Interest::Read)))
     }
 }

@@ -317,8 +317,8 @@ impl Attachment {
             _ => links,
         };
         let link = links[CHANNELS.fetch_add(1, Relaxed) % links.len()].clone();
-        let governor = (qos == Qos::Software).then(|| shared.tenancy.governor.clone());
-        let turnstile = Turnstile::new(entry.meter.clone(), link, qos != Qos::Off, governor);
+        let turnstile =
+            Turnstile::new(entry.meter.clone(), link, qos != Qos::Off, shared.governor());
         let terms = Terms {
             turnstile,
             lanes,

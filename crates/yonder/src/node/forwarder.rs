@@ -7,6 +7,7 @@ use std::sync::{Arc, Weak};
 use parking_lot::Mutex;
 use yonder_fabric::channel;
 use yonder_fabric::pipe::{self, Pipe, Relay};
+use yonder_fabric::traffic::Toll;
 use yonder_fabric::{Error, Result, error};
 
 use super::life::{Contact, fenced};
@@ -78,7 +79,14 @@ impl Forwarder {
         let relays = &mut traffic.as_mut().ok_or_else(fenced)?.relays;
         relays.retain(|relay| relay.0.is_open());
         let counted = self.tenant.take(Quota::Descriptors)?;
-        relays.push((Relay::start(rings, peer), counted));
+        relays.push((
+            Relay::start(
+                rings,
+                peer,
+                Toll { meter: self.tenant.meter.clone(), governor: shared.governor() },
+            ),
+            counted,
+        ));
         Ok(theirs)
     }
 }
@@ -100,7 +108,7 @@ impl Contact for Forwarder {
                     done(answer.map(drop).map_err(|cause| match cause.kind() {
                         crate::ErrorKind::Busy => error!(
                             Busy,
-                            "the service has run out of descriptors; raise its `ulimit -n`"
+                            "the service has too many callers, or too few descriptors (`ulimit -n`)"
                         ),
                         _ => error!(NotFound, "the service has ended"),
                     }));

@@ -66,13 +66,20 @@ impl Account {
         }
         loop {
             let holder = record.at(offset).holder.clone();
-            let outcome = self.shared.ask::<Arc<Record>>(
-                &holder,
-                RegionRequest::Describe(record.spec.id),
-                deadline,
-            );
+            let ask = || {
+                self.shared.ask::<Arc<Record>>(
+                    &holder,
+                    RegionRequest::Describe(record.spec.id),
+                    deadline,
+                )
+            };
+            // A session that broke while this process was paused says nothing of the holder.
+            let outcome = ask().or_else(|cause| {
+                if cause.kind() == ErrorKind::Unreachable { ask() } else { Err(cause) }
+            });
             match &outcome {
                 Ok(theirs) => record = opening.learn(theirs),
+                Err(cause) if cause.kind() == ErrorKind::Fenced => return Err(cause.clone()),
                 Err(_) => record = self.ask_around(opening, &holder, deadline),
             }
             if record.at(offset).holder == holder {

@@ -76,12 +76,13 @@ impl Transfer {
         match cause.kind() {
             _ if self.deadline().passed() => {}
             ErrorKind::Stale => return self.follow(handle, offset, op),
-            ErrorKind::Unreachable
-                if self.follow(handle, offset, op).is_ok()
-                    && handle.layout().holder_at(offset).id != holder =>
-            {
-                return Ok(());
-            }
+            ErrorKind::Unreachable => match self.follow(handle, offset, op) {
+                Ok(()) if handle.layout().holder_at(offset).id != holder || self.refreshes == 1 => {
+                    return Ok(());
+                }
+                Err(end) if end.kind() == ErrorKind::Fenced => return Err(end),
+                _ => {}
+            },
             _ => {}
         }
         Err(cause).context(handle)

@@ -74,8 +74,8 @@ impl fmt::Debug for Reply {
 
 /// A call under way: a future that works on any executor, and that can also be [waited for](Self::wait).
 ///
-/// Its deadline counts from the first poll or wait. Dropping it lets the call go on, and discards
-/// the reply.
+/// Its deadline counts from the first poll or wait. Dropping it lets the call go on until then,
+/// and discards the reply.
 #[must_use = "dropping it discards the reply"]
 pub struct Call {
     stage: Stage,
@@ -179,7 +179,11 @@ impl Drop for Call {
     #[inline]
     fn drop(&mut self) {
         if let Stage::Started(Exchange { leg, id: Some(id), loans, .. }, _) = &mut self.stage {
-            leg.leave(*id, loans.take());
+            leg.leave(
+                *id,
+                loans.take(),
+                self.deadline.unwrap_or_else(|| Deadline::after(self.timeout)),
+            );
         }
     }
 }

@@ -35,6 +35,8 @@ pub struct Caller {
     /// How many of its requests wait at the desk.
     pub queued: AtomicUsize,
     pub clogged: AtomicBool,
+    /// Whether it has been told again that the service has closed.
+    pub was_reminded: AtomicBool,
     state: Mutex<State>,
 }
 
@@ -59,8 +61,18 @@ pub fn gone() -> Error {
 
 impl Caller {
     pub fn new(desk: Arc<Desk>, party: Party, pipe: Pipe, token: Token, place: usize) -> Self {
-        let (queued, clogged, state) = Default::default();
-        Self { party, conduit: Conduit::new(pipe), desk, token, place, queued, clogged, state }
+        let (queued, clogged, was_reminded, state) = Default::default();
+        Self {
+            party,
+            conduit: Conduit::new(pipe),
+            desk,
+            token,
+            place,
+            queued,
+            clogged,
+            was_reminded,
+            state,
+        }
     }
 
     /// Sends a reply, or keeps it until there is room.
@@ -169,9 +181,11 @@ impl Sink for Caller {
         let mut state = self.state.lock();
         state.out.acknowledge(header.taken.get());
         state.out.resume(&self.conduit, |_, _| {});
+        let is_plausible = state.out.is_plausible(&self.conduit);
         self.unlock(state);
         let id = header.id.get();
         match header.kind {
+            _ if !is_plausible => self.closed(),
             Kind::Call | Kind::Message | Kind::Confirmed | Kind::Flush => {
                 if !self.desk.push(self, header.kind, id, Body::new(&header, body)) {
                     self.closed();

@@ -23,6 +23,13 @@ use super::request::{Arrived, Request};
 use super::wire::{Body, Kind};
 use crate::client::{Core, Plug, Switchboard};
 use crate::protocol::Party;
+use crate::workers::Workers;
+
+/// The most pipes of one client, and of one tenant.
+const MOST_PIPES: [usize; 2] = [64, 1 << 13];
+/// What a tenant's callers can leave behind when they go, in the window's units.
+const MOST_LEFT: u32 = 64 * WINDOW;
+const PULLERS: usize = 4;
 
 pub struct Desk {
     pub core: Weak<Core>,
@@ -34,6 +41,8 @@ pub struct Desk {
     /// Grows whenever a receiver has cause to look.
     events: AtomicU64,
     descriptor: OnceLock<OwnedFd>,
+    /// They pull for the receivers that must not block.
+    pub pullers: Workers,
 }
 
 #[derive(Default)]
@@ -46,9 +55,8 @@ pub struct State {
     pub spinners: usize,
     pub sleepers: VecDeque<(u64, Waker)>,
     pub last_sleeper: u64,
-    /// The receives that have begun to wait, and how often such were interrupted.
-    pub receivers: usize,
     pub interrupts: u64,
+    /// Whether no receive has reported the last of them.
     pub interrupts_next: bool,
     pub end: Option<Error>,
     /// Whether the descriptor is readable.
@@ -68,6 +76,10 @@ struct Queue {
     is_ready: bool,
     /// Its caller has gone, and it goes once it is empty.
     parted: bool,
+    /// Whether it waits for what its client had sent by an earlier pipe.
+    is_behind: bool,
+    /// The queue that waits for this one, until the request with this id has left it.
+    follower: Option<(usize, u64)>,
 }
 
 /// What a receiver takes from the desk.
@@ -88,6 +100,7 @@ impl Desk {
             state,
             events,
             descriptor,
+            pullers: Workers::up_to(PULLERS),
         })
     }
 
@@ -100,7 +113,13 @@ impl Desk {
     #[inline]
     pub fn push(&self, caller: &Caller, kind: Kind, id: u64, body: Body) -> bool {
         let mut state = self.state.lock();
-        let Some(queue) = state.queue_of(caller) else { return true };
+        let Some(queue) = state.queue_of(caller) else {
+            // A caller that was only just connecting may have missed the first.
+            if !caller.was_reminded.swap(true, Relaxed) {
+                caller.conduit.tell(Kind::Bye, 0);
+            }
+            return true;
+        };
         queue.cost += kind.cost(body.bytes.len());
         if queue.cost > WINDOW {
             return false;
@@ -147,7 +166,7 @@ impl Desk {
 
     pub fn interrupt(&self) {
         let mut state = self.state.lock();
-        (state.interrupts, state.interrupts_next) = (state.interrupts + 1, state.receivers == 0);
+        (state.interrupts, state.interrupts_next) = (state.interrupts + 1, true);
         self.wake_all(state);
     }
 
@@ -240,17 +259,62 @@ impl State {
         self.queues.get_mut(caller.place).filter(|queue| std::ptr::eq(&*queue.caller, caller))
     }
 
+    /// Whether there is room for another pipe of this client. Reconnecting must not widen its share.
+    fn has_room_for(&self, party: &Party) -> bool {
+        let (mut pipes, mut left) = ([0; 2], 0);
+        for (_, queue) in
+            self.queues.iter().filter(|(_, queue)| queue.caller.party.tenant == party.tenant)
+        {
+            pipes = [pipes[0] + usize::from(queue.caller.party.id == party.id), pipes[1] + 1];
+            left += if queue.parted { queue.cost } else { 0 };
+        }
+        pipes[0] < MOST_PIPES[0] && pipes[1] < MOST_PIPES[1] && left < MOST_LEFT
+    }
+
+    /// Keeps a client's order across pipes. True if the queue at `place` must wait for an earlier one.
+    fn line_up(&mut self, party: &Party, place: usize) -> bool {
+        let is_pending = |queue: &Queue| {
+            queue.is_behind || queue.pulling || queue.whole.is_some() || !queue.requests.is_empty()
+        };
+        let own = self
+            .queues
+            .iter_mut()
+            .map(|(_, queue)| queue)
+            .filter(|queue| queue.caller.party.id == party.id);
+        let last = own
+            .filter(|queue| is_pending(queue) && queue.follower.is_none())
+            .max_by_key(|queue| queue.caller.token);
+        last.map(|queue| {
+            queue.follower = Some((place, queue.requests.back().map_or(0, |request| request.1)))
+        })
+        .is_some()
+    }
+
     /// Lines a queue up if it has something to give, or removes it if it never will.
     #[inline]
     fn review(&mut self, place: usize) {
         let queue = &mut self.queues[place];
         // A clogged caller's flushes stay in its share, so that their answers cannot pile up.
         let is_clogged = queue.caller.clogged.load(Relaxed);
-        while !is_clogged && queue.requests.front().is_some_and(|next| next.0 == Kind::Flush) {
+        while !is_clogged
+            && !queue.is_behind
+            && queue.requests.front().is_some_and(|next| next.0 == Kind::Flush)
+        {
             queue.take().inspect(|flush| queue.flushes.add(&queue.caller, flush.1));
         }
         let is_empty = queue.whole.is_none() && queue.requests.is_empty();
-        if queue.is_ready || queue.pulling {
+        if queue.is_behind || queue.pulling {
+            return;
+        }
+        let is_passed = |follower: &mut (usize, u64)| {
+            queue.whole.is_none() && queue.requests.front().is_none_or(|next| next.1 > follower.1)
+        };
+        if let Some((follower, _)) = queue.follower.take_if(is_passed) {
+            self.queues[follower].is_behind = false;
+            self.review(place);
+            return self.review(follower);
+        }
+        if queue.is_ready {
             return;
         }
         if is_empty && queue.parted {
@@ -294,13 +358,22 @@ impl Plug for Desk {
         if state.end.is_some() {
             return Err(error!(NotFound, "the service has ended"));
         }
+        if !state.has_room_for(&party) {
+            return Err(error!(
+                Busy,
+                "the service has too many callers, or unreceived requests, of this client or tenant"
+            ));
+        }
         let (token, place) = (self.switchboard.token(), state.queues.vacant_key());
         let caller = Arc::new(Caller::new(self.clone(), party, pipe, token, place));
         // Replies can outlast the service, so the client keeps the caller until its pipe closes.
         self.switchboard.plug(token, caller.clone(), true)?;
         state.lookout.add(caller.conduit.pipe.trunk());
         let (requests, cost, flushes, whole, pulling, is_ready, parted) = Default::default();
+        let is_behind = state.line_up(&caller.party, place);
         state.queues.insert(Queue {
+            is_behind,
+            follower: None,
             caller: caller.clone(),
             requests,
             cost,

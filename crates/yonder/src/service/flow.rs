@@ -12,8 +12,8 @@ use zerocopy::IntoBytes;
 
 use super::wire::{Header, Kind};
 
-/// In records, or KiB of their bodies.
-pub const WINDOW: u32 = 512;
+/// In records, or KiB of their bodies. A pipe's ring has room for all of it.
+pub const WINDOW: u32 = 464;
 
 /// A pipe, and how much this end has taken from it.
 pub struct Conduit {
@@ -68,6 +68,8 @@ pub struct Outflow {
     acknowledged: u64,
     waiting: VecDeque<(Header, Vec<u8>)>,
     waiting_bytes: usize,
+    /// A position, and how much the trunk had been given by then.
+    mark: (u64, u64),
 }
 
 impl Outflow {
@@ -116,6 +118,17 @@ impl Outflow {
         if newly <= self.sent - self.acknowledged {
             self.acknowledged += newly;
         }
+    }
+
+    /// False if the receiver claims records that have yet to leave this process. It would otherwise
+    /// have them pile up in a trunk that others share.
+    #[inline]
+    pub fn is_plausible(&mut self, conduit: &Conduit) -> bool {
+        if self.acknowledged < self.mark.0 + 4 * u64::from(WINDOW) {
+            return true;
+        }
+        let (queued, left) = conduit.pipe.trunk().progress();
+        left >= std::mem::replace(&mut self.mark, (self.sent, queued)).1
     }
 
     /// The position up to which the receiver is known to have taken records.

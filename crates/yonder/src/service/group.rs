@@ -44,7 +44,7 @@ impl Line {
     /// The leg for a call, which in a group may be any member's.
     #[inline]
     pub fn any_leg(self: &Arc<Self>) -> Arc<Leg> {
-        if !self.is_group.load(Relaxed) {
+        if !self.aim.is_group.load(Relaxed) {
             return self.leg();
         }
         let mut group = self.group.lock();
@@ -69,11 +69,13 @@ impl Line {
 
     /// A line to each present member; or while the directory is down, to each that was last known.
     pub fn members(self: &Arc<Self>, deadline: Deadline) -> Result<Vec<Arc<Line>>> {
-        let Goal::Name(name) = &self.goal else { return Ok(vec![self.clone()]) };
+        let Goal::Name(name) = &self.aim.goal else { return Ok(vec![self.clone()]) };
         let known = self.group.lock().members.clone();
-        let listing = match self
-            .look_up(name, if known.is_empty() { deadline } else { deadline.within(PATIENCE) })
-        {
+        let listing = match self.aim.look_up(
+            &self.core,
+            name,
+            if known.is_empty() { deadline } else { deadline.within(PATIENCE) },
+        ) {
             Err(cause)
                 if matches!(cause.kind(), ErrorKind::Unreachable | ErrorKind::TimedOut)
                     && !known.is_empty() =>

@@ -6,13 +6,14 @@ use std::sync::{Arc, OnceLock, Weak};
 use std::task::Waker;
 
 use parking_lot::{Mutex, MutexGuard};
+use yonder_fabric::alarm::Alarm;
 use yonder_fabric::pipe::{Haste, Pipe, Sink, Trunk};
-use yonder_fabric::wait::{Deadline, Pacer, thread_waker, wake};
+use yonder_fabric::wait::{Deadline, Pacer, thread_waker, wake, waker_from};
 use yonder_fabric::{Error, Result, error};
 
 use super::flow::Conduit;
 use super::loans::Loans;
-use super::requests::{Request, Requests, place};
+use super::requests::{Left, Request, Requests, place};
 use super::wire::{Body, Header, Kind, decode_failure};
 use crate::Address;
 use crate::client::{Plug, Switchboard};
@@ -58,21 +59,20 @@ impl Leg {
     }
 
     pub fn connect(self: &Arc<Self>, pipe: Pipe, address: Address, reached: Reached) {
+        pipe.listen(Arc::downgrade(self) as Weak<dyn Sink>);
         let mut state = self.state.lock();
         if state.end.is_some() {
             return;
         }
-        let conduit = &self
-            .connected
-            .get_or_init(|| Connected { conduit: Conduit::new(pipe), address, reached })
-            .conduit;
+        let connected = self.connected.get_or_init(|| Connected {
+            conduit: Conduit::new(pipe),
+            address,
+            reached,
+        });
         // Sleepers come back to watch the pipe.
         let Requests { requests, due, .. } = &mut *state;
         due.extend(requests.iter_mut().filter_map(|(_, request)| request.waker.take()));
-        drop(state);
-        conduit.pipe.listen(Arc::downgrade(self) as Weak<dyn Sink>);
-        let mut state = self.state.lock();
-        state.resume(conduit);
+        state.resume(&connected.conduit);
         self.unlock(state);
     }
 
@@ -112,7 +112,12 @@ impl Leg {
         if let Some(end) = &state.end {
             return Ok(Err(end.clone()));
         }
-        if state.requests.len() >= MOST_REQUESTS || state.out.waiting_bytes() >= MOST_WAITING_BYTES
+        let is_full = state.requests.len() >= MOST_REQUESTS
+            || state.out.waiting_bytes() >= MOST_WAITING_BYTES;
+        // A farewell is needed most when the leg is full.
+        if is_full
+            && (!matches!(kind, Kind::Ping | Kind::Flush)
+                || state.requests.len() >= 2 * MOST_REQUESTS)
         {
             return Err(error!(
                 Busy,
@@ -211,16 +216,24 @@ impl Leg {
                     "it is full: it took none of this sender's earlier requests before the deadline"
                 ),
             };
+        if request.left.is_some() && request.kind != Kind::Call {
+            state.loss.get_or_insert(failure.clone());
+        }
         self.unlock(state);
         Err(failure)
     }
 
-    /// Lets a request go on with nobody waiting.
-    pub fn leave(&self, id: u64, loans: Option<Box<Loans>>) {
+    /// Lets a request go on with nobody waiting, up to its deadline.
+    pub fn leave(self: &Arc<Self>, id: u64, loans: Option<Box<Loans>>, deadline: Deadline) {
+        let leg = Arc::downgrade(self);
+        let _expiry = Alarm::set(
+            deadline,
+            waker_from(move || drop(leg.upgrade().map(|leg| leg.give_up(id)))),
+        );
         let mut state = self.state.lock();
         let Some(request) = state.find(id) else { return };
         let outcome = request.outcome.take();
-        request.left = Some(loans);
+        request.left = Some(Box::new(Left { loans, _expiry }));
         if let Some(outcome) = outcome {
             state.open += 1;
             state.pulls -= usize::from(outcome.as_ref().is_ok_and(Body::lends));
@@ -242,11 +255,21 @@ impl Leg {
         self.state.lock().loss.take()
     }
 
+    /// The same for a leg that is being replaced, so that no one will hear of those still under way.
+    pub fn take_last_loss(&self) -> Option<Error> {
+        let mut state = self.state.lock();
+        let is_open = state
+            .requests
+            .iter()
+            .any(|(_, request)| request.left.is_some() && request.kind != Kind::Call);
+        state.loss.take().or(state.end.clone().filter(|_| is_open).map(|end| end.uncertain(true)))
+    }
+
     /// What to send and wait for before closing, so that nothing which was sent is cut off.
     pub fn farewell(&self) -> Option<Kind> {
         let state = self.state.lock();
         let left = || state.requests.iter().filter_map(|(_, request)| request.left.as_ref());
-        if left().any(Option::is_some) {
+        if left().any(|left| left.loans.is_some()) {
             return Some(Kind::Flush);
         }
         (state.unconfirmed > state.out.acknowledged() || left().next().is_some())
@@ -284,11 +307,13 @@ impl Sink for Leg {
     #[inline]
     fn deliver(&self, record: &[u8], _: bool) {
         let nonsense = || error!(Incompatible, "it sent a record that makes no sense");
-        let (Some((header, body)), Some(connected)) = (Header::parse(record), self.connected.get())
-        else {
-            return self.fail(&nonsense());
-        };
+        let Some((header, body)) = Header::parse(record) else { return self.fail(&nonsense()) };
         let (mut state, id) = (self.state.lock(), header.id.get());
+        let Some(connected) = self.connected.get() else {
+            // Only its end makes a service speak first.
+            drop(state);
+            return self.closed();
+        };
         state.out.acknowledge(header.taken.get());
         connected.conduit.take(header.kind.cost(body.len()));
         match header.kind {

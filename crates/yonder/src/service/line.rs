@@ -2,7 +2,6 @@
 
 use std::collections::HashMap;
 use std::fmt;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
@@ -11,17 +10,15 @@ use parking_lot::Mutex;
 use yonder_fabric::wait::Deadline;
 use yonder_fabric::{Error, ErrorKind, Result, error};
 
+use super::dial::{Aim, FIRST_RETRY, LONGEST_RETRY};
 use super::group::Group;
 use super::leg::Leg;
 use crate::Address;
-use crate::client::{Core, DEFAULT_TIMEOUT};
-use crate::protocol::{Errand, FullName, Kind, Listing, random_id};
-use crate::workers::background;
+use crate::client::Core;
+use crate::protocol::FullName;
 
 /// How long to wait for one member or try, while another could answer instead.
 pub const PATIENCE: Duration = Duration::from_secs(2);
-const FIRST_RETRY: Duration = Duration::from_millis(2);
-const LONGEST_RETRY: Duration = Duration::from_millis(100);
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub enum Goal {
@@ -34,11 +31,10 @@ pub enum Goal {
 pub struct Lines(Mutex<HashMap<Goal, Weak<Line>>>);
 
 pub struct Line {
-    pub goal: Goal,
+    pub aim: Arc<Aim>,
     leg: ArcSwap<Leg>,
     /// Held while replacing the leg, with what became of messages on earlier ones.
     loss: Mutex<Option<Error>>,
-    pub is_group: AtomicBool,
     pub group: Mutex<Group>,
     // Declared last, so that the client outlasts its pipes.
     pub core: Arc<Core>,
@@ -56,10 +52,9 @@ impl Line {
             });
             let (loss, is_group, group) = Default::default();
             let line = Arc::new(Self {
-                goal: goal.clone(),
+                aim: Arc::new(Aim { goal: goal.clone(), is_group }),
                 leg: leg.into(),
                 loss,
-                is_group,
                 group,
                 core: core.clone(),
             });
@@ -75,7 +70,7 @@ impl Line {
         }
         let leg = Leg::new(&self.core.switchboard);
         loop {
-            match self.dial(&leg, deadline) {
+            match self.aim.dial(&self.core, &leg, deadline) {
                 Err(cause)
                     if cause.kind() == ErrorKind::Busy && deadline.left() > LONGEST_RETRY =>
                 {
@@ -105,14 +100,7 @@ impl Line {
             return leg;
         }
         let member = self.group.lock().pick();
-        self.replace_leg(|| {
-            member.unwrap_or_else(|| {
-                let leg = Leg::new(&self.core.switchboard);
-                let (line, for_dialler) = (Arc::downgrade(self), leg.clone());
-                background(move || keep_dialling(&line, &for_dialler));
-                leg
-            })
-        })
+        self.replace_leg(|| member.unwrap_or_else(|| self.aim.start_dialling(&self.core)))
     }
 
     #[cold]
@@ -120,7 +108,7 @@ impl Line {
         let mut loss = self.loss.lock();
         if self.leg.load().has_ended() {
             let ended = self.leg.swap(make());
-            *loss = loss.take().or(ended.take_loss());
+            *loss = loss.take().or(ended.take_last_loss());
         }
         self.leg.load_full()
     }
@@ -139,74 +127,20 @@ impl Line {
         })
     }
 
-    pub fn look_up(&self, name: &FullName, deadline: Deadline) -> Result<Listing> {
-        let listing: Option<Listing> = self.core.run(Errand::Find(name.clone()), deadline)?;
-        let listing = listing.ok_or_else(|| {
-            error!(NotFound, "nothing serves that name; `yonder service ls` lists the services")
-        })?;
-        self.is_group.store(listing.kind == Kind::Group, Relaxed);
-        Ok(listing)
-    }
-
-    fn dial(&self, leg: &Arc<Leg>, deadline: Deadline) -> Result<()> {
-        let mut addresses = match &self.goal {
-            Goal::Address(address) => vec![*address],
-            Goal::Name(name) => {
-                self.look_up(name, deadline)?.entries.iter().map(|entry| entry.address).collect()
-            }
-        };
-        let first = random_id() as usize % addresses.len().max(1);
-        addresses.rotate_left(first);
-        let mut failure = error!(NotFound, "nothing serves that name");
-        while let Some(address) = addresses.pop() {
-            let deadline = if addresses.is_empty() { deadline } else { deadline.within(PATIENCE) };
-            match self.core.backend.dial(address, deadline) {
-                Ok((pipe, reached)) => {
-                    leg.connect(pipe, address, reached);
-                    return Ok(());
-                }
-                Err(cause) => failure = cause.uncertain(false),
-            }
-        }
-        Err(failure)
-    }
-
     /// The name as its client would write it.
     pub fn name(&self) -> Option<&str> {
-        let Goal::Name(name) = &self.goal else { return None };
+        let Goal::Name(name) = &self.aim.goal else { return None };
         let own =
             name.split_once('/').filter(|(owner, _)| **owner == *self.core.backend.party().tenant);
         Some(own.map_or(name, |(_, name)| name))
     }
 }
 
-/// Dials for as long as requests wait and waiting could help.
-fn keep_dialling(line: &Weak<Line>, leg: &Arc<Leg>) {
-    let mut pause = FIRST_RETRY;
-    while let Some(line) = line.upgrade() {
-        let Err(cause) = line.dial(leg, Deadline::after(DEFAULT_TIMEOUT / 2)) else { return };
-        let cause = cause.uncertain(false);
-        let may_pass = match cause.kind() {
-            ErrorKind::NotFound | ErrorKind::Stale => matches!(line.goal, Goal::Name(_)),
-            kind => matches!(kind, ErrorKind::Unreachable | ErrorKind::TimedOut | ErrorKind::Busy),
-        };
-        drop(line);
-        if !may_pass {
-            return leg.fail(&cause);
-        }
-        if !leg.is_wanted_despite(cause) {
-            return;
-        }
-        std::thread::sleep(pause);
-        pause = (pause * 2).min(LONGEST_RETRY);
-    }
-}
-
 impl Drop for Line {
     fn drop(&mut self) {
         let mut lines = self.core.commons.lines.0.lock();
-        if lines.get(&self.goal).is_some_and(|line| line.strong_count() == 0) {
-            lines.remove(&self.goal);
+        if lines.get(&self.aim.goal).is_some_and(|line| line.strong_count() == 0) {
+            lines.remove(&self.aim.goal);
         }
         drop(lines);
         let leg = self.leg.load();
@@ -222,7 +156,7 @@ impl Drop for Line {
 /// How error messages name the service.
 impl fmt::Display for Line {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match (&self.goal, self.name()) {
+        match (&self.aim.goal, self.name()) {
             (Goal::Address(address), _) if *address == Address::of_warden(address.node) => {
                 f.write_str("its node")
             }

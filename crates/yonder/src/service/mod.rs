@@ -7,6 +7,7 @@ mod call;
 mod callback;
 mod caller;
 mod desk;
+mod dial;
 mod exchange;
 mod flow;
 mod flushes;
@@ -130,7 +131,7 @@ impl Client {
         line.connect(deadline)
             .map_err(|cause| cause.uncertain(false))
             .context(format_args!("cannot reach {line}"))?;
-        if line.is_group.load(Relaxed) {
+        if line.aim.is_group.load(Relaxed) {
             line.refresh(deadline);
         }
         Ok(Target { line, timeout: self.timeout })

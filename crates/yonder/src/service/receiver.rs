@@ -63,10 +63,7 @@ impl Receiver {
             return Some(Err(error!(Interrupted, "the receive was interrupted")));
         }
         let taken = state.pop(defers);
-        if taken.is_none() && self.began.is_none() {
-            state.receivers += 1;
-            self.began = Some(state.interrupts);
-        }
+        self.began.get_or_insert(state.interrupts);
         taken.map(Ok)
     }
 
@@ -83,7 +80,7 @@ impl Receiver {
     #[inline]
     pub fn end(&mut self, desk: &Desk, mut state: MutexGuard<'_, State>) {
         self.get_up(&mut state);
-        state.receivers -= usize::from(self.began.take().is_some());
+        self.began = None;
         desk.unlock(state);
     }
 

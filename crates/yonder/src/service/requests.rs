@@ -4,6 +4,7 @@ use std::task::Waker;
 
 use slab::Slab;
 use smallvec::SmallVec;
+use yonder_fabric::alarm::Alarm;
 use yonder_fabric::{Error, Result};
 
 use super::flow::{Conduit, Outflow};
@@ -38,8 +39,14 @@ pub struct Request {
     pub sent: Option<u64>,
     pub outcome: Option<Result<Body>>,
     pub waker: Option<Waker>,
-    /// Set once nobody waits for it, to what it has lent.
-    pub left: Option<Option<Box<Loans>>>,
+    /// Set once nobody waits for it.
+    pub left: Option<Box<Left>>,
+}
+
+pub struct Left {
+    pub loans: Option<Box<Loans>>,
+    /// Gives the request up at its deadline.
+    pub _expiry: Alarm,
 }
 
 pub fn place(id: u64) -> usize {

@@ -19,7 +19,6 @@ use super::receiver::{Receiver, timed_out};
 use super::{Message, Offer, Request};
 use crate::Address;
 use crate::client::{Claim, Core};
-use crate::workers::background;
 
 /// How long closing waits for callers to confirm that their replies have come.
 const FAREWELL: Duration = Duration::from_millis(500);
@@ -55,7 +54,8 @@ impl Service {
         self.open.address
     }
 
-    /// The same service with a limit on each wait for a request. By default there is none.
+    /// The same service with a limit on each wait for a request. By default there is none. A pull that
+    /// has begun has the client's limit instead, and 20 s more for each GB.
     #[must_use]
     pub fn with_timeout(&self, timeout: Duration) -> Self {
         Self { open: self.open.clone(), timeout }
@@ -69,6 +69,9 @@ impl Service {
         loop {
             if let Some(request) = make_whole(Receiver::wait(&self.open.desk, &mut deadline)?) {
                 return Ok(request.handed_over());
+            }
+            if deadline().passed() {
+                return Err(timed_out());
             }
         }
     }
@@ -150,6 +153,9 @@ impl Service {
             if let Some(offer) = offer {
                 return Ok(offer);
             }
+            if deadline().passed() {
+                return Err(timed_out());
+            }
         }
     }
 
@@ -186,8 +192,10 @@ fn next_whole(
     receiver: &mut Receiver,
     waker: Option<&Waker>,
 ) -> Option<Result<Request>> {
+    /// A stream of requests that are passed over must not keep an event loop here.
+    const MOST_LOOKS: usize = 1024;
     let mut has_polled = false;
-    loop {
+    for _ in 0..MOST_LOOKS {
         let mut state = desk.state.lock();
         let Some(outcome) = receiver.look(&mut state, true) else {
             if !std::mem::replace(&mut has_polled, true) {
@@ -202,7 +210,7 @@ fn next_whole(
         desk.unlock(state);
         match outcome {
             Err(cause) => return Some(Err(cause)),
-            Ok(Taken::Arrived(arrived)) if arrived.body.lends() => background(move || {
+            Ok(Taken::Arrived(arrived)) if arrived.body.lends() => desk.pullers.run(move || {
                 let caller = arrived.duty.caller.clone();
                 caller.desk.pulled(&caller, make_whole(Taken::Arrived(arrived)).map(Box::new));
             }),
@@ -213,6 +221,8 @@ fn next_whole(
             }
         }
     }
+    waker.inspect(|waker| waker.wake_by_ref());
+    None
 }
 
 impl Open {

@@ -33,7 +33,7 @@ impl Target {
 
     /// The address that it is bound to, if it doesn't follow a name.
     pub fn address(&self) -> Option<Address> {
-        match self.line.goal {
+        match self.line.aim.goal {
             Goal::Address(address) => Some(address),
             Goal::Name(_) => None,
         }

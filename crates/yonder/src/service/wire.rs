@@ -157,7 +157,12 @@ impl Contents {
                 _ => {}
             }
         }
-        (self.items.len().max(self.parcels.len()) <= MAX_ITEMS && inline == inline_len as u64)
+        let is_used = |index: usize| {
+            self.items.iter().any(|item| matches!(item.place, Place::Lent { parcel, .. } if usize::from(parcel) == index))
+        };
+        (self.items.len() <= MAX_ITEMS
+            && (0..self.parcels.len()).all(is_used)
+            && inline == inline_len as u64)
             .then_some(all)
     }
 }

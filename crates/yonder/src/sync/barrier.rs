@@ -105,7 +105,8 @@ impl Barrier {
 
     /// This party's seat, which after the home's death is a new one.
     fn seat(&self, deadline: Deadline) -> Result<Arc<Seat>> {
-        let _seating = self.seating.lock();
+        let seating = self.seating.try_lock_until(deadline.instant());
+        let _seating = seating.ok_or_else(|| error!(TimedOut, "its node does not answer"))?;
         let join = || Ok(Arc::new(self.venue.join(Some(self.parties), deadline)?.0));
         let seat = self.venue.take_idle().map_or_else(|| self.venue.persist(deadline, join), Ok)?;
         self.venue.put_back(Arc::as_ptr(&seat.stay), seat.clone());

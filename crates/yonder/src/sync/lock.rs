@@ -134,7 +134,7 @@ impl Lock {
             .shared
             .venue
             .take_idle()
-            .map_or_else(|| self.new_seat(Deadline::after(patience)), Ok)?;
+            .map_or_else(|| self.new_seat(deadline().max(Deadline::after(PATIENCE))), Ok)?;
         seat.word.set_timeout(patience);
         let verdict = seat.word.add_if_clear(0, TAKEN, taking(seat.number)).and_then(|former| {
             match former & TAKEN {

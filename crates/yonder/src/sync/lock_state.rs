@@ -53,6 +53,16 @@ impl<W> Default for LockState<W> {
 }
 
 impl<W> LockState<W> {
+    /// A lock that is made anew, perhaps after its last user had died with it.
+    pub fn after(word: &AtomicU64, dead_holder: Option<ClientId>) -> Self {
+        word.store(if dead_holder.is_some() { FLAG } else { 0 }, SeqCst);
+        Self { dead_holder, ..Self::default() }
+    }
+
+    pub fn dead_holder(&self) -> Option<ClientId> {
+        self.dead_holder
+    }
+
     /// Numbers come round again as late as possible, because a late atomic may still bear an old one.
     pub fn join(&mut self) -> Result<u16> {
         let later = (1..=u16::MAX).map(|step| self.last_seat.wrapping_add(step));

@@ -114,7 +114,7 @@ impl<S: Send + 'static> Venue<S> {
             return Err(error!(Incompatible, "the name is a service's"));
         };
         let warden = client.connect_to(Address::of_warden(home.node.id))?;
-        let death = self.client.watch(ClientId::of_node(home.node.id))?;
+        let death = client.watch(ClientId::of_node(home.node.id))?;
         let fresh = Arc::new(Stay { home, warden, death, claim: Some(claim) });
         let stay = self.state.lock().0.get_or_insert(fresh.clone()).clone();
         let (venue, left) = (Arc::downgrade(self), Arc::downgrade(&fresh));

@@ -1,13 +1,13 @@
 //! The service that keeps a daemon's locks and barriers. It starts with the first of them.
 
-use std::collections::{BTreeMap, HashMap, hash_map};
+use std::collections::{BTreeMap, HashMap, VecDeque, hash_map};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use parking_lot::Mutex;
 use yonder_fabric::memory::Block;
 use yonder_fabric::wait::{Deadline, waker_from};
-use yonder_fabric::{Context, ErrorKind, Result, error};
+use yonder_fabric::{Context, Result, error};
 
 use super::Death;
 use super::barrier_state::BarrierState;
@@ -16,10 +16,10 @@ use super::pleas::{Plea, Verdict, Wish};
 use crate::client::DEFAULT_TIMEOUT;
 use crate::node::Shared;
 use crate::protocol::{NodeId, Parcel};
-use crate::workers::background;
 use crate::{Client, ClientId, Request, ServiceOptions};
 
 const MOST_SEATS: usize = 1 << 16;
+const MOST_BEREAVED: usize = 4096;
 
 /// A tenant, a name, and for a barrier the stamp of that name's entry in the directory.
 ///
@@ -39,6 +39,8 @@ struct State {
     users: HashMap<ClientId, User>,
     /// For each tenant, the highest fencing number of the locks that have gone from here.
     highest: HashMap<Arc<str>, u64>,
+    /// The latest locks to go from here whose next holders are still to be told of a dead one.
+    bereaved: VecDeque<(Key, ClientId)>,
 }
 
 enum Kept {
@@ -121,7 +123,7 @@ impl Warden {
             hash_map::Entry::Vacant(place) => place.insert(User {
                 seats: BTreeMap::new(),
                 has_died: false,
-                death: self.watch(client)?,
+                death: self.watch(client, &key.0)?,
             }),
         };
         if user.has_died || user.seats.len() >= MOST_SEATS || user.seats.contains_key(&seat) {
@@ -132,7 +134,11 @@ impl Warden {
             (None, Some(parties)) => Kept::Barrier(BarrierState::new(parties)),
             (None, None) => {
                 let base = stamp.max(state.highest.get(&key.0).copied().unwrap_or(0));
-                Kept::Lock(LockState::default(), Word::new(&self.shared, &key.0, base)?)
+                let word = Word::new(&self.shared, &key.0, base)?;
+                let place = state.bereaved.iter().position(|(other, _)| *other == key);
+                let dead_holder =
+                    place.and_then(|place| state.bereaved.remove(place)).map(|(_, client)| client);
+                Kept::Lock(LockState::after(word.get(), dead_holder), word)
             }
         };
         let joined = match (&mut kept, parties) {
@@ -150,11 +156,15 @@ impl Warden {
         Ok(verdict)
     }
 
-    fn watch(self: &Arc<Self>, client: ClientId) -> Result<Death> {
+    fn watch(self: &Arc<Self>, client: ClientId, tenant: &Arc<str>) -> Result<Death> {
+        // A client that cannot be fenced keeps a thread, which is then its own tenant's.
+        let tenant = self.shared.tenant_named(tenant);
         let (death, warden) = (self.client.watch(client)?, Arc::downgrade(self));
         death.on_news(waker_from(move || {
             let warden = warden.clone();
-            background(move || drop(warden.upgrade().inspect(|warden| warden.bury(client))));
+            tenant
+                .requests
+                .run(move || drop(warden.upgrade().inspect(|warden| warden.bury(client))));
         }));
         Ok(death)
     }
@@ -188,7 +198,7 @@ impl Warden {
                     seats.into_iter().for_each(|seat| state.leave(client, seat, true));
                     self.tidy(&mut state, client);
                 }
-                Err(cause) if cause.kind() == ErrorKind::Fenced => return,
+                Err(_) if self.client.core.switchboard.check().is_err() => return,
                 Err(cause) => {
                     tracing::warn!(
                         "client {client} keeps its locks until it can be fenced: {cause}"
@@ -259,8 +269,10 @@ impl State {
         }
         kept.send_answers();
         if kept.is_unused()
-            && let Some(Kept::Lock(_, word)) = self.kept.remove(&key)
+            && let Some(Kept::Lock(lock, word)) = self.kept.remove(&key)
         {
+            self.bereaved.truncate(MOST_BEREAVED - 1);
+            lock.dead_holder().inspect(|&client| self.bereaved.push_front((key.clone(), client)));
             let highest = self.highest.entry(key.0).or_default();
             *highest =
                 word.base.saturating_add(word.get().load(Relaxed) >> COUNT_SHIFT).max(*highest);

@@ -49,7 +49,7 @@ fn bad_names_are_refused(setup: Setup) {
         refused(client.create(&name, 8), InvalidInput, &MAX_NAME_LEN.to_string());
         refused(client.open(&name), InvalidInput, &MAX_NAME_LEN.to_string());
     }
-    refused(client.open("ahab/white whale"), PermissionDenied, "ahab");
+    refused(client.open("ahab/white whale"), NotFound, "ahab");
 
     assert_eq!(names(client), ["white whale"]);
     assert_same(&contents(&taken), b"mine");

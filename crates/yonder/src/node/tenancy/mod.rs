@@ -15,7 +15,7 @@ use yonder_fabric::traffic::Governor;
 use yonder_fabric::{Context, Result, error};
 
 use super::shared::Shared;
-use crate::{Limits, NodeOptions, TenantStatus, names};
+use crate::{Limits, NodeOptions, Qos, TenantStatus, names};
 
 /// How long a user's name is remembered. Looking it up can ask a server.
 const NAME_LIFETIME: Duration = Duration::from_secs(60);
@@ -25,7 +25,7 @@ pub struct Tenancy {
     tenants: Mutex<BTreeMap<Arc<str>, Arc<Tenant>>>,
     user_names: Mutex<HashMap<u32, (Arc<str>, Instant)>>,
     pub audit: Arc<Audit>,
-    pub governor: Arc<Governor>,
+    governor: Arc<Governor>,
 }
 
 #[derive(Default)]
@@ -104,6 +104,11 @@ impl Shared {
             tenant
         };
         tenants.entry(name.clone()).or_insert_with(make).clone()
+    }
+
+    /// The state of software priority, if that is in force.
+    pub fn governor(&self) -> Option<Arc<Governor>> {
+        (self.options.qos == Qos::Software).then(|| self.tenancy.governor.clone())
     }
 
     /// What binds a tenant here, or would if it came.

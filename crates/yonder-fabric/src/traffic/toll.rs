@@ -1,0 +1,43 @@
+//! What a tenant pays for the calls and messages that its daemon relays.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use super::turnstile::REQUEST_COST;
+use super::{Governor, Meter};
+use crate::link::Op;
+
+/// Records are paid for once they have passed, so a burst leaves a debt that is waited out.
+pub struct Toll {
+    /// The tenant's.
+    pub meter: Arc<Meter>,
+    /// The node's, under software priority.
+    pub governor: Option<Arc<Governor>>,
+}
+
+impl Toll {
+    /// Whether the tenant may send now.
+    pub(crate) fn is_open(&self) -> bool {
+        let now = Instant::now();
+        let limit = self
+            .governor
+            .as_ref()
+            .filter(|_| !self.meter.rules().high)
+            .and_then(|governor| governor.limit(now));
+        self.meter.delay(now).is_none() && limit.is_none_or(|free| free <= now)
+    }
+
+    pub(crate) fn charge(&self, outward: bool, len: u64) {
+        let now = Instant::now();
+        self.meter.counters.add_many(
+            if outward { Op::Write } else { Op::Read },
+            outward.into(),
+            len,
+        );
+        self.meter.charge(outward.into(), len, now);
+        let cost = len + if outward { REQUEST_COST } else { 0 };
+        self.governor
+            .as_ref()
+            .inspect(|governor| governor.charge(self.meter.rules().high, cost, now));
+    }
+}
