@@ -5,6 +5,7 @@ mod calls;
 mod costs;
 mod deaths;
 mod groups;
+mod leavers;
 mod messages;
 mod names;
 mod pressure;

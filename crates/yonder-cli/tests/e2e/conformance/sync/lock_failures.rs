@@ -33,10 +33,13 @@ fn a_lock_outlives_holders_and_waiters(setup: Setup) {
     a_fenced_client_loses_its_hold_and_its_place(&rig, &lock);
 
     // The last handle is a dead holder's.
-    let (mut holder, _) = contend(&rig, &lock);
-    holder.hear::<u64>();
+    let (mut holder, id) = contend(&rig, &lock);
+    let (name, number) = (lock.name().to_owned(), holder.hear::<u64>());
     drop((lock, holder));
     assert_nothing_leaks(&rig.client);
+    let heir = rig.client.lock(&name).unwrap().acquire().unwrap();
+    assert_eq!(heir.dead_holder(), Some(id));
+    assert!(heir.fencing_number() > number);
 }
 
 fn the_next_live_waiter_is_told(rig: &Rig, lock: &Lock) {
