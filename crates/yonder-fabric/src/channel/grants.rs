@@ -43,7 +43,9 @@ impl Grants {
     pub(super) fn check(&self, request: &Request, lanes: u64) -> Result<&Grant, Fault> {
         let grant = self.extents.get(request.key.slot as usize);
         let grant = grant
-            .filter(|grant| grant.tag == request.key.tag && grant.lanes == lanes)
+            .filter(|grant| {
+                grant.tag == request.key.tag && grant.lanes == lanes && grant.tally.is_current()
+            })
             .ok_or(Fault::Stale)?;
         request.op.check(request.offset, request.len, grant.len)?;
         match request.op {

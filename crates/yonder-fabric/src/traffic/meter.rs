@@ -143,12 +143,23 @@ impl Meter {
 /// Is told of each operation, with its offset in the extent and its length.
 pub type Witness = Box<dyn Fn(Op, u64, u64) + Send + Sync>;
 
+/// What a node keeps for one tenant's use of one region.
+#[derive(Default)]
+pub struct Ledger {
+    /// Its traffic.
+    pub counters: Counters,
+    /// How often the region has been heard to move.
+    pub moves: AtomicU64,
+}
+
 /// Where one handle's operations on one extent are counted.
 pub struct Tally {
     /// Its tenant's.
     pub meter: Arc<Meter>,
     /// Its region's, for that tenant.
-    pub counters: Arc<Counters>,
+    pub ledger: Arc<Ledger>,
+    /// The ledger's count of moves when the extent was looked up.
+    pub moves: u64,
     /// Tells its extent's pages from others'.
     pub salt: u64,
     /// Absent unless accesses are audited.
@@ -156,11 +167,17 @@ pub struct Tally {
 }
 
 impl Tally {
+    /// False once the region has moved, so that its extent must be looked up again.
+    #[inline]
+    pub fn is_current(&self) -> bool {
+        self.ledger.moves.load(Relaxed) == self.moves
+    }
+
     /// Counts one operation.
     #[inline]
     pub fn record(&self, op: Op, offset: u64, len: u64) {
         self.meter.counters.add(op, len);
-        self.counters.add(op, len);
+        self.ledger.counters.add(op, len);
         self.meter.touch(self.salt.rotate_left(32) ^ offset >> 12);
         if let Some(witness) = &self.witness {
             witness(op, offset, len);

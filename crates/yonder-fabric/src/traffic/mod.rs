@@ -10,7 +10,7 @@ mod turnstile;
 
 pub use arbiter::Arbiter;
 pub use governor::Governor;
-pub use meter::{Counters, Meter, Rules, Tally, Witness};
+pub use meter::{Counters, Ledger, Meter, Rules, Tally, Witness};
 pub use toll::Toll;
 pub use turnstile::{Hold, Turnstile};
 

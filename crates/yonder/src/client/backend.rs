@@ -109,6 +109,11 @@ pub struct Bound {
 }
 
 impl Bound {
+    #[inline]
+    pub fn is_live(&self) -> bool {
+        self.route.is_live() && self.tally.as_ref().is_none_or(|tally| tally.is_current())
+    }
+
     pub(super) fn mapped(
         pool: Arc<PoolView>,
         key: Key,

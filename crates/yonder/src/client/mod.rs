@@ -29,7 +29,8 @@ use crate::node::{Opening, Shared};
 use crate::protocol::{Errand, PAGE_LEN, Reply};
 use crate::service::Commons;
 use crate::{
-    AttachOptions, ClientId, Error, Failure, Node, Region, RegionInfo, RegionOptions, Status, names,
+    Access, AttachOptions, ClientId, Error, Failure, Node, Region, RegionInfo, RegionOptions,
+    Status, names,
 };
 
 pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -232,16 +233,16 @@ impl Client {
     }
 
     /// A handle for one of the node's own clients, on a node's word.
-    pub(crate) fn open_record(&self, record: Arc<Record>) -> Result<Region> {
+    pub(crate) fn open_record(&self, record: Arc<Record>, needed: Access) -> Result<Region> {
         let embedded = (self.backend() as Arc<dyn std::any::Any + Send + Sync>)
             .downcast::<embedded::Embedded>();
         let embedded =
             embedded.map_err(|_| error!(Unsupported, "only a node's own client takes records"))?;
         let (is_granted, opening) =
-            (record.access_of(self.tenant()).is_some(), Opening::new(record, false));
+            (record.access_of(self.tenant()) >= Some(needed), Opening::new(record, false));
         if !is_granted {
             // The tenant may have been granted it again since.
-            embedded.account.locate(&opening, 0, self.deadline())?;
+            embedded.account.locate(&opening, 0, self.deadline())?.check(self.tenant(), needed)?;
         }
         embedded.opened(opening, None).map(|opened| self.handle(opened))
     }

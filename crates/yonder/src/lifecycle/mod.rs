@@ -49,7 +49,7 @@ pub enum Action {
     Unclaim(RegionId, FullName),
     /// For [`Coordinator::relay`].
     Relay(Asker, NodeRef, RegionRequest),
-    /// For [`Coordinator::spread`].
+    /// Ends a move. It is for [`Coordinator::spread`], once the nodes that may have handles are told.
     Spread(Asker, Vec<NodeRef>, RegionRequest),
     /// Leads to [`Holder::client_gone`] when the client ends.
     Mourn(ClientId),

@@ -15,7 +15,7 @@ use super::shared::Shared;
 use crate::directory::LEASE;
 use crate::lifecycle::{Holding, Place, Record, Spec};
 use crate::protocol::{Commission, NodeRef};
-use crate::{Client, ClientId, Region};
+use crate::{Access, Client, ClientId, Region};
 
 /// The most bytes that a fill or copy has in hand at once.
 const CHUNK_BYTES: u64 = 1 << 20;
@@ -89,10 +89,14 @@ impl Shared {
         let Commission { client, record, range, aim, timeout } = commission;
         let agent = self.agent(&client.tenant).with_timeout(timeout.mul_f32(0.9));
         let deadline = agent.deadline();
-        let outcome = agent.open_record(record).and_then(|region| match aim {
-            Err(byte) => fill(&region, range, byte, deadline),
-            Ok((to, offset)) => copy(&region, range, &agent.open_record(to)?, offset, deadline),
-        });
+        let outcome = agent
+            .open_record(record, if aim.is_ok() { Access::Read } else { Access::Write })
+            .and_then(|region| match aim {
+                Err(byte) => fill(&region, range, byte, deadline),
+                Ok((to, offset)) => {
+                    copy(&region, range, &agent.open_record(to, Access::Write)?, offset, deadline)
+                }
+            });
         let is_open = outcome.as_ref().is_err_and(crate::Error::may_have_happened);
         answer(outcome);
         while is_open
@@ -126,11 +130,10 @@ impl Shared {
             size: place.len,
             ..spec.clone()
         });
-        let room = self.agent(&spec.tenant).with_timeout(LEASE).open_record(Arc::new(Record {
-            spec,
-            holdings,
-            rights: Default::default(),
-        }))?;
+        let room = self.agent(&spec.tenant).with_timeout(LEASE).open_record(
+            Arc::new(Record { spec, holdings, rights: Default::default() }),
+            Access::Write,
+        )?;
         // SAFETY: the range is inside the block, which is kept until the write has returned.
         unsafe {
             room.write_raw(

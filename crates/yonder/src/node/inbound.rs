@@ -149,6 +149,7 @@ impl Inbound {
             }
             LinkRequest::Tenants(only) => Ok(shared.tenant_statuses(only.as_deref()).into()),
             LinkRequest::Commission(_)
+            | LinkRequest::Moved(_)
             | LinkRequest::Recall(_)
             | LinkRequest::OpenPipe { .. }
             | LinkRequest::AwaitEnd(_) => Err(error!(InvalidInput, "that cannot be asked here")),

@@ -29,6 +29,7 @@ mod shared;
 mod storage;
 mod survey;
 mod tenancy;
+mod tidings;
 mod way;
 
 use std::fmt;

@@ -1,6 +1,7 @@
 //! One handle at its client's node: what is known of its region, and the ways to its extents.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -60,7 +61,7 @@ impl Account {
         deadline: Deadline,
     ) -> Result<Arc<Record>> {
         self.life.check()?;
-        let mut record = opening.record();
+        let mut record = self.catch_up(opening);
         if record.spec.id.0 == [0; 16] {
             return Err(error!(Stale, "the memory has been taken back"));
         }
@@ -70,7 +71,7 @@ impl Account {
                 self.shared.ask::<Arc<Record>>(
                     &holder,
                     RegionRequest::Describe(record.spec.id),
-                    deadline,
+                    deadline.within(PATIENCE),
                 )
             };
             // A session that broke while this process was paused says nothing of the holder.
@@ -82,7 +83,9 @@ impl Account {
                 Err(cause) if cause.kind() == ErrorKind::Fenced => return Err(cause.clone()),
                 Err(_) => record = self.ask_around(opening, &holder, deadline),
             }
-            if record.at(offset).holder == holder {
+            let is_slow = outcome.as_ref().is_err_and(|cause| cause.kind() == ErrorKind::TimedOut)
+                && !deadline.passed();
+            if record.at(offset).holder == holder && !is_slow {
                 return outcome.map(|_| record).map_err(|cause| cause.uncertain(false));
             }
         }
@@ -126,7 +129,7 @@ impl Account {
         ask: impl Fn(&NodeRef) -> Result<T>,
     ) -> Result<T> {
         self.life.check()?;
-        let (mut asked, mut uncertain, mut record) = (vec![], false, opening.record());
+        let (mut asked, mut uncertain, mut record) = (vec![], false, self.catch_up(opening));
         let mut failure = error!(Stale, "the region has been freed");
         loop {
             let Some(holder) = record.holders().into_iter().find(|holder| !asked.contains(holder))
@@ -165,6 +168,7 @@ impl Account {
         deadline: Deadline,
     ) -> Result<(Way, Option<Arc<Tally>>)> {
         self.life.check()?;
+        self.catch_up(opening);
         let (current, record) = opening.known.lock().clone();
         let (extents, pieces) = record.extents();
         let found = extents.get(extent as usize).filter(|_| version == current);
@@ -189,9 +193,19 @@ impl Account {
         self.life.note_link(&holder)?;
         let pieces = || pieces.into_iter().filter(|piece| piece.extent == extent).collect();
         let witness = self.entry.audit.accesses.then(|| self.witness(&record, pieces()));
-        let (meter, counters) =
-            (self.entry.meter.clone(), self.entry.counters_for(record.spec.label()));
-        Ok((way, Some(Arc::new(Tally { meter, counters, salt: place.key.tag, witness }))))
+        let (meter, ledger) =
+            (self.entry.meter.clone(), self.entry.ledger_for(record.spec.label()));
+        let moves = ledger.moves.load(SeqCst);
+        if !Arc::ptr_eq(&self.catch_up(opening), &record) {
+            return Err(error!(Stale, "the region has moved"));
+        }
+        Ok((way, Some(Arc::new(Tally { meter, ledger, moves, salt: place.key.tag, witness }))))
+    }
+
+    /// What a handle knows, with what this node has heard of moves.
+    fn catch_up(&self, opening: &Opening) -> Arc<Record> {
+        let record = opening.record();
+        self.shared.tidings.get(record.spec.id).map_or(record, |heard| opening.learn(&heard))
     }
 
     fn witness(&self, record: &Record, pieces: Vec<Piece>) -> Witness {

@@ -328,6 +328,15 @@ impl State {
             Incoming::Ask { number, request: Request::Link(LinkRequest::Recall(keys)), .. } => {
                 self.recall(number, &keys)
             }
+            Incoming::Ask {
+                number, request: Request::Link(LinkRequest::Moved(record)), ..
+            } => {
+                let _ = events.send(Event::Moved(
+                    record,
+                    self.connection.get().cloned().unwrap_or_default(),
+                    number,
+                ));
+            }
             Incoming::Closed(_) => {
                 self.close();
                 let _ = events.send(Event::Withdrawn(id));

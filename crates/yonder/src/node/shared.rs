@@ -23,6 +23,7 @@ use super::passes::Passes;
 use super::peers::Peers;
 use super::storage::Storage;
 use super::tenancy::Tenancy;
+use super::tidings::Tidings;
 use crate::directory::Roster;
 use crate::protocol::{Connection, DirectoryRequest, Load, Member, NodeId, NodeRef, random_id};
 use crate::workers::Workers;
@@ -55,6 +56,7 @@ pub struct Shared {
     tenant_devices: Mutex<BTreeMap<Arc<str>, Arc<Device>>>,
     pub tenancy: Tenancy,
     pub agents: Agents,
+    pub tidings: Tidings,
     pub draining: AtomicBool,
     pub chores: Workers,
     pub events: mpsc::Sender<Event>,
@@ -108,6 +110,7 @@ impl Shared {
             tenant_devices: Mutex::default(),
             tenancy,
             agents: Agents::default(),
+            tidings: Tidings::default(),
             draining: AtomicBool::new(false),
             chores: Workers::default(),
             events,

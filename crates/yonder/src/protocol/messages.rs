@@ -178,6 +178,8 @@ pub enum LinkRequest {
     SetLimits(Arc<str>, Limits),
     /// Gives `Tenants`: all, or only this one.
     Tenants(Option<Arc<str>>),
+    /// From the source of a move. Answered when no work by an older route will be sent.
+    Moved(Arc<Record>),
 }
 
 /// From an attached client, which is not trusted.

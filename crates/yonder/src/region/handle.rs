@@ -171,7 +171,7 @@ impl Handle {
         let slot =
             &layout.routes[extent as usize + if by_nic { layout.routes.len() / 2 } else { 0 }];
         let known = slot.load();
-        if known.as_ref().is_some_and(|bound| bound.route.is_live()) {
+        if known.as_ref().is_some_and(|bound| bound.is_live()) {
             return Ok(known);
         }
         let bound = self

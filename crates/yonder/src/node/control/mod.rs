@@ -4,7 +4,7 @@ mod callers;
 mod regions;
 
 use std::collections::{BTreeMap, HashMap};
-use std::sync::{Arc, mpsc};
+use std::sync::{Arc, Weak, mpsc};
 use std::time::{Duration, Instant, SystemTime};
 
 use yonder_fabric::Result;
@@ -14,10 +14,10 @@ use super::session::Session;
 use super::shared::Shared;
 use crate::ClientId;
 use crate::directory::{self, DirectoryFile, LEASE};
-use crate::lifecycle::{Coordinator, Done, Holder, Place};
+use crate::lifecycle::{Coordinator, Done, Holder, Place, Record};
 use crate::protocol::{
-    Connection, Incoming, Load, NodeId, NodeRef, Notice, PAGE_LEN, RegionId, RegionRequest, Reply,
-    SessionId, View,
+    Asker, Connection, Incoming, Load, NodeId, NodeRef, Notice, PAGE_LEN, RegionId, RegionRequest,
+    Reply, SessionId, View,
 };
 
 const TICK: Duration = Duration::from_millis(250);
@@ -50,6 +50,9 @@ pub enum Event {
     /// A session that this node opened has closed.
     Withdrawn(SessionId),
     CleanUp(RegionRequest, Vec<NodeRef>),
+    /// Word of a move, with the connection and number to answer.
+    Moved(Arc<Record>, Weak<Connection>, u64),
+    Spread(Asker, Vec<NodeRef>, RegionRequest),
     Retract(RegionId),
     /// With the connection that the answer came by.
     Claimed(RegionId, u64, Result<()>),
@@ -133,6 +136,11 @@ impl Control {
             Event::Gone(node) => self.forget(node),
             Event::Withdrawn(session) => self.tell_clients(&Notice::Withdrawn(session)),
             Event::CleanUp(request, nodes) => self.coordinator.clean_up(request, nodes),
+            Event::Moved(record, connection, number) => {
+                self.shared.hear_tidings(&record);
+                connection.upgrade().inspect(|connection| connection.answer(number, Ok(())));
+            }
+            Event::Spread(asker, nodes, request) => self.coordinator.spread(asker, nodes, request),
             Event::Retract(id) => self.holder.drop_part(id, None),
             Event::Claimed(id, connection, result) => self.claimed(id, connection, result),
             Event::Allocated(id, result) => self.holder.allocated(id, result),

@@ -128,7 +128,14 @@ impl Control {
                 None => self.dial(node, task, request),
             },
             Action::Relay(asker, node, request) => self.coordinator.relay(asker, node, request),
-            Action::Spread(asker, nodes, request) => self.coordinator.spread(asker, nodes, request),
+            Action::Spread(asker, nodes, request) => self.shared.chores.run(move || {
+                if let RegionRequest::Merge { record, .. } = &request
+                    && record.has_moved()
+                {
+                    shared.spread_tidings(record);
+                }
+                shared.send(Event::Spread(asker, nodes, request));
+            }),
             Action::Claim(id, name) => self.claim(id, name),
             Action::Unclaim(id, name) => self.unclaim(id, name),
             Action::Mourn(client) => shared.mourn(client),

@@ -124,17 +124,24 @@ impl Audit {
         lines.extend((lost > 0).then(|| {
             (SystemTime::now(), Line { event: "lost", suppressed: Some(lost), ..Line::default() })
         }));
-        let mut text = vec![];
+        let mut text = String::new();
         for (time, line) in &lines {
             let time = time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_micros()
                 as f64
                 / 1e6;
-            serde_json::to_writer(&mut text, &Stamped { time, node: &self.node, line })
+            let json = serde_json::to_string(&Stamped { time, node: &self.node, line })
                 .expect("lines always encode");
-            text.push(b'\n');
+            for letter in json.chars() {
+                // JSON allows these as they are, but some readers end a line at them.
+                match letter.is_control() || matches!(letter, '\u{2028}' | '\u{2029}') {
+                    true => text += &format!("\\u{:04x}", letter as u32),
+                    false => text.push(letter),
+                }
+            }
+            text.push('\n');
         }
         // Refusing to go on would turn a full disk into an outage.
-        if let Err(cause) = file.write_all(&text) {
+        if let Err(cause) = file.write_all(text.as_bytes()) {
             tracing::error!("cannot write the audit log: {cause}");
             self.queue.0.lock().1 += lines.len() as u64 - u64::from(lost > 0) + lost;
         }

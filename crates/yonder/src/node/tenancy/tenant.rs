@@ -2,11 +2,14 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{
+    AtomicU64,
+    Ordering::{Relaxed, SeqCst},
+};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use yonder_fabric::traffic::{Counters, Meter, Rules};
+use yonder_fabric::traffic::{Counters, Ledger, Meter, Rules};
 use yonder_fabric::{Error, ErrorKind, Result, error};
 
 use super::flags::Habits;
@@ -46,7 +49,7 @@ pub struct Tenant {
     pub commissions: Workers,
     counts: [AtomicU64; 5],
     pub regions: AtomicU64,
-    by_region: Mutex<(HashMap<FullName, Arc<Counters>>, usize)>,
+    by_region: Mutex<(HashMap<FullName, Arc<Ledger>>, usize)>,
     refusals: Mutex<Refusals>,
     habits: Mutex<Habits>,
     pub audit: Arc<Audit>,
@@ -126,16 +129,23 @@ impl Tenant {
     }
 
     /// Where its traffic to a region is counted.
-    pub fn counters_for(&self, region: FullName) -> Arc<Counters> {
-        let (counters, sweep_at) = &mut *self.by_region.lock();
-        if counters.len() > (*sweep_at).max(2 * KEPT_COUNTERS) {
+    pub fn ledger_for(&self, region: FullName) -> Arc<Ledger> {
+        let (ledgers, sweep_at) = &mut *self.by_region.lock();
+        if ledgers.len() > (*sweep_at).max(2 * KEPT_COUNTERS) {
             let mut closed: Vec<_> =
-                counters.extract_if(|_, counters| Arc::strong_count(counters) == 1).collect();
-            closed.sort_by_cached_key(|(_, counters)| std::cmp::Reverse(counters.get()));
-            counters.extend(closed.into_iter().take(KEPT_COUNTERS));
-            *sweep_at = 2 * counters.len();
+                ledgers.extract_if(|_, ledger| Arc::strong_count(ledger) == 1).collect();
+            closed.sort_by_cached_key(|(_, ledger)| std::cmp::Reverse(ledger.counters.get()));
+            ledgers.extend(closed.into_iter().take(KEPT_COUNTERS));
+            *sweep_at = 2 * ledgers.len();
         }
-        counters.entry(region).or_default().clone()
+        ledgers.entry(region).or_default().clone()
+    }
+
+    /// Has its handles of a region look their extents up again.
+    pub fn outdate(&self, region: &FullName) {
+        if let Some(ledger) = self.by_region.lock().0.get(region) {
+            ledger.moves.fetch_add(1, SeqCst);
+        }
     }
 
     /// A line of the audit log about one of its clients.
@@ -198,7 +208,7 @@ impl Tenant {
             .lock()
             .0
             .iter()
-            .map(|(name, counters)| (name.clone(), traffic(counters)))
+            .map(|(name, ledger)| (name.clone(), traffic(&ledger.counters)))
             .collect();
         used.retain(|(_, traffic)| traffic.operations > 0);
         used.sort_by(|a, b| (b.1.operations, &a.0).cmp(&(a.1.operations, &b.0)));
