@@ -38,6 +38,8 @@ pub struct Trunk {
     /// Relays have no thread of their own, so the progress thread polls for them.
     pub(super) relays: AtomicUsize,
     watchers: AtomicUsize,
+    /// Whether records that have come wait for their sender's rate.
+    is_held: AtomicBool,
     polled: AtomicBool,
     broken: AtomicBool,
     ticket: Ticket,
@@ -82,6 +84,7 @@ impl Trunk {
             outlet: OnceLock::new(),
             relays: AtomicUsize::new(0),
             watchers: AtomicUsize::new(0),
+            is_held: AtomicBool::new(false),
             polled: AtomicBool::new(false),
             broken: AtomicBool::new(false),
             ticket,
@@ -219,6 +222,11 @@ impl Trunk {
     #[inline]
     fn pump(&self, input: &mut Vec<u8>) -> bool {
         let (before, takes_input) = (input.len(), self.takes_input());
+        if self.is_held.load(Relaxed) && !self.is_broken() {
+            self.flush(&mut self.io.lock());
+            return takes_input
+                && self.deliver(input).map_or_else(|cause| self.end(Some(cause)), |()| true);
+        }
         let mut io = self.io.lock();
         self.flush(&mut io);
         let received = match &mut io.medium {
@@ -238,7 +246,9 @@ impl Trunk {
     fn deliver(&self, input: &mut Vec<u8>) -> io::Result<()> {
         let (mut next, mut left) = (frame::parse(input)?, input.len());
         let mut last: Option<(u32, Arc<dyn Sink>)> = None;
-        while let Some(frame) = next {
+        let is_barred =
+            || self.outlet.get().is_some_and(|(_, toll)| toll.meter.binds() && !toll.is_open());
+        while let Some(frame) = next.take_if(|_| !is_barred()) {
             (next, left) = (frame::parse(frame.rest)?, frame.rest.len());
             if frame.record.is_empty() {
                 let sink = self.pipes.lock().remove(&frame.pipe).flatten();
@@ -254,6 +264,7 @@ impl Trunk {
                 .is_some_and(|next| next.pipe == frame.pipe && !next.record.is_empty());
             last.as_ref().inspect(|(_, sink)| sink.deliver(frame.record, more));
         }
+        self.is_held.store(next.is_some(), Relaxed);
         input.drain(..input.len() - left);
         Ok(())
     }
@@ -340,7 +351,7 @@ impl Source for Trunk {
         if self.only.as_ref().is_some_and(|only| only.get().is_none()) {
             return true;
         }
-        let takes_input = self.takes_input();
+        let takes_input = self.takes_input() && !self.is_held.load(Relaxed);
         let mut io = self.io.lock();
         let awaited = self.watchers.load(SeqCst) > 0 || self.relays.load(Relaxed) > 0;
         if takes_input && (awaited || !self.polled.load(Relaxed)) {

@@ -7,7 +7,7 @@ use super::turnstile::REQUEST_COST;
 use super::{Governor, Meter};
 use crate::link::Op;
 
-/// Records are paid for once they have passed, so a burst leaves a debt that is waited out.
+/// A record is paid for once it has passed, and the next waits out the debt.
 pub struct Toll {
     /// The tenant's.
     pub meter: Arc<Meter>,

@@ -89,6 +89,7 @@ impl Attached {
         let hearer = Arc::new(Hearer {
             node_name: name.into(),
             sessions: Sessions::default(),
+            moves: Default::default(),
             switchboard: Arc::default(),
             engine: Arc::downgrade(&engine),
             connection: OnceLock::new(),
@@ -369,6 +370,8 @@ impl Binder for Handle {
         nic_atomics: bool,
         deadline: Deadline,
     ) -> Result<Bound> {
+        let moves = self.client.hearer.moves_of(of.spec.id);
+        let moves = Some((moves.clone(), moves.load(std::sync::atomic::Ordering::SeqCst)));
         match self.client.ask(
             ClientRequest::Bind { handle: self.number, extent: (of.version, extent), nic_atomics },
             deadline,
@@ -380,6 +383,7 @@ impl Binder for Handle {
             Binding::Channel { session, lanes, kind, encrypted, grant } => Ok(Bound {
                 route: Route::Linked(self.client.channel(session, lanes, deadline)?, grant),
                 tally: None,
+                moves,
                 kind,
                 encrypted,
             }),

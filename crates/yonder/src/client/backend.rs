@@ -3,6 +3,7 @@
 use std::any::Any;
 use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use yonder_fabric::link::Route;
 use yonder_fabric::memory::{Key, PoolView, Window};
@@ -106,12 +107,16 @@ pub struct Bound {
     pub encrypted: bool,
     /// Where an embedded client counts what it sends by link.
     pub tally: Option<Arc<Tally>>,
+    /// An attached client's count of moves, and what it was before this route was found.
+    pub moves: Option<(Arc<AtomicU64>, u64)>,
 }
 
 impl Bound {
     #[inline]
     pub fn is_live(&self) -> bool {
-        self.route.is_live() && self.tally.as_ref().is_none_or(|tally| tally.is_current())
+        self.route.is_live()
+            && self.tally.as_ref().is_none_or(|tally| tally.is_current())
+            && self.moves.as_ref().is_none_or(|(now, then)| now.load(Relaxed) == *then)
     }
 
     pub(super) fn mapped(
@@ -130,6 +135,7 @@ impl Bound {
             kind: LinkKind::Shm,
             encrypted: false,
             tally: None,
+            moves: None,
         })
     }
 }

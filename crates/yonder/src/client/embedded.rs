@@ -247,6 +247,7 @@ impl Binder for Handle {
                 kind: connected.kind,
                 encrypted: connected.encrypted,
                 tally,
+                moves: None,
             }),
         }
     }

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::os::fd::{AsRawFd, OwnedFd};
+use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::sync::{Arc, OnceLock, Weak};
 
 use parking_lot::Mutex;
@@ -12,7 +13,7 @@ use yonder_fabric::{Result, error};
 
 use super::switchboard::{Switchboard, no_service};
 use crate::mapper::Mapper;
-use crate::protocol::{Connection, Incoming, Notice, Request, SessionId, two_fds};
+use crate::protocol::{Connection, Incoming, Notice, RegionId, Request, SessionId, two_fds};
 
 pub type Sessions = Mutex<HashMap<SessionId, Arc<Session>>>;
 
@@ -37,17 +38,26 @@ impl Session {
 pub struct Hearer {
     pub node_name: String,
     pub sessions: Sessions,
+    /// Counts of moves, each shared by the regions whose ids start alike.
+    pub moves: [Arc<AtomicU64>; 32],
     pub switchboard: Arc<Switchboard>,
     pub engine: Weak<Engine>,
     pub connection: OnceLock<Weak<Connection>>,
 }
 
 impl Hearer {
+    pub fn moves_of(&self, region: RegionId) -> &Arc<AtomicU64> {
+        &self.moves[usize::from(region.0[0]) % self.moves.len()]
+    }
+
     pub fn hear(&self, incoming: Incoming) {
         match incoming {
             Incoming::Notice(Notice::Withdrawn(session)) => {
                 let session = self.sessions.lock().remove(&session);
                 session.inspect(|session| session.withdraw());
+            }
+            Incoming::Notice(Notice::Moved(region)) => {
+                _ = self.moves_of(region).fetch_add(1, SeqCst)
             }
             Incoming::Notice(Notice::Ended(watch)) => self.switchboard.watched_ended(watch),
             Incoming::Notice(Notice::Fenced) => self.switchboard.end(&crate::node::fenced()),

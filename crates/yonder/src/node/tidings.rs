@@ -44,8 +44,9 @@ impl Shared {
         });
     }
 
-    /// From here on no handle sends anything by a route that it found earlier.
-    pub fn hear_tidings(&self, record: &Record) {
+    /// From here on no handle sends anything by a route that it found earlier. Returns the tenants
+    /// that have such routes.
+    pub fn hear_tidings(&self, record: &Record) -> Vec<Arc<str>> {
         let id = record.spec.id;
         let mut guard = self.tidings.0.lock();
         let State { records, order } = &mut *guard;
@@ -57,6 +58,11 @@ impl Shared {
             order.pop_front().and_then(|oldest| records.remove(&oldest));
         }
         drop(guard);
-        self.tenancy.all().iter().for_each(|tenant| tenant.outdate(&record.spec.label()));
+        let (label, tenants) = (record.spec.label(), self.tenancy.all());
+        tenants
+            .iter()
+            .filter(|tenant| tenant.outdate(&label))
+            .map(|tenant| tenant.name.clone())
+            .collect()
     }
 }

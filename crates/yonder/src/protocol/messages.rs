@@ -262,6 +262,8 @@ pub enum Notice {
     Ended(Token),
     /// To an attached client, as the last word.
     Fenced,
+    /// To attached clients: this region's extents must be bound again.
+    Moved(RegionId),
 }
 
 /// The entries of one page of a listing, unless it is the last.

@@ -59,8 +59,8 @@ impl Control {
         ids.into_iter().for_each(|id| self.dismiss(id));
     }
 
-    pub(super) fn tell_clients(&self, notice: &Notice) {
-        let clients = self.callers.values().filter(|caller| matches!(caller.role, Role::Client(_)));
+    pub(super) fn tell_clients(&self, notice: &Notice, concerns: impl Fn(&Arc<str>) -> bool) {
+        let clients = self.callers.values().filter(|caller| matches!(&caller.role, Role::Client(client) if concerns(&client.account.tenant)));
         clients.for_each(|caller| caller.connection.tell(notice.clone()));
     }
 

@@ -134,10 +134,11 @@ impl Control {
                 let _ = done.send(());
             }
             Event::Gone(node) => self.forget(node),
-            Event::Withdrawn(session) => self.tell_clients(&Notice::Withdrawn(session)),
+            Event::Withdrawn(session) => self.tell_clients(&Notice::Withdrawn(session), |_| true),
             Event::CleanUp(request, nodes) => self.coordinator.clean_up(request, nodes),
             Event::Moved(record, connection, number) => {
-                self.shared.hear_tidings(&record);
+                let users = self.shared.hear_tidings(&record);
+                self.tell_clients(&Notice::Moved(record.spec.id), |tenant| users.contains(tenant));
                 connection.upgrade().inspect(|connection| connection.answer(number, Ok(())));
             }
             Event::Spread(asker, nodes, request) => self.coordinator.spread(asker, nodes, request),

@@ -141,11 +141,14 @@ impl Tenant {
         ledgers.entry(region).or_default().clone()
     }
 
-    /// Has its handles of a region look their extents up again.
-    pub fn outdate(&self, region: &FullName) {
-        if let Some(ledger) = self.by_region.lock().0.get(region) {
-            ledger.moves.fetch_add(1, SeqCst);
-        }
+    /// Has its handles of a region look their extents up again. False if it has none.
+    pub fn outdate(&self, region: &FullName) -> bool {
+        self.by_region
+            .lock()
+            .0
+            .get(region)
+            .map(|ledger| ledger.moves.fetch_add(1, SeqCst))
+            .is_some()
     }
 
     /// A line of the audit log about one of its clients.
