@@ -114,11 +114,12 @@ impl Backoff {
 pub struct Pacer {
     backoff: Backoff,
     polls: u32,
+    has_slept: bool,
 }
 
 impl Pacer {
     /// Polls between two looks at the clock.
-    const BURST: u32 = 16;
+    const BURST: u32 = 32;
 
     /// Polls until `has_news`, or for a while. False means that it is time to sleep.
     #[inline]
@@ -129,6 +130,7 @@ impl Pacer {
             let is_due =
                 self.polls.is_multiple_of(Self::BURST) || (self.polls > 1 && HABIT.get().crowded);
             if is_due && !self.backoff.spin() {
+                self.has_slept = true;
                 return has_news();
             }
             if poll() | has_news() {
@@ -146,7 +148,10 @@ impl Pacer {
     /// Learns from a wait that has ended.
     #[inline]
     pub fn finish(&mut self) {
-        self.backoff.reset();
+        // A wait that ends within the longest spin has nothing to teach a thread that has that habit.
+        if self.has_slept || HABIT.get().spin < LONGEST_SPIN {
+            self.backoff.reset();
+        }
     }
 }
 

@@ -69,6 +69,7 @@ pub(super) struct Rings {
     overflow_bytes: usize,
     /// The other end has gone. What it left in the ring is still taken.
     hung_up: bool,
+    was_empty: bool,
 }
 
 impl Rings {
@@ -94,6 +95,7 @@ impl Rings {
             overflow: VecDeque::new(),
             overflow_bytes: 0,
             hung_up: false,
+            was_empty: true,
         })
     }
 
@@ -203,13 +205,16 @@ impl Medium for Rings {
     #[inline]
     fn receive(&mut self, frames: &mut Vec<u8>) -> io::Result<()> {
         let before = self.taken;
+        // A look at the next slot can miss the cache, which a lone record should not wait for.
+        let most = if self.was_empty { 1 } else { SLOTS };
         while frames.len() < RECORD_LIMIT
-            && (self.taken.wrapping_sub(before) as usize) < SLOTS
+            && (self.taken.wrapping_sub(before) as usize) < most
             && let Some(record) = self.pair.pop()
         {
             self.take(&zerocopy::transmute!(record), frames)?;
         }
-        if self.taken == before {
+        self.was_empty = self.taken == before;
+        if self.was_empty {
             return if self.hung_up { Err(io::ErrorKind::UnexpectedEof.into()) } else { Ok(()) };
         }
         let owed = self.taken.wrapping_sub(self.told) as usize >= SLOTS / 4

@@ -1,14 +1,14 @@
 //! A connection that carries pipes, driven by whichever thread waits for one of them.
 //!
 //! While a program's thread polls, the progress thread only looks in now and then. It takes over
-//! when that thread stops, and whenever someone holds a [`Watch`].
+//! when that thread stops, and unless that is busy whenever someone holds a [`Watch`].
 
 use std::collections::BTreeMap;
 use std::io;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
-use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize};
 use std::sync::{Arc, OnceLock, Weak};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
@@ -23,6 +23,9 @@ const GATHER_RECORDS: usize = 128;
 const GATHER_BYTES: usize = 32 << 10;
 /// A relay reads nothing more from its client while this much waits for the peer.
 const RELAY_BACKLOG: usize = 1 << 20;
+/// A trunk is busy with this many arrivals in that time. A thread that spins on a busy one serves its
+/// watchers too, since waking the progress thread for each arrival would cost more than they could lose.
+const BUSY: (u32, Duration) = (8, Duration::from_millis(2));
 const TIDY_INTERVAL: Duration = Duration::from_secs(1);
 
 /// One connection and the pipes on it.
@@ -41,6 +44,8 @@ pub struct Trunk {
     /// Whether records that have come wait for their sender's rate.
     is_held: AtomicBool,
     polled: AtomicBool,
+    /// The polls that have found something since the last sweep.
+    harvests: AtomicU32,
     broken: AtomicBool,
     ticket: Ticket,
 }
@@ -54,6 +59,8 @@ struct Io {
     queued: u64,
     armed: Option<Interest>,
     sweeping: bool,
+    /// The progress thread's turns since a moment, with no new watch between.
+    turns: Option<(u32, Instant)>,
     tidying: Option<Alarm>,
 }
 
@@ -86,6 +93,7 @@ impl Trunk {
             watchers: AtomicUsize::new(0),
             is_held: AtomicBool::new(false),
             polled: AtomicBool::new(false),
+            harvests: AtomicU32::new(0),
             broken: AtomicBool::new(false),
             ticket,
         })
@@ -109,9 +117,19 @@ impl Trunk {
 
     /// Sends and delivers what it can without blocking. True if anything came.
     #[inline]
+    pub fn poll_once(&self) -> bool {
+        self.input.try_lock().is_some_and(|mut input| self.pump(&mut input))
+    }
+
+    /// The same for a thread that goes on polling, and [watches](Self::watch) before it sleeps.
+    #[inline]
     pub fn poll(&self) -> bool {
         self.polled.store(true, Relaxed);
-        self.input.try_lock().is_some_and(|mut input| self.pump(&mut input))
+        let came = self.poll_once();
+        if came {
+            self.harvests.store(self.harvests.load(Relaxed).saturating_add(1), Relaxed);
+        }
+        came
     }
 
     /// A [`Self::poll`] that waits while another thread delivers.
@@ -134,6 +152,7 @@ impl Trunk {
         self.watchers.fetch_add(1, SeqCst);
         let mut io = self.io.lock();
         self.flush(&mut io);
+        io.turns = None;
         if io.armed.is_none() {
             self.arm(&mut io);
         }
@@ -353,7 +372,10 @@ impl Source for Trunk {
         }
         let takes_input = self.takes_input() && !self.is_held.load(Relaxed);
         let mut io = self.io.lock();
-        let awaited = self.watchers.load(SeqCst) > 0 || self.relays.load(Relaxed) > 0;
+        let (now, recent) = (Instant::now(), io.turns.filter(|turns| turns.1.elapsed() < BUSY.1));
+        let turns = io.turns.insert(recent.map_or((1, now), |(count, since)| (count + 1, since))).0;
+        let awaited =
+            (self.watchers.load(SeqCst) > 0 && turns < BUSY.0) || self.relays.load(Relaxed) > 0;
         if takes_input && (awaited || !self.polled.load(Relaxed)) {
             self.arm(&mut io);
         } else {
@@ -364,8 +386,10 @@ impl Source for Trunk {
 
     fn sweep(&self) -> bool {
         let Some(mut io) = self.io.try_lock() else { return true };
-        io.sweeping = self.polled.swap(false, Relaxed) && io.medium.is_some();
+        let is_served = self.harvests.swap(0, Relaxed) >= BUSY.0 || self.watchers.load(SeqCst) == 0;
+        io.sweeping = self.polled.swap(false, Relaxed) && is_served && io.medium.is_some();
         if !io.sweeping {
+            io.turns = None;
             self.ticket.kick();
         }
         io.sweeping

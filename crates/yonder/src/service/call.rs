@@ -130,8 +130,9 @@ impl Call {
         let Stage::Started(Exchange { leg, id: Some(id), .. }, waking) = &mut self.stage else {
             return Some(Ok(Default::default()));
         };
-        let polled =
-            || leg.trunk().filter(|trunk| trunk.poll()).and_then(|_| leg.take(*id, Some(waker)));
+        let polled = || {
+            leg.trunk().filter(|trunk| trunk.poll_once()).and_then(|_| leg.take(*id, Some(waker)))
+        };
         if let Some(outcome) = leg.take(*id, Some(waker)).or_else(polled) {
             return Some(outcome);
         }

@@ -201,7 +201,7 @@ fn next_whole(
             if !std::mem::replace(&mut has_polled, true) {
                 let hot = state.lookout.take_over(false);
                 drop(state);
-                hot.iter().for_each(|trunk| _ = trunk.poll());
+                hot.iter().for_each(|trunk| _ = trunk.poll_once());
                 continue;
             }
             waker.inspect(|&waker| receiver.sleep(desk, state, waker.clone()));
