@@ -2,7 +2,7 @@
 //! shows death.
 
 use std::io;
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsRawFd, OwnedFd};
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
@@ -27,7 +27,25 @@ pub fn doorbells() -> Result<[OwnedFd; 2]> {
         SocketFlags::CLOEXEC,
         None,
     );
-    Ok(pair.context("cannot make a socket pair")?.into())
+    let pair: [OwnedFd; 2] = pair.context("cannot make a socket pair")?.into();
+    pair.iter().for_each(refuse_descriptors);
+    Ok(pair)
+}
+
+/// Discarding a descriptor can block, so none is let in where the kernel can see to that (Linux 6.16).
+fn refuse_descriptors(socket: &OwnedFd) {
+    const SO_PASSRIGHTS: libc::c_int = 83;
+    let off: libc::c_int = 0;
+    // SAFETY: the option's value is an `int`, which outlives the call.
+    unsafe {
+        libc::setsockopt(
+            socket.as_raw_fd(),
+            libc::SOL_SOCKET,
+            SO_PASSRIGHTS,
+            (&raw const off).cast(),
+            4,
+        )
+    };
 }
 
 /// One end. The rings are at the start of the file.

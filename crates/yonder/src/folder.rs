@@ -92,7 +92,7 @@ impl Seat {
             .create(true)
             .append(true)
             .mode(0o600)
-            .custom_flags(libc::O_NOFOLLOW)
+            .custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK)
             .open(dir.join(format!("{name}.lock")))
             .context(&attempt)?;
         match lock.try_lock() {

@@ -24,7 +24,8 @@ const STAGING_START: usize = (2 * RING_WORDS * 8).next_multiple_of(4096);
 const STAGING_BYTES: usize = 2 << 20;
 const FILE_BYTES: usize = STAGING_START + STAGING_BYTES;
 
-/// A request's record. Its key names a grant, and a reply's record holds only a fault's number.
+/// A request's record. Its key names a grant, and a reply's record holds a fault's number and the
+/// bytes that were done before it.
 #[derive(Clone, Copy, FromBytes, IntoBytes, Immutable)]
 #[repr(C)]
 struct Posting {

@@ -69,9 +69,12 @@ impl Carrier for Requester {
 
     fn receive(&mut self, queue: &mut Queue) -> io::Result<bool> {
         let before = queue.in_flight();
-        while let Some([fault, ..]) = self.end.pop() {
+        while let Some([fault, done, ..]) = self.end.pop() {
             let staged = self.staged.pop_front().ok_or_else(|| nonsense("a reply to nothing"))?;
-            self.staging.complete(queue, staged, Fault::decode(fault as u8));
+            match Fault::decode(fault as u8) {
+                Err(Fault::Interrupted) => self.staging.interrupt(queue, staged, done),
+                outcome => self.staging.complete(queue, staged, outcome),
+            }
         }
         Ok(queue.in_flight() < before)
     }

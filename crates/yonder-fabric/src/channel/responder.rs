@@ -49,6 +49,8 @@ struct State {
     parked: Option<Posting>,
     hold: Option<Hold>,
     alarm: Option<Alarm>,
+    /// When noise last held a reply back, which is no part of a round trip.
+    last_due: Instant,
     /// Whether the last request failed.
     failed: bool,
     works: Vec<Work>,
@@ -87,6 +89,7 @@ impl Responder {
             parked: None,
             hold: None,
             alarm: None,
+            last_due: Instant::now(),
             failed: false,
             works: vec![],
             spare_jobs: vec![],
@@ -210,9 +213,15 @@ impl State {
                 self.translate(&posting, &mut run)
             } {
                 Ok(work) => self.works.push(work),
+                // A refusal costs the daemon about as much as a request.
                 Err(Obstacle::Refused(fault)) if run.count == 0 => {
-                    self.terms.turnstile.leave_line();
-                    run.refusal = Some(fault);
+                    match self.terms.turnstile.admit(0, started) {
+                        Ok(cost) => (run.cost, run.refusal) = (cost, Some(fault)),
+                        Err(hold) => {
+                            self.hold = Some(hold);
+                            break;
+                        }
+                    }
                 }
                 Err(Obstacle::Refused(_)) => break,
                 Err(Obstacle::Held(hold)) => {
@@ -279,17 +288,27 @@ impl State {
         while let Some(run) = self.runs.front_mut().filter(|run| run.job.is_done()) {
             let now = *clock.get_or_insert_with(Instant::now);
             let due = *run.due.get_or_insert_with(|| {
-                self.terms.turnstile.finish(run.cost, now - run.started);
+                self.terms
+                    .turnstile
+                    .finish(run.cost, now - run.started.max(self.last_due).min(now));
                 // Requests that end together share one delay, or the delays would add up.
                 let is_first = before == self.outstanding && !self.terms.noise.is_zero();
                 now + if is_first { random_part(self.terms.noise) } else { Duration::ZERO }
             });
             let Some(mut run) = self.runs.pop_front_if(|_| due <= now) else { break };
+            if !self.terms.noise.is_zero() {
+                self.last_due = now;
+            }
             let failures = run.job.take_failures();
             for index in 0..run.count {
-                let fault = run.refusal.or_else(|| Failure::of_work(&failures, index));
-                self.end.push(&[fault.map_or(0, |fault| fault as u64), 0, 0, 0, 0, 0, 0]);
-                self.failed = fault.is_some();
+                let failure = run
+                    .refusal
+                    .map(|fault| (fault, 0))
+                    .or_else(|| Failure::of_work(&failures, index));
+                let (fault, done) =
+                    failure.map_or((0, 0), |(fault, done)| (fault as u64, done as u64));
+                self.end.push(&[fault, done, 0, 0, 0, 0, 0]);
+                self.failed = failure.is_some();
             }
             self.outstanding -= run.count;
             self.spare_jobs.extend(Job::renew(&mut run.job).then_some(run.job));

@@ -102,6 +102,8 @@ pub(crate) enum Reply {
     Done { count: u32, outcome: Result<u64, Fault> },
     /// The bytes of the oldest request, a read, come next. A `Done` after them says if they are good.
     Bytes { len: u64 },
+    /// The extent of the oldest request was retired when this many of its bytes had been written.
+    Interrupted { written: u64 },
 }
 
 impl ReplyFrame {
@@ -112,6 +114,7 @@ impl ReplyFrame {
                 (DONE, Fault::encode(&outcome), count, outcome.unwrap_or(0))
             }
             Reply::Bytes { len } => (BYTES, 0, 0, len),
+            Reply::Interrupted { written } => (DONE, Fault::Interrupted as u8, 1, written),
         };
         Self { kind, fault, reserved: [0; 2], count: count.into(), value: value.into() }
     }
@@ -120,6 +123,9 @@ impl ReplyFrame {
     pub fn parse(&self) -> Option<Reply> {
         let (count, value) = (self.count.get(), self.value.get());
         match self.kind {
+            DONE if (self.fault, count) == (Fault::Interrupted as u8, 1) => {
+                Some(Reply::Interrupted { written: value })
+            }
             DONE => Some(Reply::Done { count, outcome: Fault::decode(self.fault).map(|()| value) }),
             BYTES => Some(Reply::Bytes { len: value }),
             _ => None,

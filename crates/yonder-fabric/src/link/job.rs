@@ -41,16 +41,18 @@ pub struct Failure {
 }
 
 impl Failure {
-    /// The one fault that stands for a work's pieces, and denies nothing that they may have done.
-    pub(crate) fn of_work(failures: &[Self], work: usize) -> Option<Fault> {
+    /// The one fault that stands for a work's pieces, and denies nothing that they may have done;
+    /// and where the first of them starts.
+    pub(crate) fn of_work(failures: &[Self], work: usize) -> Option<(Fault, usize)> {
         let mut own = failures.iter().filter(|failure| failure.work == work);
         let first = own.next()?;
-        Some(match first.fault {
+        let fault = match first.fault {
             _ if own.any(|later| later.fault == Fault::Lost) => Fault::Lost,
             Fault::Stale if first.start > 0 => Fault::Interrupted,
             Fault::Broken | Fault::Cancelled if first.start > 0 => Fault::Lost,
             fault => fault,
-        })
+        };
+        Some((fault, first.start))
     }
 }
 

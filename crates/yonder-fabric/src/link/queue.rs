@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use super::{Failure, Fault, Job, Work};
+use super::{Failure, Fault, Job, Op, Work};
 
 pub(crate) struct Entry {
     pub work: Work,
@@ -61,6 +61,18 @@ impl Queue {
         self.sent -= 1;
         self.watched = self.watched.saturating_sub(1);
         self.finish(entry, outcome);
+    }
+
+    /// Ends the oldest entry as interrupted. The bytes that it has written must not be written again,
+    /// since others may have built on them.
+    pub fn interrupt(&mut self, written: u64) {
+        if let Some(Entry { work, origin, .. }) =
+            self.entries.front_mut().filter(|entry| entry.work.op == Op::Write)
+        {
+            let written = written.min(work.local.len as u64) as usize;
+            (work.local, origin.1) = (work.local.skip(written), origin.1 + written);
+        }
+        self.complete(Err(Fault::Interrupted));
     }
 
     fn finish(&mut self, Entry { work, job, origin }: Entry, outcome: Result<u64, Fault>) {

@@ -62,6 +62,12 @@ impl Staging {
         queue.complete(outcome.map(|()| former));
     }
 
+    /// As [`Self::complete`], for [`Queue::interrupt`].
+    pub fn interrupt(&mut self, queue: &mut Queue, staged: Option<usize>, written: u64) {
+        staged.inspect(|_| self.give_back());
+        queue.interrupt(written);
+    }
+
     /// The offset of `len` free bytes, if there are that many in a row.
     pub fn take(&mut self, len: usize) -> Option<usize> {
         let len = len.max(1).next_multiple_of(CACHE_LINE);

@@ -152,7 +152,13 @@ impl Pool {
             ),
             false => allocator.allocate(footprint(len)),
         };
-        Some(Block { pool: self.clone(), offset: offset?, len, forsaken: Mutex::default() })
+        Some(Block {
+            pool: self.clone(),
+            offset: offset?,
+            len,
+            forsaken: Mutex::default(),
+            is_kept_whole: false.into(),
+        })
     }
 
     pub(super) fn abandon(&self) {
@@ -210,6 +216,7 @@ pub struct Block {
     len: u64,
     /// The parts that have gone back to the pool already.
     forsaken: Mutex<Vec<Range<u64>>>,
+    is_kept_whole: AtomicBool,
 }
 
 impl Block {
@@ -224,7 +231,13 @@ impl Block {
         guard: Box<dyn Send + Sync>,
     ) -> Self {
         let pool = Pool::new(tenant, base, len as u64, Backing::Foreign { _guard: guard });
-        Self { pool, offset: 0, len: len as u64, forsaken: Mutex::default() }
+        Self {
+            pool,
+            offset: 0,
+            len: len as u64,
+            forsaken: Mutex::default(),
+            is_kept_whole: false.into(),
+        }
     }
 
     /// The pool that it is part of.
@@ -247,19 +260,22 @@ impl Block {
         self.pool.base.wrapping_add(self.offset as usize)
     }
 
+    /// Makes [`Self::forsake`] do nothing, because a client may still reach all of the block.
+    pub fn keep_whole(&self) {
+        self.is_kept_whole.store(true, Relaxed);
+    }
+
     /// Gives a part back to the pool ahead of the rest.
     ///
     /// # Safety
-    /// Nothing may use the part from now on. It must start, and unless it ends with the block also
-    /// end, at a multiple of [`ALIGNMENT`].
+    /// Unless the block is kept whole, nothing may use the part from now on. It must not have been given
+    /// back before, and must start, and unless it ends with the block also end, at a multiple of [`ALIGNMENT`].
     pub unsafe fn forsake(&self, part: Range<u64>) {
         let part = part.start..part.end.next_multiple_of(ALIGNMENT);
-        let Some(file) = self.pool.file() else { return };
-        let mut forsaken = self.forsaken.lock();
-        // A client can publish one buffer as several regions, and have each moved.
-        if forsaken.iter().any(|other| other.start < part.end && part.start < other.end) {
+        let Some(file) = self.pool.file().filter(|_| !self.is_kept_whole.load(Relaxed)) else {
             return;
-        }
+        };
+        let mut forsaken = self.forsaken.lock();
         self.pool.release(file, self.offset + part.start, part.end - part.start);
         match forsaken.last_mut() {
             Some(last) if last.end == part.start => last.end = part.end,

@@ -68,7 +68,10 @@ impl Socket {
             rustix::net::recvmsg(&self.fd, &mut [IoSliceMut::new(into)], &mut control, flags);
         for message in control.drain() {
             if let RecvAncillaryMessage::ScmRights(fds) = message {
-                self.fds_in.extend(fds);
+                // Closing a socket that lingers would hold up the thread that serves everyone.
+                self.fds_in.extend(
+                    fds.inspect(|fd| _ = rustix::net::sockopt::set_socket_linger(fd, None)),
+                );
             }
         }
         let truncated =

@@ -80,6 +80,7 @@ impl Requester {
             Reply::Done { count, outcome } if count as usize <= answerable => {
                 (0..count).for_each(|_| queue.complete(outcome));
             }
+            Reply::Interrupted { written } if answerable > 0 => queue.interrupt(written),
             _ => return Err(nonsense("a reply that fits no request")),
         }
         Ok(())
@@ -96,8 +97,8 @@ impl Carrier for Requester {
     }
 
     fn send(&mut self, queue: &mut Queue) -> io::Result<bool> {
-        let (mut moved, mut budget) = (false, PIECE_LIMIT);
-        // The budget gives replies a turn while a long queue goes out.
+        let (mut moved, mut budget) = (false, OUTPUT_LIMIT);
+        // The budget gives replies, and other links, a turn while a long queue goes out.
         while budget > 0 {
             self.encode(queue);
             let queued = self.stream.unsent();

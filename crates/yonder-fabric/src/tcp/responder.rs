@@ -76,6 +76,7 @@ struct Transfer {
     rest: Request,
     /// Once set, the rest is discarded or sent as zeros.
     fault: Option<Fault>,
+    written: u64,
 }
 
 impl Connection {
@@ -132,7 +133,7 @@ impl Connection {
         };
         match (request.op, place) {
             (Op::Write, _) if large => {
-                self.transfer = Some(Transfer { rest: request, fault: place.err() })
+                self.transfer = Some(Transfer { rest: request, fault: place.err(), written: 0 })
             }
             (_, Err(fault)) => self.finish(Err(fault)),
             (Op::Write, Ok(place)) => {
@@ -150,7 +151,7 @@ impl Connection {
     fn start_read(&mut self, request: Request, place: Local) {
         self.reply(Reply::Bytes { len: request.len });
         if place.len > COPY_LIMIT {
-            self.transfer = Some(Transfer { rest: request, fault: None });
+            self.transfer = Some(Transfer { rest: request, fault: None, written: 0 });
         } else {
             // SAFETY: the caller holds the place.
             unsafe { self.stream.write_raw(place) };
@@ -159,7 +160,9 @@ impl Connection {
     }
 
     fn continue_transfer(&mut self, held: &Held) -> io::Result<bool> {
-        let Some(Transfer { mut rest, fault }) = self.transfer else { return Ok(false) };
+        let Some(Transfer { mut rest, fault, mut written }) = self.transfer else {
+            return Ok(false);
+        };
         let place = fault.map_or_else(|| locate(held, rest).map_err(|_| Fault::Interrupted), Err);
         let done = match (rest.op, place) {
             // SAFETY: the place is held.
@@ -172,9 +175,15 @@ impl Connection {
         };
         let Some(done) = done else { return Ok(false) };
         (rest.offset, rest.len) = (rest.offset.wrapping_add(done as u64), rest.len - done as u64);
-        self.transfer = (rest.len > 0).then_some(Transfer { rest, fault: place.err() });
-        if rest.len == 0 {
-            self.finish(place.map(|_| 0));
+        written += if rest.op == Op::Write && place.is_ok() { done as u64 } else { 0 };
+        self.transfer = (rest.len > 0).then_some(Transfer { rest, fault: place.err(), written });
+        match place {
+            _ if rest.len > 0 => {}
+            Err(Fault::Interrupted) => {
+                self.failed = true;
+                self.reply(Reply::Interrupted { written });
+            }
+            _ => self.finish(place.map(|_| 0)),
         }
         Ok(true)
     }

@@ -60,7 +60,7 @@ impl Arbiter {
         state.flows.retain(|flow| {
             flow.in_flight > 0 || flow.waiting > 0 || now < flow.last_seen + COMPANY
         });
-        let (clock, index) = (state.clocks[usize::from(bid.high)], state.flow(bid.tenant, now));
+        let (clock, index) = (state.clocks[usize::from(bid.high)], state.flow(bid, now));
         let scaled =
             |cost: u64| u128::from(cost) * u128::from(WEIGHT_SCALE) / u128::from(bid.weight.max(1));
         let flow = &mut state.flows[index];
@@ -101,12 +101,13 @@ impl Arbiter {
 }
 
 impl State {
-    fn flow(&mut self, tenant: usize, now: Instant) -> usize {
+    /// A newcomer has nothing to make up for, or else pausing would pay.
+    fn flow(&mut self, Bid { tenant, high, .. }: Bid, now: Instant) -> usize {
         self.flows.iter().position(|flow| flow.tenant == tenant).unwrap_or_else(|| {
             self.flows.push(Flow {
                 tenant,
-                high: false,
-                time: 0,
+                high,
+                time: self.clocks[usize::from(high)],
                 in_flight: 0,
                 waiting: 0,
                 last_seen: now,

@@ -29,6 +29,8 @@ struct State {
     low_cost: u64,
     /// What low priority reaches when it is not limited.
     peak: u64,
+    /// Whether that is known: it has run with no limit, or has slowed high priority.
+    knows_peak: bool,
     /// Its limit, and when the cause was last seen.
     limit: Option<(u64, Instant)>,
     pace: Pace,
@@ -43,6 +45,7 @@ impl Default for Governor {
             trips: (0, 0),
             low_cost: 0,
             peak: 0,
+            knows_peak: false,
             limit: None,
             pace: Pace(now),
         }))
@@ -83,13 +86,17 @@ impl State {
         }
         let per_second = |cost: u64| (cost as f64 / elapsed.as_secs_f64()) as u64;
         let (is_recent, low_rate) = (elapsed < HOLD, per_second(self.low_cost));
-        if self.limit.is_none() {
-            self.peak = low_rate.max(self.peak - self.peak / 64);
-        }
-        let floor = (self.peak / 32).max(LOWEST_RATE);
+        let has_grown = is_recent && self.trips.1 > self.trips.0 / 16 && self.low_cost > 0;
+        self.knows_peak |= has_grown || (self.limit.is_none() && low_rate > 16 * LOWEST_RATE);
+        self.peak = match self.limit {
+            Some(_) if self.knows_peak => self.peak,
+            Some(_) => self.peak.max(low_rate * 5),
+            None => self.peak.max(low_rate),
+        };
+        let floor = (self.peak / 16).max(LOWEST_RATE);
         let (rate, ceiling) =
             (self.limit.map_or(self.peak, |limit| limit.0), (self.peak / 4).max(floor));
-        self.limit = if is_recent && self.trips.1 > self.trips.0 / 64 && self.low_cost > 0 {
+        self.limit = if has_grown {
             Some(((rate / 2).clamp(floor, ceiling), now))
         } else if is_recent && per_second(self.high_cost) >= BUSY_COST * 100 {
             Some(((rate + rate / 16).clamp(floor, ceiling), now))
@@ -129,7 +136,7 @@ mod tests {
         let (governor, mut now) = (Governor::default(), Instant::now());
         assert_eq!(share(&governor, &mut now, 200, false), 1.0, "light");
         assert!((0.15..0.27).contains(&share(&governor, &mut now, 1, false)), "busy");
-        assert!((0.02..0.06).contains(&share(&governor, &mut now, 200, true)), "light, but slow");
+        assert!((0.04..0.09).contains(&share(&governor, &mut now, 200, true)), "light, but slow");
         share(&governor, &mut now, u32::MAX, false);
         assert_eq!(share(&governor, &mut now, u32::MAX, false), 1.0, "idle");
     }

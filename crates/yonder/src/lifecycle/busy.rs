@@ -12,6 +12,7 @@ use crate::protocol::{Asker, RegionId, Reply};
 
 /// How many regions that have moved away are remembered, for handles that find the directory down.
 const MOST_DEPARTED: usize = 1024;
+const MOST_DEPARTED_ENTRIES: usize = 1 << 16;
 
 /// What is under way on a live part.
 #[derive(Default)]
@@ -78,7 +79,9 @@ impl Holder {
     pub(super) fn review(&mut self, id: RegionId) {
         let Some(busy) = self.busy.get_mut(&id) else { return };
         let is_idle = busy.chores == 0 && busy.outgoing.is_none() && busy.incoming.is_empty();
-        let mut due = if busy.cuts == 0 { std::mem::take(&mut busy.after_cuts) } else { vec![] };
+        // A doomed part takes no new record, so only its end takes access away.
+        let is_due = if busy.doomed.is_some() { is_idle } else { busy.cuts == 0 };
+        let mut due = if is_due { std::mem::take(&mut busy.after_cuts) } else { vec![] };
         let doomed =
             if is_idle { self.busy.remove(&id).and_then(|busy| busy.doomed) } else { None };
         let emptied = self
@@ -95,6 +98,11 @@ impl Holder {
             (None, Some(record)) => {
                 self.departed.truncate(MOST_DEPARTED - 1);
                 self.departed.push_front(record);
+                let mut entries = 0;
+                self.departed.retain(|record| {
+                    entries += record.holdings.len() + record.rights.len();
+                    entries <= MOST_DEPARTED_ENTRIES
+                });
                 self.start_dropping(id, due);
             }
             (None, None) => self

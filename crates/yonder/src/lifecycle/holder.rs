@@ -12,6 +12,8 @@ use super::{Action, Place, Record, Share, Spec};
 use crate::RegionInfo;
 use crate::protocol::{Asker, ClientId, FullName, NodeId, NodeRef, PAGE_LEN, RegionId, Reply};
 
+const MOST_DROPPED: usize = 1024;
+
 #[derive(Default)]
 pub struct Holder {
     pub(super) parts: BTreeMap<RegionId, Part>,
@@ -19,6 +21,8 @@ pub struct Holder {
     /// Apart from `parts`, because few are ever busy.
     pub(super) busy: BTreeMap<RegionId, Busy>,
     pub(super) departed: VecDeque<Arc<Record>>,
+    /// The regions that were lately freed, each with the holders that its answer named.
+    pub(super) dropped: VecDeque<(RegionId, Vec<NodeRef>)>,
     pub(super) last_move: u64,
     tied: BTreeSet<(ClientId, RegionId)>,
     /// The parts that are not committed, and the nodes that should commit them.
@@ -126,6 +130,14 @@ impl Holder {
             self.busy.contains_key(&id) || self.known(id).is_some_and(|record| record.has_moved())
         });
         self.departed.retain(|record| record.spec.id != id);
+        // The first answer may have been lost, and no move may bring the part back.
+        match self.dropped.iter().find(|earlier| earlier.0 == id) {
+            Some(earlier) => named.clone_from(&earlier.1),
+            None => {
+                self.dropped.truncate(MOST_DROPPED - 1);
+                self.dropped.push_front((id, named.clone()));
+            }
+        }
         let done = asker.map(|asker| (asker, Ok((held_part, named).into())));
         if self.busy.contains_key(&id) {
             return self.doom(id, done.into_iter().collect());
@@ -219,13 +231,11 @@ impl Holder {
         (self.record(id).is_ok(), named)
     }
 
-    /// Some region that is here and can be moved; or else one that cannot.
-    pub fn any(&self) -> Option<Arc<Record>> {
-        let records = || self.parts.values().filter_map(Part::record);
-        records()
-            .find(|record| record.at(0).place.location.is_some())
-            .or_else(|| records().next())
-            .cloned()
+    /// The first region that is here, in the order of their ids.
+    pub fn first_after(&self, after: Option<RegionId>) -> Option<Arc<Record>> {
+        let mut parts =
+            self.parts.range((after.map_or(Bound::Unbounded, Bound::Excluded), Bound::Unbounded));
+        parts.find_map(|(_, part)| part.record()).cloned()
     }
 
     pub fn count_of(&self, tenant: &str) -> u64 {

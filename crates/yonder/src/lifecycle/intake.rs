@@ -6,7 +6,7 @@ use std::sync::Arc;
 use yonder_fabric::memory::Key;
 use yonder_fabric::{Error, Result, error};
 
-use super::holder::{Holder, Stage};
+use super::holder::{Holder, Stage, freed};
 use super::{Action, Chore, Holding, Place, Record};
 use crate::protocol::{Asker, MoveId, RegionId};
 
@@ -26,6 +26,9 @@ impl Holder {
     /// Reserves `len` bytes for a move from another holder.
     pub fn receive(&mut self, asker: Asker, intake: MoveId, record: Arc<Record>, len: u64) {
         let id = record.spec.id;
+        if self.dropped.iter().any(|dropped| dropped.0 == id) {
+            return self.actions.push(Action::Answer(asker, Err(freed())));
+        }
         if !self.parts.contains_key(&id) {
             let earlier = self.known(id).unwrap_or_else(|| record.clone());
             self.departed.retain(|departed| departed.spec.id != id);

@@ -4,7 +4,7 @@
 //! as not having happened, and their handles ask again where it is. The source alone decides that a
 //! chunk has moved, so a failure at any step leaves each byte with exactly one holder.
 
-use std::collections::VecDeque;
+use std::collections::{HashSet, VecDeque};
 use std::ops::Range;
 
 use yonder_fabric::memory::Key;
@@ -251,8 +251,9 @@ impl Holder {
         let part = self.parts.get(&id);
         let holdings =
             part.and_then(|part| part.record()).into_iter().flat_map(|record| &record.holdings);
+        let keys: HashSet<_> = part.iter().flat_map(|part| &part.keys).collect();
         holdings
-            .filter(move |holding| part.is_some_and(|part| part.keys.contains(&holding.place.key)))
+            .filter(move |holding| keys.contains(&holding.place.key))
             .filter_map(|holding| holding.within(range))
     }
 

@@ -96,9 +96,10 @@ impl Attachment {
         } else {
             vec![]
         };
-        let counted = match (!fds.is_empty())
-            .then(|| self.account.entry.take(Quota::Descriptors))
-            .transpose()
+        let entry = &self.account.entry;
+        let descriptors = (!fds.is_empty()).then(|| entry.take(Quota::Descriptors)).transpose();
+        let counted = match descriptors
+            .and_then(|descriptors| Ok((descriptors, entry.take(Quota::Requests)?)))
         {
             Ok(counted) => counted,
             Err(refusal) => return self.forwarder.connection.answer_with(number, Err(refusal)),
@@ -171,7 +172,7 @@ impl Attachment {
             ClientRequest::Errand(errand) => account.run(errand, deadline)?,
             ClientRequest::Dial(address) => {
                 let (end, reached) = account.dial(address, deadline)?;
-                return Ok((reached.into(), self.forwarder.pass_on(end, true)?.into()));
+                return Ok((reached.into(), self.forwarder.pass_on(end, None)?.into()));
             }
             ClientRequest::Lend { token, buffer, range, writable } => {
                 account.lend(token, self.block(buffer)?, range, writable)?.into()
@@ -295,11 +296,16 @@ impl Attachment {
             ));
         }
         let request = LinkRequest::MapPool { pool, tenant: Some(self.account.tenant.clone()) };
-        session.connection.exchange(
-            request.into(),
-            crate::protocol::two_fds(presence)?.into(),
-            deadline,
-        )
+        // One at a time, and to its end however soon the client gives up, or the descriptors would pile
+        // up in a connection that all tenants share.
+        let turn = session.mapping.try_lock_until(deadline.instant());
+        let _turn = turn
+            .ok_or_else(|| error!(TimedOut, "node {} does not answer", session.peer.node.name))?;
+        let (presence, deadline) = (
+            crate::protocol::two_fds(presence)?,
+            deadline.max(Deadline::after(crate::directory::LEASE)),
+        );
+        session.connection.exchange(request.into(), presence.into(), deadline)
     }
 
     fn open_channel(&self, session: SessionId, lanes: u64) -> Result<[OwnedFd; 2]> {

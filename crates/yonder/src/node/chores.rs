@@ -79,7 +79,8 @@ impl Shared {
                     && let Some((block, range)) =
                         found.filter(|found| self.storage.is_still(&found.0))
                 {
-                    // SAFETY: this was the only key to the range, no thread is inside, and cuts are aligned.
+                    // SAFETY: this was the only key to the range, or else the block is kept whole;
+                    // no thread is inside; and cuts are aligned.
                     unsafe { block.forsake(range) };
                 }
                 Done::Ended

@@ -205,7 +205,18 @@ impl Account {
                 timeout: deadline.left(),
             };
             self.life.note_agent(holder)?;
-            self.shared.ask::<()>(holder, LinkRequest::Commission(Box::new(commission)), deadline)
+            let outcome = self.shared.ask::<()>(
+                holder,
+                LinkRequest::Commission(Box::new(commission)),
+                deadline,
+            );
+            let open = &mut self.life.state.lock().commissioned;
+            if outcome.as_ref().is_err_and(crate::Error::may_have_happened)
+                && !open.contains(holder)
+            {
+                open.push(holder.clone());
+            }
+            outcome
         };
         // Any node can do the work, so one that the bytes have left is only slower.
         let record = opening.record();

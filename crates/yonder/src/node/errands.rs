@@ -11,7 +11,7 @@ use super::Account;
 use super::life::Held;
 use super::opening::Opening;
 use super::pipes::End;
-use super::tenancy::Line;
+use super::tenancy::{Line, Quota};
 use crate::lifecycle::{Holding, Place, Record, Spec};
 use crate::protocol::{
     DirectoryRequest, Errand, FullName, Kind, Listing, NodeId, Parcel, Reached, RegionId, Reply,
@@ -137,7 +137,10 @@ impl Account {
             Some(Held::Watch(client)) => {
                 self.shared.obituaries.cancel(client, self.life.party.id, token)
             }
-            Some(Held::Parcel(key)) => return self.shared.take_back(&[key]),
+            Some(Held::Parcel(key)) => {
+                self.life.state.lock().loans.pop();
+                return self.shared.take_back(&[key]);
+            }
             // The client's end takes its parcels back in its own time.
             None => return self.life.check().is_ok(),
         }
@@ -151,9 +154,12 @@ impl Account {
         range: Range<u64>,
         writable: bool,
     ) -> Result<Parcel> {
+        let counted = self.note(self.entry.take(Quota::Loans), |line| line)?;
         let parcel = self.shared.lend(block, range, writable)?;
         let held = self.life.hold(token, Held::Parcel(parcel.key));
-        held.inspect_err(|_| _ = self.shared.take_back(&[parcel.key])).map(|()| parcel)
+        held.inspect_err(|_| _ = self.shared.take_back(&[parcel.key]))?;
+        self.life.state.lock().loans.push(counted);
+        Ok(parcel)
     }
 
     /// Describes a parcel as a region, so that a handle can reach it.

@@ -173,13 +173,21 @@ impl Shared {
 }
 
 impl Account {
-    /// Waits until this client's lost work, and its fills and copies, can no longer happen at `node`.
+    /// Waits until this client's work that was lost on the way to `node`, and the fills and copies that
+    /// it has given up on anywhere, can no longer happen.
     pub fn await_fence(&self, node: &NodeRef, deadline: Deadline) -> Result<()> {
         self.shared.await_fence(node, deadline)?;
-        persist(deadline, || {
-            let is_up = self.shared.roster.read().get(node.id).is_some();
-            let request = LinkRequest::AwaitCommissions(self.life.party.id);
-            if is_up { self.shared.ask(node, request, deadline.within(PATIENCE)) } else { Ok(()) }
+        let commissioned = self.life.state.lock().commissioned.clone();
+        commissioned.iter().try_for_each(|node| {
+            persist(deadline, || {
+                let is_up = self.shared.roster.read().get(node.id).is_some();
+                let request = LinkRequest::AwaitCommissions(self.life.party.id);
+                if is_up {
+                    self.shared.ask(node, request, deadline.within(PATIENCE))
+                } else {
+                    Ok(())
+                }
+            })
         })
     }
 }

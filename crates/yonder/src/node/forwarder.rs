@@ -14,7 +14,7 @@ use super::life::{Contact, fenced};
 use super::pipes::{Arrival, End};
 use super::shared::Shared;
 use super::tenancy::{Counted, Quota, Tenant};
-use crate::protocol::{Connection, Notice, Request, Token};
+use crate::protocol::{Connection, Notice, Party, Request, Token};
 
 /// Each brings descriptors, of which a paused client must not be sent too many.
 const MOST_ARRIVALS: usize = 16;
@@ -66,24 +66,31 @@ impl Forwarder {
         Ok(fds)
     }
 
-    /// The descriptors by which the client uses an end of a pipe.
-    pub fn pass_on(&self, end: End, client_dialled: bool) -> Result<[OwnedFd; 2]> {
+    /// The descriptors by which the client uses an end of a pipe. They count against the tenant of the
+    /// `caller`, which is this client unless one is given.
+    pub fn pass_on(&self, end: End, caller: Option<&Party>) -> Result<[OwnedFd; 2]> {
         let peer = match end {
             End::Rings(fds) => return Ok(fds),
             End::Trunk(pipe) => pipe,
         };
         let shared = self.shared.upgrade().ok_or_else(fenced)?;
         let [theirs, ours] = pipe::pair()?;
-        let rings = Pipe::of_rings(&shared.engine, ours, !client_dialled)?;
+        let rings = Pipe::of_rings(&shared.engine, ours, caller.is_some())?;
         let mut traffic = self.traffic.lock();
         let relays = &mut traffic.as_mut().ok_or_else(fenced)?.relays;
         relays.retain(|relay| relay.0.is_open());
-        let counted = self.tenant.take(Quota::Descriptors)?;
+        let payer = caller
+            .map_or_else(|| self.tenant.clone(), |caller| shared.tenant_named(&caller.tenant));
+        let counted = payer.take(Quota::Descriptors)?;
         relays.push((
             Relay::start(
                 rings,
                 peer,
-                Toll { meter: self.tenant.meter.clone(), governor: shared.governor() },
+                Toll {
+                    meter: self.tenant.meter.clone(),
+                    governor: shared.governor(),
+                    is_caller: caller.is_none(),
+                },
             ),
             counted,
         ));
@@ -97,7 +104,7 @@ impl Contact for Forwarder {
         if Arc::strong_count(&counted) > MOST_ARRIVALS + 1 {
             return done(Err(error!(Busy, "the service has yet to take earlier callers")));
         }
-        match self.pass_on(end, false) {
+        match self.pass_on(end, Some(&caller)) {
             Err(cause) => done(Err(cause)),
             Ok(fds) => drop(self.connection.ask_then(
                 Request::Arrive(service, caller),

@@ -12,9 +12,9 @@ use yonder_fabric::{Error, Result, error};
 use super::control::Event;
 use super::pipes::Arrival;
 use super::shared::Shared;
-use super::tenancy::Tenant;
+use super::tenancy::{Counted, Tenant};
 use crate::ClientId;
-use crate::protocol::{Connection, NodeId, NodeRef, Party, RegionRequest, Token};
+use crate::protocol::{Connection, NodeId, NodeRef, Party, RegionId, RegionRequest, Token};
 
 /// The most services, locks, watches and lent buffers of one client, together.
 const MOST_HELD: usize = 1 << 16;
@@ -61,6 +61,12 @@ pub struct State {
     tied_at: Vec<NodeRef>,
     /// The nodes that it reaches by link.
     pub linked: Vec<NodeId>,
+    /// The nodes that may still be at a fill or copy which it has given up on.
+    pub commissioned: Vec<NodeRef>,
+    /// One for each of its parcels.
+    pub loans: Vec<Counted>,
+    /// In a drain, the last region that could not be moved, how many there were, and why the first.
+    pub passed_over: Option<(RegionId, u64, Error)>,
     /// The offices that keep its locks from being made anew before it is fenced.
     pub seats: Vec<u64>,
     /// The nodes whose pools it may map or that work for it, each with its pass there once that has come.

@@ -80,34 +80,48 @@ impl Account {
         self.check_operator()?;
         let members = self.members(deadline);
         let source = self.shared.roster.read().named(node)?.node.clone();
+        let passed_over = self.life.state.lock().passed_over.take();
+        let (after, stuck) =
+            passed_over.as_ref().map_or((None, 0), |passed| (Some(passed.0), passed.1));
         let (parts, record): (u64, Option<Arc<Record>>) =
-            self.shared.ask(&source, RegionRequest::Evacuate, deadline)?;
-        let held = record
-            .as_ref()
-            .and_then(|record| record.holdings.iter().find(|holding| holding.holder == source));
-        let (Some(record), Some(held)) = (&record, held) else {
-            // Any parts that remain are being created, freed or moved.
-            match parts {
-                0 => self.log(Line { to: Some(node.into()), ..self.line("drain") }),
+            self.shared.ask(&source, RegionRequest::Evacuate(after), deadline)?;
+        let Some(record) = record else {
+            match (passed_over, parts) {
+                (Some((_, stuck, cause)), _) => {
+                    return Err(cause).context(format_args!("{stuck} of its regions stay"));
+                }
+                (None, 0) => self.log(Line { to: Some(node.into()), ..self.line("drain") }),
+                // These are being created or freed.
                 _ => std::thread::sleep(RETRY_INTERVAL / 10),
             }
             return Ok(parts << 40);
         };
-        let label = record.spec.label();
-        let moved = self.evacuate(
-            &Opening::new(record.clone(), false),
-            held.start..held.end(),
-            roomiest(members, &source),
-            deadline,
-        );
-        moved.context(format_args!("cannot move region {label:?}"))?;
-        let left: u64 = record
-            .holdings
-            .iter()
-            .filter(|holding| holding.holder == source)
-            .map(|holding| holding.len)
-            .sum();
-        Ok((parts << 40) + (left >> 6))
+        let held: Vec<_> =
+            record.holdings.iter().filter(|holding| holding.holder == source).collect();
+        let moved = match held.first() {
+            Some(first) => self.evacuate(
+                &Opening::new(record.clone(), false),
+                first.start..first.end(),
+                roomiest(members, &source),
+                deadline,
+            ),
+            // Its move is ending, or one to here beginning.
+            None => {
+                std::thread::sleep(RETRY_INTERVAL / 10);
+                Ok(())
+            }
+        };
+        // One region that cannot move must not keep the others here.
+        self.life.state.lock().passed_over =
+            match moved.context(format_args!("cannot move region {:?}", record.spec.label())) {
+                Ok(()) => passed_over,
+                Err(cause) => {
+                    Some((record.spec.id, stuck + 1, passed_over.map_or(cause, |passed| passed.2)))
+                }
+            };
+        Ok((parts.saturating_sub(stuck) << 40)
+            + (held.iter().map(|holding| holding.len).sum::<u64>() >> 6)
+            + 1)
     }
 
     /// Tries each target in turn, with as much of the range as it has room for.
@@ -122,11 +136,20 @@ impl Account {
             error!(OutOfMemory, "no other node has room; free something or add a node");
         for (room, to) in targets {
             let range = range.start..range.end.min(range.start.saturating_add(room));
+            let mut first_left = None;
             loop {
                 match self.shift_to(opening, &range, &to, None, deadline) {
                     Ok(0) => return Ok(()),
                     // Its own room is reserved by now, so the next call would choose another target.
-                    Ok(_) if deadline.left() > 30 * RETRY_INTERVAL => {}
+                    Ok(left) if deadline.left() > 30 * RETRY_INTERVAL => {
+                        _ = first_left.get_or_insert(left)
+                    }
+                    Ok(left) if first_left.is_some_and(|first| left >= first && left > 1) => {
+                        return Err(error!(
+                            TimedOut,
+                            "its move makes no progress; a thread may be paused inside it"
+                        ));
+                    }
                     Ok(_) => return Ok(()),
                     Err(cause) if cause.kind() == ErrorKind::Stale => return Ok(()),
                     Err(cause)

@@ -36,6 +36,8 @@ pub struct Session {
     /// Held while making links.
     making: Mutex<()>,
     making_trunk: Mutex<()>,
+    /// Held while asking for a pool on an attached client's behalf.
+    pub mapping: Mutex<()>,
 }
 
 /// What the connection's handler needs too.
@@ -93,6 +95,7 @@ impl Session {
             state,
             making: Mutex::new(()),
             making_trunk: Mutex::new(()),
+            mapping: Mutex::new(()),
         })
     }
 

@@ -138,7 +138,10 @@ impl Shared {
                     empty if empty.size() == 0 => {
                         vec![Arc::new(self.storage.pools.allocate(&spec.tenant, spec.span())?)]
                     }
-                    block => vec![block],
+                    block => {
+                        block.keep_whole();
+                        vec![block]
+                    }
                 }
             }
         };

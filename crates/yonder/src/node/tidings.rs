@@ -17,7 +17,7 @@ use crate::protocol::{LinkRequest, RegionId};
 
 const PATIENCE: Duration = Duration::from_secs(2);
 /// A handle whose region has been forgotten here asks the old node, and then the directory.
-const MOST_RECORDS: usize = 1 << 14;
+const MOST_HOLDINGS: usize = 1 << 16;
 
 /// The records of the regions that have moved lately.
 #[derive(Default)]
@@ -27,6 +27,7 @@ pub struct Tidings(Mutex<State>);
 struct State {
     records: HashMap<RegionId, Arc<Record>>,
     order: VecDeque<RegionId>,
+    holdings: usize,
 }
 
 impl Tidings {
@@ -49,13 +50,17 @@ impl Shared {
     pub fn hear_tidings(&self, record: &Record) -> Vec<Arc<str>> {
         let id = record.spec.id;
         let mut guard = self.tidings.0.lock();
-        let State { records, order } = &mut *guard;
+        let State { records, order, holdings } = &mut *guard;
         let merged = records.get(&id).map_or_else(|| record.clone(), |known| known.merged(record));
-        if records.insert(id, Arc::new(merged)).is_none() {
-            order.push_back(id);
+        *holdings += merged.holdings.len();
+        match records.insert(id, Arc::new(Record { rights: Default::default(), ..merged })) {
+            Some(earlier) => *holdings -= earlier.holdings.len(),
+            None => order.push_back(id),
         }
-        if order.len() > MOST_RECORDS {
-            order.pop_front().and_then(|oldest| records.remove(&oldest));
+        while *holdings > MOST_HOLDINGS
+            && let Some(oldest) = order.pop_front()
+        {
+            *holdings -= records.remove(&oldest).map_or(0, |record| record.holdings.len());
         }
         drop(guard);
         let (label, tenants) = (record.spec.label(), self.tenancy.all());

@@ -77,8 +77,8 @@ pub enum RegionRequest {
         record: Arc<Record>,
         len: u64,
     },
-    /// Marks the node as drained. Gives `Remaining`.
-    Evacuate,
+    /// Marks the node as drained. Gives `Remaining`, with the first region after this one.
+    Evacuate(Option<RegionId>),
 }
 
 /// What a client asks of its node through a handle.

@@ -11,6 +11,7 @@ use yonder_fabric::{Result, error, tcp};
 use super::{Control, Event, Origin};
 use crate::node::attachment::Attachment;
 use crate::node::inbound::Inbound;
+use crate::node::tenancy::Quota;
 use crate::protocol::{
     Answer, Asker, Connection, Hello, Incoming, LinkRequest, Member, Notice, Reply, Request,
     SessionId,
@@ -131,13 +132,18 @@ impl Control {
         let shared = self.shared.clone();
         match request {
             LinkRequest::Commission(commission) => {
+                let tenant = shared.tenant_named(&commission.client.tenant);
+                let counted = match tenant.take(Quota::Requests) {
+                    Ok(counted) => counted,
+                    Err(refusal) => return answer(Err(refusal)),
+                };
                 // It is engaged here, so that a fence which was asked after it finds it.
                 let engagement = shared.engage(commission.client.id);
-                self.shared.tenant_named(&commission.client.tenant).commissions.run(move || {
+                tenant.commissions.run(move || {
                     shared.carry_out(*commission, |outcome| {
                         answer(outcome.map(|()| (Reply::Done(()), vec![])))
                     });
-                    drop(engagement);
+                    drop((engagement, counted));
                 });
             }
             LinkRequest::OpenPipe { service, caller, pipe } => {

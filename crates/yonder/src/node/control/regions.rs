@@ -81,9 +81,9 @@ impl Control {
             RegionRequest::Receive { intake, record, len } => {
                 holder.receive(asker, intake, record, len)
             }
-            RegionRequest::Evacuate => {
+            RegionRequest::Evacuate(after) => {
                 self.shared.draining.store(true, Relaxed);
-                return Ok(Some((holder.count() as u64, holder.any()).into()));
+                return Ok(Some((holder.count() as u64, holder.first_after(after)).into()));
             }
         }
         Ok(None)

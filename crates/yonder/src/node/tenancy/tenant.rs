@@ -30,8 +30,12 @@ const REPORTED_COUNTERS: usize = 256;
 pub enum Quota {
     Clients,
     Services,
-    /// Its attached clients' handles, buffers and loans.
+    /// Its attached clients' handles and buffers.
     Handles,
+    /// Its clients' lent buffers, each of which takes a place in the node's table.
+    Loans,
+    /// What waits for its threads or runs on them.
+    Requests,
     /// Its services and its users of locks, each of which the directory keeps too.
     Offices,
     /// The daemon's descriptors for its channels and pipes.
@@ -47,7 +51,7 @@ pub struct Tenant {
     pub chores: Workers,
     /// Fills and copies wait for moves, which are chores.
     pub commissions: Workers,
-    counts: [AtomicU64; 5],
+    counts: [AtomicU64; 7],
     pub regions: AtomicU64,
     by_region: Mutex<(HashMap<FullName, Arc<Ledger>>, usize)>,
     refusals: Mutex<Refusals>,
@@ -69,6 +73,13 @@ impl Drop for Counted {
     fn drop(&mut self) {
         self.0.counts[self.1 as usize].fetch_sub(1, Relaxed);
     }
+}
+
+/// The share of the daemon's descriptors that one tenant gets for each of their two uses.
+fn descriptors() -> u64 {
+    rustix::process::getrlimit(rustix::process::Resource::Nofile)
+        .current
+        .map_or(u64::MAX, |limit| limit / 4)
 }
 
 impl Tenant {
@@ -104,11 +115,16 @@ impl Tenant {
 
     pub fn take(self: &Arc<Self>, quota: Quota) -> Result<Counted> {
         let (what, limit) = match quota {
-            Quota::Clients => ("clients", self.limits.lock().clients.unwrap_or(1 << 12)),
+            Quota::Clients => (
+                "clients",
+                self.limits.lock().clients.unwrap_or_else(|| descriptors().min(1 << 12)),
+            ),
             Quota::Services => ("services", self.limits.lock().services.unwrap_or(u64::MAX)),
             Quota::Handles => ("handles and buffers", 1 << 22),
+            Quota::Loans => ("lent buffers", 1 << 18),
+            Quota::Requests => ("requests under way", 1 << 12),
             Quota::Offices => ("services, locks and barriers", 1 << 16),
-            Quota::Descriptors => ("channels and pipes", 1 << 14),
+            Quota::Descriptors => ("channels and pipes", descriptors().min(1 << 14)),
         };
         let next = |count: u64| (count < limit).then_some(count + 1);
         let taken = self.counts[quota as usize].fetch_update(Relaxed, Relaxed, next);
