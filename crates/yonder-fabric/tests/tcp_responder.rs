@@ -65,6 +65,7 @@ fn a_write_that_is_freed_half_way_says_that_it_began() {
     let mut reply = [0; 16];
     holder.peer.read_exact(&mut reply).unwrap();
     assert_eq!(reply[1], Fault::Interrupted as u8);
+    assert_eq!(reply[8..], (SIZE / 2).to_le_bytes(), "it must say where to go on");
     assert!((SIZE / 2..SIZE).all(|offset| holder.byte(1, offset) == 0));
 }
 

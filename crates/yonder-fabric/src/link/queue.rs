@@ -135,3 +135,26 @@ impl Queue {
         self.watched = 0;
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::link::Local;
+
+    #[test]
+    fn only_the_unwritten_part_of_an_interrupted_write_is_left_to_do() {
+        let (mut queue, job, mut bytes) = (Queue::default(), Arc::<Job>::default(), [0; 250]);
+        let local = Local::plain(bytes.as_mut_ptr(), bytes.len());
+        let work =
+            Work { op: Op::Write, key: Default::default(), offset: 0, local, follows: false };
+        job.expect(queue.push(&work, 100, &job));
+        (0..3).for_each(|_| queue.mark_sent());
+        queue.complete(Ok(0));
+        queue.interrupt(30);
+        queue.complete(Err(Fault::Stale));
+        let failures = job.take_failures();
+        let left: Vec<_> = failures.iter().map(|failure| (failure.start, failure.len)).collect();
+        assert_eq!(left, [(130, 70), (200, 50)]);
+        assert_eq!(Failure::of_work(&failures, 0), Some((Fault::Interrupted, 130)));
+    }
+}

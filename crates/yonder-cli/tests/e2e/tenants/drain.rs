@@ -6,7 +6,7 @@ use yonder::ErrorKind::{NotFound, OutOfMemory, PermissionDenied};
 use super::*;
 
 links!([shm, tcp, encrypted]: a_drained_node_can_die);
-links!([tcp]: new_regions_avoid_a_drained_node_until_it_restarts, a_drain_with_no_room_loses_nothing);
+links!([tcp]: new_regions_avoid_a_drained_node_until_it_restarts, a_drain_with_no_room_loses_nothing, a_region_that_cannot_move_keeps_no_other);
 
 fn a_drained_node_can_die(link: Link) {
     let mut site = Site::start(link);
@@ -57,6 +57,20 @@ fn new_regions_avoid_a_drained_node_until_it_restarts(link: Link) {
     site.cluster.restart("n2");
     assert_eq!(draining(), [false, false]);
     assert_all_on(&alice.create("later", 64).unwrap(), "n2");
+}
+
+fn a_region_that_cannot_move_keeps_no_other(link: Link) {
+    let site = Site::configured(link, 2, "tenants.alice.regions = 8");
+    let [alice, bob] = ["alice", "bob"].map(|tenant| site.client(tenant, "n1"));
+    let mut movable = vec![];
+    for number in 0..8 {
+        // Her quota on the other node is used up.
+        _ = ["n1", "n2"].map(|node| create(&alice, &format!("{node}-{number}"), 64, &[node]));
+        movable.push(create(&bob, &format!("r{number}"), 64, &["n2"]));
+    }
+    let error = fails(site.operator.drain("n2"), yonder::ErrorKind::OverQuota);
+    assert_mentions(&error.to_string(), "8 of its regions stay");
+    movable.iter().for_each(|region| assert_all_on(region, "n1"));
 }
 
 fn a_drain_with_no_room_loses_nothing(link: Link) {

@@ -12,6 +12,7 @@ links!([shm, tcp]:
     no_room_leaves_the_region_whole,
     a_silent_target_leaves_the_region_whole,
     the_death_of_a_target_loses_only_what_it_held,
+    the_death_of_a_source_loses_only_what_it_held,
     a_free_wins_against_a_move,
 );
 cases!(on [shm, tcp]: the_death_of_the_caller_leaves_the_region_whole);
@@ -54,6 +55,35 @@ fn a_silent_target_leaves_the_region_whole(link: Link) {
 
     region.move_to("n1").unwrap();
     assert_whole(&region, &bytes);
+}
+
+fn the_death_of_a_source_loses_only_what_it_held(link: Link) {
+    let mut site = Site::start(link);
+    let client = site.client("alice", "n1");
+    let (region, bytes) = stocked(&client, "data", SIZE, &["n2"]);
+    region.move_range_to(0, MIB as u64, "n3").unwrap();
+    let mover = region.clone();
+    let moving = thread::spawn(move || mover.move_to("n3"));
+    until("the move beginning", || usage(&client, "n3").memory_used, |&used| used > MIB as u64);
+    site.cluster.kill("n2");
+    let _ = moving.join().unwrap();
+    site.cluster.await_state(&client, "n2", NodeState::Down);
+
+    let (region, mut kept) = (client.open("data").unwrap(), 0);
+    for (index, expected) in bytes.chunks(MIB).enumerate() {
+        let mut found = vec![0; MIB];
+        match region.read((index * MIB) as u64, &mut found) {
+            Ok(()) => {
+                assert_same(&found, expected);
+                kept += MIB as u64;
+            }
+            Err(error) => assert_eq!(error.kind(), Unreachable, "{error}"),
+        }
+    }
+    assert!(kept >= MIB as u64);
+    until("the spare room returning", || usage(&client, "n3").memory_used, |&used| used == kept);
+    region.free().unwrap();
+    await_memory(&client, "n3", 0);
 }
 
 /// Waits until a move has put something on `n3`, or is over.

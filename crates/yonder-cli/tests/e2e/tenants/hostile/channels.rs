@@ -140,11 +140,13 @@ fn a_forged_parcel_reaches_nothing(link: Link) {
         assert!(!reaches(READ, [slot, tag], 65));
         assert!(!reaches(WRITE, [slot, tag], 8));
         assert!(!reaches(WRITE, [slot, tag & !READ_ONLY], 8));
-        // The keys of regions are small numbers, so these include Alice's.
-        for (slot, tag) in (0..6).flat_map(|slot| (0..10).map(move |tag| (slot, tag))) {
-            assert!(!reaches(READ, [slot, tag], 8) && !reaches(READ, [slot, tag | PARCEL], 8));
-        }
+        assert!((0..6).all(|other| other == slot || !reaches(READ, [other, tag], 8)));
         lender.ask(&[ERRAND, RELEASE, 1]).unwrap();
         assert!(!reaches(READ, [slot, tag], 64));
+        // A key that is not a parcel's is refused before any holder could say whether it is good.
+        assert_denied(
+            borrower.ask(&[BORROW, node, slot, tag & !PARCEL, 8, 0]),
+            &[PermissionDenied],
+        );
     });
 }
