@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use yonder::ErrorKind::{AlreadyExists, InvalidInput, NotFound, PermissionDenied};
+use yonder::ErrorKind::{AlreadyExists, InvalidInput, NotFound};
 use yonder::{Atomics, MAX_NAME_LEN, RegionOptions};
 
 use crate::harness::*;
