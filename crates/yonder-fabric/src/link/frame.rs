@@ -161,10 +161,10 @@ mod tests {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
 
         #[test]
-        fn requests_survive_the_trip(kind in 0..4, numbers: [u64; 4], slot: u32, follows: bool) {
+        fn requests_survive_the_trip(kind in 0..5, numbers: [u64; 4], slot: u32, follows: bool) {
             let [tag, offset, a, b] = numbers;
-            let (op, len) =
-                [(Op::Read, a), (Op::Write, a), (Op::FetchAdd(a), 8), (Op::CompareSwap(a, b), 8)][kind as usize];
+            let ops = [Op::Read, Op::Write, Op::FetchAdd(a), Op::CompareSwap(a, b), Op::AddIfClear(a, b)];
+            let (op, len) = (ops[kind as usize], if kind < 2 { a } else { 8 });
             let request = Request { op, key: Key { slot, tag }, offset, len, follows };
             prop_assert_eq!(frame_of(request).parse(), Some(request));
         }
@@ -172,7 +172,7 @@ mod tests {
         #[test]
         fn replies_survive_the_trip(count: u32, value: u64, fault in 0..=Fault::ALL.len() as u8) {
             let done = Reply::Done { count, outcome: Fault::decode(fault).map(|()| value) };
-            for reply in [done, Reply::Bytes { len: value }] {
+            for reply in [done, Reply::Bytes { len: value }, Reply::Interrupted { written: value }] {
                 prop_assert_eq!(ReplyFrame::new(reply).parse(), Some(reply));
             }
         }
@@ -180,7 +180,7 @@ mod tests {
         #[test]
         fn only_known_operations_and_flags_parse(head in [0..8u8, 0..3, 0..2, 0..2], rest: [u8; 36]) {
             let frame = RequestFrame::read_from_bytes(&[&head[..], &rest].concat()).unwrap();
-            let known = (1..=4).contains(&head[0]) && head[1] <= 1 && head[2..] == [0, 0];
+            let known = (1..=5).contains(&head[0]) && head[1] <= 1 && head[2..] == [0, 0];
             prop_assert_eq!(frame.parse().is_some(), known);
         }
     }

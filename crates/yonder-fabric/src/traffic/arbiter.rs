@@ -157,7 +157,8 @@ mod tests {
         let (mut waits, mut sent, mut link) = ([false; 3], [0; 3], VecDeque::new());
         for _ in 0..200_000 {
             for bid in bids {
-                if link.len() < 256 && arbiter.admit(bid, &mut waits[bid.tenant], now) {
+                // A busy channel bids again in the same turn, so a refusal puts it in line.
+                for _ in (0..4).take_while(|_| arbiter.admit(bid, &mut waits[bid.tenant], now)) {
                     link.push_back(bid);
                 }
             }
