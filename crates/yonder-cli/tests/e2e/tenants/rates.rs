@@ -4,6 +4,7 @@ use std::thread;
 use std::time::Instant;
 
 use yonder::Access::Write;
+use yonder::{Node, NodeOptions};
 
 use super::*;
 
@@ -11,6 +12,7 @@ links!([tcp]:
     a_tenants_clients_share_its_rate_of_operations,
     bytes_are_limited_both_ways,
     calls_to_another_host_are_limited,
+    an_embedded_client_keeps_to_its_own_rate,
     every_scheme_serves_both_priorities,
 );
 links!([shm, tcp]: a_limit_holds_up_only_its_own_traffic);
@@ -67,6 +69,22 @@ fn calls_to_another_host_are_limited(link: Link) {
             assert_same(&call.wait().unwrap(), &number.to_le_bytes());
         }
     });
+}
+
+fn an_embedded_client_keeps_to_its_own_rate(link: Link) {
+    let site = Site::configured(link, 1, "");
+    let mut options = NodeOptions::guest();
+    (options.dir, options.transport) = (site.cluster.dir(), link.transport());
+    let own = options.tenants.entry(site.operator.tenant().into()).or_default();
+    own.limits.ops_per_second = Some(1000);
+    let node = Node::start(options).unwrap();
+    let region = create(&node.client().with_timeout(PATIENCE), "data", 8, &["n1"]);
+    assert_paced(400, 1000, || (0..400).for_each(|_| _ = region.fetch_add(0, 1).unwrap()));
+    assert_paced(400, 1000, || {
+        let adds: Vec<_> = (0..400).map(|_| region.fetch_add_async(0, 1)).collect();
+        adds.into_iter().for_each(|add| _ = add.wait().unwrap());
+    });
+    assert_eq!(word(&contents(&region), 0), 800);
 }
 
 fn a_limit_holds_up_only_its_own_traffic(link: Link) {

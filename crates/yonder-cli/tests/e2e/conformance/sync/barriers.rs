@@ -3,12 +3,13 @@
 use std::thread;
 
 use yonder::ErrorKind::{InvalidInput, MemberLost, TimedOut};
-use yonder::{Barrier, Client, Result};
+use yonder::{Barrier, Client, NodeState, Result};
 
 use super::{SHORT, assert_nothing_leaks, introduce, meet};
 use crate::harness::*;
 
 cases!(a_barrier_holds_every_round, a_lost_member_is_named);
+cases!(on [shm, tcp]: a_barrier_outlives_its_home);
 
 fn join(client: &Client) -> Barrier {
     client.barrier("meeting", 3).unwrap()
@@ -109,6 +110,41 @@ fn a_lost_member_is_named(setup: Setup) {
     names(a.wait(), sibling.id());
     names(b.wait(), sibling.id());
     assert_eq!(pass([&a, &b, &join(&sibling)]), round + 1);
+    drop((a, b));
+    assert_nothing_leaks(&rig.client);
+}
+
+fn a_barrier_outlives_its_home(setup: Setup) {
+    let mut rig = setup.start();
+    let mut pairs =
+        (0..100).map(|number| rig.client.barrier(&format!("pair {number}"), 2).unwrap());
+    let a = loop {
+        let barrier = pairs.next().expect("no barrier has that home");
+        if usage(&rig.client, "n2").locks > 0 {
+            break barrier;
+        }
+        drop(barrier);
+        assert_nothing_leaks(&rig.client);
+    };
+    let b = rig.cluster.attach("n3").barrier(a.name(), 2).unwrap();
+    let pass = || {
+        thread::scope(|scope| {
+            let other = scope.spawn(|| b.wait().unwrap());
+            [a.wait().unwrap(), other.join().unwrap()]
+        })
+    };
+    assert_eq!(pass(), [0, 0]);
+
+    thread::scope(|scope| {
+        let waiting = scope.spawn(|| a.wait());
+        await_arrivals(&b, 1);
+        rig.cluster.kill("n2");
+        let error = waiting.join().unwrap().expect_err("one party passed alone");
+        assert_ne!(error.kind(), TimedOut, "{error}");
+        assert_mentions(&error.to_string(), a.name());
+    });
+    rig.cluster.await_state(&rig.client, "n2", NodeState::Down);
+    assert_eq!([pass(), pass()], [[0, 0], [1, 1]]);
     drop((a, b));
     assert_nothing_leaks(&rig.client);
 }
