@@ -41,7 +41,7 @@ pub fn load(path: &Path) -> Result<Tls> {
     let key = parse(&bytes).ok_or_else(|| {
         error!(InvalidInput, "{path:?} is not a cluster key, which is `{PREFIX}` and 64 hexadecimal digits; make one with `yonder key new`")
     })?;
-    Tls::new(&key).context("cannot use the cluster key")
+    Tls::new(&[key]).context("cannot use the cluster key")
 }
 
 /// Keys get pasted through editors and consoles, which add marks, white space and UTF-16's zeros.

@@ -159,7 +159,12 @@ impl Stream {
                 return Err(io::ErrorKind::UnexpectedEof.into());
             }
             tls.input.start += len;
-            let state = tls.session.process_new_packets().map_err(io::Error::other)?;
+            let state = tls.session.process_new_packets().map_err(|cause| {
+                // The alert tells the other side that its key was refused, and not just its call.
+                let _ = tls.session.write_tls(&mut tls.output.bytes);
+                let _ = tls.output.send(&mut self.socket);
+                io::Error::other(cause)
+            })?;
             let len = state.plaintext_bytes_to_read();
             tls.session.reader().read_exact(&mut self.input.room(len)[..len])?;
             self.input.end += len;
