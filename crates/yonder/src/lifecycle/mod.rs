@@ -14,6 +14,7 @@ mod mover;
 mod record;
 mod rights;
 mod round;
+mod routing;
 #[cfg(test)]
 mod tests;
 
@@ -23,6 +24,7 @@ use std::sync::Arc;
 pub use coordinator::Coordinator;
 pub use holder::Holder;
 pub use record::{Description, Holding, Piece, Place, Plan, Record, Right, Share, Spec};
+pub use routing::serve;
 use yonder_fabric::Result;
 use yonder_fabric::memory::Key;
 

@@ -7,10 +7,11 @@ mod barrier;
 mod barrier_state;
 mod death;
 mod lock;
-mod lock_state;
-mod pleas;
+pub(crate) mod lock_state;
+pub(crate) mod pleas;
 mod seat;
 mod warden;
+pub(crate) mod warden_state;
 
 pub use barrier::Barrier;
 pub use death::Death;

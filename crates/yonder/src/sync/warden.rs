@@ -1,31 +1,21 @@
 //! The service that keeps a daemon's locks and barriers. It starts with the first of them.
 
-use std::collections::{BTreeMap, HashMap, VecDeque, hash_map};
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use parking_lot::Mutex;
 use yonder_fabric::memory::Block;
 use yonder_fabric::wait::{Deadline, waker_from};
-use yonder_fabric::{Context, Result, error};
+use yonder_fabric::{Context, Result};
 
 use super::Death;
-use super::barrier_state::BarrierState;
-use super::lock_state::{COUNT_SHIFT, LockState};
 use super::pleas::{Plea, Verdict, Wish};
+use super::warden_state::{WardenState, Word};
 use crate::client::DEFAULT_TIMEOUT;
 use crate::node::Shared;
-use crate::protocol::{NodeId, Parcel};
+use crate::protocol::{NodeId, Parcel, Party};
 use crate::{Client, ClientId, Request, ServiceOptions};
-
-const MOST_SEATS: usize = 1 << 16;
-const MOST_BEREAVED: usize = 4096;
-
-/// A tenant, a name, and for a barrier the stamp of that name's entry in the directory.
-///
-/// A lock's entry goes when its last user dies, which is before that user is fenced. Whoever makes
-/// the next entry must therefore find the same lock here.
-type Key = (Arc<str>, String, Option<u64>);
 
 struct Warden {
     shared: Arc<Shared>,
@@ -35,31 +25,15 @@ struct Warden {
 
 #[derive(Default)]
 struct State {
-    kept: HashMap<Key, Kept>,
-    users: HashMap<ClientId, User>,
-    /// For each tenant, the highest fencing number of the locks that have gone from here.
-    highest: HashMap<Arc<str>, u64>,
-    /// The latest locks to go from here whose next holders are still to be told of a dead one.
-    bereaved: VecDeque<(Key, ClientId)>,
-}
-
-enum Kept {
-    Lock(LockState<Request>, Word),
-    Barrier(BarrierState<Request>),
-}
-
-struct User {
-    /// By the client's number for each: where it is, and its number there.
-    seats: BTreeMap<u64, (Key, u64)>,
-    has_died: bool,
-    death: Death,
+    machine: WardenState<Request, LentWord>,
+    /// One for each client that the machine knows.
+    deaths: HashMap<ClientId, Death>,
 }
 
 /// A lock's word, in its tenant's pool.
-struct Word {
+struct LentWord {
     block: Arc<Block>,
     parcel: Parcel,
-    base: u64,
     shared: Arc<Shared>,
 }
 
@@ -93,67 +67,17 @@ fn answer(request: &Request, verdict: &Result<Verdict>) {
 
 impl Warden {
     fn hear(self: &Arc<Self>, request: Request) {
-        let Ok(Plea { seat, wish }) = postcard::from_bytes(request.bytes()) else { return };
-        let (client, mut state) = (request.sender(), self.state.lock());
-        let verdict = match wish {
-            Wish::Join { name, stamp, parties } => {
-                let key = (request.tenant().into(), name, parties.and(Some(stamp)));
-                self.join(&mut state, (client, seat), key, stamp, parties)
+        let Ok(plea) = postcard::from_bytes::<Plea>(request.bytes()) else { return };
+        let from = Party { id: request.sender(), tenant: request.tenant().into() };
+        let mut state = self.state.lock();
+        if matches!(plea.wish, Wish::Join { .. }) && !state.deaths.contains_key(&from.id) {
+            match self.watch(from.id, &from.tenant) {
+                Ok(death) => _ = state.deaths.insert(from.id, death),
+                Err(cause) => return answer(&request, &Err(cause)),
             }
-            Wish::Leave => {
-                state.leave(client, seat, false);
-                Ok(Verdict::Done)
-            }
-            wish => return state.grant(request, seat, &wish),
-        };
-        self.tidy(&mut state, client);
-        answer(&request, &verdict);
-    }
-
-    fn join(
-        self: &Arc<Self>,
-        state: &mut State,
-        (client, seat): (ClientId, u64),
-        key: Key,
-        stamp: u64,
-        parties: Option<u32>,
-    ) -> Result<Verdict> {
-        let user = match state.users.entry(client) {
-            hash_map::Entry::Occupied(user) => user.into_mut(),
-            hash_map::Entry::Vacant(place) => place.insert(User {
-                seats: BTreeMap::new(),
-                has_died: false,
-                death: self.watch(client, &key.0)?,
-            }),
-        };
-        if user.has_died || user.seats.len() >= MOST_SEATS || user.seats.contains_key(&seat) {
-            return Err(error!(Busy, "a client can use {MOST_SEATS} locks and barriers on a node"));
         }
-        let mut kept = match (state.kept.remove(&key), parties) {
-            (Some(kept), _) => kept,
-            (None, Some(parties)) => Kept::Barrier(BarrierState::new(parties)),
-            (None, None) => {
-                let base = stamp.max(state.highest.get(&key.0).copied().unwrap_or(0));
-                let word = Word::new(&self.shared, &key.0, base)?;
-                let place = state.bereaved.iter().position(|(other, _)| *other == key);
-                let dead_holder =
-                    place.and_then(|place| state.bereaved.remove(place)).map(|(_, client)| client);
-                Kept::Lock(LockState::after(word.get(), dead_holder), word)
-            }
-        };
-        let joined = match (&mut kept, parties) {
-            (Kept::Lock(lock, word), None) => {
-                lock.join().map(|number| (number.into(), word.seated(number)))
-            }
-            (Kept::Barrier(barrier), Some(parties)) => {
-                barrier.join(parties).map(|number| (number, Verdict::Done))
-            }
-            _ => Err(error!(InvalidInput, "a lock and a barrier cannot share a name")),
-        };
-        state.kept.extend((!kept.is_unused()).then(|| (key.clone(), kept)));
-        let (number, verdict) = joined?;
-        user.seats.insert(seat, (key, number));
-        Ok(verdict)
+        state.machine.hear(&from, plea, request, || LentWord::new(&self.shared, &from.tenant));
+        self.tidy(&mut state, from.id);
     }
 
     fn watch(self: &Arc<Self>, client: ClientId, tenant: &Arc<str>) -> Result<Death> {
@@ -169,33 +93,19 @@ impl Warden {
         Ok(death)
     }
 
-    /// A dead client stops waiting at once, but what it holds passes on only once it is fenced.
+    /// Fences a dead client, so that its locks can pass on.
     fn bury(&self, client: ClientId) {
         let mut state = self.state.lock();
-        let Some(user) = state.users.get_mut(&client).filter(|user| user.death.has_happened())
-        else {
+        if !state.deaths.get(&client).is_some_and(Death::has_happened) {
             return;
-        };
-        user.has_died = true;
-        for (seat, (key, number)) in user.seats.clone() {
-            match state.kept.get_mut(&key) {
-                Some(Kept::Lock(lock, _)) => lock.dequeue(number as u16),
-                _ => state.leave(client, seat, true),
-            }
-            state.kept.get_mut(&key).into_iter().for_each(Kept::send_answers);
         }
+        state.machine.died(client);
         self.tidy(&mut state, client);
-        while state.users.contains_key(&client) {
+        while state.machine.knows(client) {
             let fence = || self.shared.fence_client(client, None, Deadline::after(DEFAULT_TIMEOUT));
             match parking_lot::MutexGuard::unlocked(&mut state, fence) {
                 Ok(()) => {
-                    let seats: Vec<_> = state
-                        .users
-                        .get(&client)
-                        .iter()
-                        .flat_map(|user| user.seats.keys().copied())
-                        .collect();
-                    seats.into_iter().for_each(|seat| state.leave(client, seat, true));
+                    state.machine.fenced(client);
                     self.tidy(&mut state, client);
                 }
                 Err(_) if self.client.core.switchboard.check().is_err() => return,
@@ -211,114 +121,35 @@ impl Warden {
         }
     }
 
+    /// Follows up a step of the machine that concerned `client`.
     fn tidy(&self, state: &mut State, client: ClientId) {
-        if state.users.get(&client).is_some_and(|user| user.seats.is_empty()) {
-            state.users.remove(&client);
+        if !state.machine.knows(client) {
+            state.deaths.remove(&client);
         }
-        self.shared.locks.store(state.kept.len() as u64, Relaxed);
+        self.shared.locks.store(state.machine.count() as u64, Relaxed);
+        state.machine.answers.drain(..).for_each(|(request, verdict)| answer(&request, &verdict));
     }
 }
 
-impl State {
-    fn grant(&mut self, request: Request, seat: u64, wish: &Wish) {
-        let user = self.users.get_mut(&request.sender()).filter(|user| !user.has_died);
-        let found = user.and_then(|user| user.seats.get_mut(&seat));
-        let Some((kept, number)) =
-            found.and_then(|(key, number)| Some((self.kept.get_mut(key)?, number)))
-        else {
-            return answer(&request, &Err(error!(Fenced, "its node takes this client for dead")));
-        };
-        match (&mut *kept, wish) {
-            (Kept::Lock(lock, word), &Wish::Acquire { wait }) => {
-                lock.acquire(word.get(), *number as u16, wait, request)
-            }
-            (Kept::Lock(lock, word), Wish::Release) => {
-                let verdict = lock.release(word.get(), *number as u16);
-                lock.answers.push((request, verdict));
-            }
-            (Kept::Lock(lock, word), Wish::Reset) => {
-                lock.leave(word.get(), *number as u16, None);
-                let joined = lock.join().inspect(|&fresh| *number = fresh.into());
-                lock.answers.push((request, joined.map(|fresh| word.seated(fresh))));
-            }
-            (Kept::Lock(lock, _), Wish::Waiting) => {
-                answer(&request, &Ok(Verdict::Count(lock.waiting() as u64)))
-            }
-            (Kept::Barrier(barrier), &Wish::Arrive { attempt }) => {
-                barrier.arrive(*number, attempt, request)
-            }
-            (Kept::Barrier(barrier), &Wish::Withdraw { attempt }) => {
-                answer(&request, &barrier.withdraw(*number, attempt))
-            }
-            (Kept::Barrier(barrier), Wish::Waiting) => {
-                answer(&request, &Ok(Verdict::Count(barrier.waiting() as u64)))
-            }
-            _ => {}
-        }
-        kept.send_answers();
-    }
-
-    fn leave(&mut self, client: ClientId, seat: u64, died: bool) {
-        // What a dead client sent last must not free its locks before it is fenced.
-        let user = self.users.get_mut(&client).filter(|user| died || !user.has_died);
-        let Some((key, number)) = user.and_then(|user| user.seats.remove(&seat)) else { return };
-        let Some(kept) = self.kept.get_mut(&key) else { return };
-        match kept {
-            Kept::Lock(lock, word) => lock.leave(word.get(), number as u16, died.then_some(client)),
-            Kept::Barrier(barrier) => barrier.leave(number, client, died),
-        }
-        kept.send_answers();
-        if kept.is_unused()
-            && let Some(Kept::Lock(lock, word)) = self.kept.remove(&key)
-        {
-            self.bereaved.truncate(MOST_BEREAVED - 1);
-            lock.dead_holder().inspect(|&client| self.bereaved.push_front((key.clone(), client)));
-            let highest = self.highest.entry(key.0).or_default();
-            *highest =
-                word.base.saturating_add(word.get().load(Relaxed) >> COUNT_SHIFT).max(*highest);
-        }
-    }
-}
-
-impl Kept {
-    fn is_unused(&self) -> bool {
-        match self {
-            Self::Lock(lock, _) => lock.is_unused(),
-            Self::Barrier(barrier) => barrier.is_unused(),
-        }
-    }
-
-    fn send_answers(&mut self) {
-        let answers = match self {
-            Self::Lock(lock, _) => &mut lock.answers,
-            Self::Barrier(barrier) => &mut barrier.answers,
-        };
-        answers.drain(..).for_each(|(request, verdict)| answer(&request, &verdict));
-    }
-}
-
-impl Word {
-    fn new(shared: &Arc<Shared>, tenant: &Arc<str>, base: u64) -> Result<Self> {
+impl LentWord {
+    fn new(shared: &Arc<Shared>, tenant: &Arc<str>) -> Result<Self> {
         let block = shared.allocate_buffer(tenant, 8)?;
-        Ok(Self {
-            parcel: shared.lend(block.clone(), 0..8, true)?,
-            block,
-            base,
-            shared: shared.clone(),
-        })
+        Ok(Self { parcel: shared.lend(block.clone(), 0..8, true)?, block, shared: shared.clone() })
     }
+}
 
+impl Word for LentWord {
     fn get(&self) -> &AtomicU64 {
         // SAFETY: a block is aligned and lives as long as `self`, and others only use this one atomically.
         unsafe { AtomicU64::from_ptr(self.block.base().cast()) }
     }
 
-    fn seated(&self, number: u16) -> Verdict {
-        Verdict::Seated { number, base: self.base, word: self.parcel }
+    fn parcel(&self) -> Parcel {
+        self.parcel
     }
 }
 
-impl Drop for Word {
+impl Drop for LentWord {
     fn drop(&mut self) {
         let (shared, key) = (self.shared.clone(), self.parcel.key);
         self.shared.chores.run(move || _ = shared.take_back(&[key]));

@@ -9,9 +9,10 @@ use yonder_fabric::{Result, error};
 use super::{Control, Event};
 use crate::Access;
 use crate::directory::LEASE;
-use crate::lifecycle::{Action, Spec};
+use crate::lifecycle::{self, Action, Spec};
 use crate::node::session::Session;
 use crate::node::shared::Shared;
+use crate::node::storage::Storage;
 use crate::protocol::{Asker, DirectoryRequest, FullName, NodeRef, RegionId, RegionRequest, Reply};
 
 impl Control {
@@ -30,63 +31,16 @@ impl Control {
             {
                 self.check_quota(&record.spec)?
             }
+            &RegionRequest::Admit { region, key, ref tenant } => {
+                let writable = self.holder.admit(region, key, tenant)? >= Access::Write;
+                let Storage { aliases, extents, .. } = &self.shared.storage;
+                return Ok(Some(aliases.get(extents, key, tenant.clone(), writable)?.into()));
+            }
+            RegionRequest::Evacuate(_) => self.shared.draining.store(true, Relaxed),
             _ => {}
         }
-        let (holder, coordinator, me) = (&mut self.holder, &mut self.coordinator, self.shared.id());
-        match request {
-            RegionRequest::Create(spec, plan) => coordinator.create(asker, spec, plan, me),
-            RegionRequest::Reserve { spec, share, coordinator } => {
-                holder.reserve(asker, spec, share, coordinator)
-            }
-            RegionRequest::Commit(record) => return Ok(Some(holder.commit(record)?.into())),
-            RegionRequest::Free { region, by } => {
-                let record = holder.record(region)?;
-                record.check(&by, Access::Master)?;
-                let mut nodes = record.holders();
-                nodes.extend(Some(self.shared.node()).filter(|own| !nodes.contains(own)));
-                coordinator.spread(asker, nodes, RegionRequest::Drop(region));
-            }
-            RegionRequest::Drop(id) => holder.drop_part(id, Some(asker)),
-            RegionRequest::Describe(id) => {
-                return Ok(Some(holder.known(id).map_or_else(|| holder.record(id), Ok)?.into()));
-            }
-            RegionRequest::List { tenant, after } => {
-                return Ok(Some(holder.list(&tenant, after).into()));
-            }
-            RegionRequest::ClientGone(client) => {
-                coordinator.client_gone(client);
-                holder.client_gone(client);
-                return Ok(Some(().into()));
-            }
-            RegionRequest::Admit { region, key, tenant } => {
-                let (writable, storage) =
-                    (holder.admit(region, key, &tenant)? >= Access::Write, &self.shared.storage);
-                return Ok(Some(
-                    storage.aliases.get(&storage.extents, key, tenant, writable)?.into(),
-                ));
-            }
-            RegionRequest::Permit { region, by, right } => {
-                let record = holder.permit(region, &by, right, me)?;
-                coordinator.spread(
-                    asker,
-                    vec![self.shared.node()],
-                    RegionRequest::Merge { record, concludes: None },
-                );
-            }
-            RegionRequest::Merge { record, concludes } => holder.merge(asker, &record, concludes),
-            RegionRequest::Shift { region, by, range, to } => {
-                by.map(|by| holder.record(region)?.check(&by, Access::Master)).transpose()?;
-                holder.shift(asker, region, range, to, me);
-            }
-            RegionRequest::Receive { intake, record, len } => {
-                holder.receive(asker, intake, record, len)
-            }
-            RegionRequest::Evacuate(after) => {
-                self.shared.draining.store(true, Relaxed);
-                return Ok(Some((holder.count() as u64, holder.first_after(after)).into()));
-            }
-        }
-        Ok(None)
+        let machines = (&mut self.holder, &mut self.coordinator);
+        lifecycle::serve(machines, &self.shared.node(), asker, request)
     }
 
     fn check_quota(&self, spec: &Spec) -> Result<()> {
