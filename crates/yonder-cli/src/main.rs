@@ -5,6 +5,7 @@ mod cluster;
 mod config;
 mod drain;
 mod interrupt;
+mod logging;
 mod node;
 mod options;
 mod output;
@@ -12,18 +13,20 @@ mod process;
 mod region;
 mod service;
 mod status;
+mod systemd;
 mod tenant;
 mod units;
 mod up;
 
-use std::{env, io, path::PathBuf, process::ExitCode};
+use std::{env, path::PathBuf, process::ExitCode};
 
 use anyhow::Result;
-use clap::{Parser, Subcommand};
-use tracing_subscriber::filter::{LevelFilter, Targets};
-use tracing_subscriber::prelude::*;
+use clap::{CommandFactory, Parser, Subcommand};
+use clap_complete::Shell;
+use tracing_subscriber::filter::LevelFilter;
 
 use crate::interrupt::Interrupted;
+use crate::logging::LogArgs;
 use crate::options::Location;
 use crate::output::{ClosedPipe, escape, note};
 
@@ -40,6 +43,7 @@ struct Cli {
 const AFTER_HELP: &str = "\
 Sizes are written 4096, 64k, 64KiB or 1.5G, in powers of two.
 YONDER_LOG sets the log level: off, error, warn, info, debug or trace.
+YONDER_LOG_FORMAT=json writes the log as JSON lines.
 The exit status is 0 when done, 1 after a failure and 2 after a wrong call.";
 
 #[derive(Debug, Subcommand)]
@@ -47,7 +51,7 @@ enum Command {
     /// Start a cluster on this machine
     Up(up::Args),
     /// Run one node until it is interrupted
-    Node(node::Args),
+    Node(Box<node::Args>),
     /// Manage cluster keys
     #[command(subcommand)]
     Key(KeyCommand),
@@ -67,6 +71,11 @@ enum Command {
     /// Measure latency and bandwidth
     #[command(subcommand)]
     Bench(bench::Command),
+    /// Print a script that completes commands and options in a shell
+    Completions {
+        /// The shell that will read it
+        shell: Shell,
+    },
 }
 
 #[derive(Debug, Subcommand)]
@@ -84,18 +93,18 @@ enum KeyCommand {
 struct WrongCall(String);
 
 fn main() -> ExitCode {
-    let cli = Cli::parse();
-    start_logging(match cli.command {
-        Command::Node(_) => LevelFilter::INFO,
-        _ => LevelFilter::WARN,
-    });
-    run(cli).unwrap_or_else(|error| fail(&error))
+    let cli = config::complete(env::args_os().collect()).map(Cli::parse_from);
+    match &cli {
+        Ok(Cli { command: Command::Node(node), .. }) => node.log.start(LevelFilter::INFO),
+        _ => LogArgs::default().start(LevelFilter::WARN),
+    }
+    cli.and_then(run).unwrap_or_else(|error| fail(&error))
 }
 
 fn run(Cli { command, location }: Cli) -> Result<ExitCode> {
     match command {
         Command::Up(args) => return up::run(&args, &location),
-        Command::Node(args) => node::run(args, &location)?,
+        Command::Node(args) => node::run(*args, &location)?,
         Command::Key(KeyCommand::New { file }) => yonder::create_key(&file)?,
         Command::Status(args) => status::run(&args, &location)?,
         Command::Drain(args) => drain::run(&args, &location)?,
@@ -103,6 +112,7 @@ fn run(Cli { command, location }: Cli) -> Result<ExitCode> {
         Command::Service(command) => service::run(command, &location)?,
         Command::Tenant(command) => tenant::run(&command, &location)?,
         Command::Bench(command) => bench::run(command, &location)?,
+        Command::Completions { shell } => print_completions(shell)?,
     }
     Ok(ExitCode::SUCCESS)
 }
@@ -114,31 +124,23 @@ fn fail(error: &anyhow::Error) -> ExitCode {
     if let Some(interrupted) = error.downcast_ref::<Interrupted>() {
         return interrupted.resume();
     }
-    note(format_args!("{}{}", output::ERROR_PREFIX, escape(&format!("{error:#}"))));
+    if logging::is_json() && tracing::enabled!(tracing::Level::ERROR) {
+        tracing::error!("{error:#}");
+    } else {
+        note(format_args!("{}{}", output::ERROR_PREFIX, escape(&format!("{error:#}"))));
+    }
     ExitCode::from(if error.is::<WrongCall>() { 2 } else { 1 })
 }
 
-fn start_logging(default: LevelFilter) {
-    let setting = env::var("YONDER_LOG").ok().filter(|setting| !setting.is_empty());
-    let filter = setting.and_then(|setting| {
-        let parsed = setting.parse::<Targets>();
-        parsed.inspect_err(|error| note(format_args!("ignoring YONDER_LOG: {error}"))).ok()
-    });
-    tracing_subscriber::registry()
-        .with(
-            tracing_subscriber::fmt::layer()
-                .with_writer(io::stderr)
-                .with_ansi(false)
-                .log_internal_errors(false),
-        )
-        .with(filter.unwrap_or_else(|| Targets::new().with_default(default)))
-        .init();
+fn print_completions(shell: Shell) -> Result<()> {
+    // Writing straight to a closed pipe would panic.
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), "yonder", &mut script);
+    output::print(String::from_utf8_lossy(&script).trim_end())
 }
 
 #[cfg(test)]
 mod tests {
-    use clap::CommandFactory;
-
     use super::*;
 
     #[test]

@@ -8,19 +8,23 @@ use anyhow::Result;
 use libc::SIGHUP;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use signal_hook::iterator::Signals;
+use signal_hook::low_level::signal_name;
+use tracing::{info, warn};
 use yonder::{Node, NodeOptions};
 
 use crate::cluster::reach;
-use crate::config::ConfigArgs;
+use crate::config::{ConfigArgs, Reloader};
+use crate::logging::LogArgs;
 use crate::options::{AddressArgs, Location, NodeArgs};
-use crate::{interrupt, output};
+use crate::{interrupt, output, systemd};
 
 /// Stands between the name and the address in the line that a node prints once it has joined.
 pub const READY_AT: &str = " ready at ";
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
-    /// The node's name: letters, digits, dots, dashes and underscores
+    /// The node's name: letters, digits, dots, dashes and underscores [default with --config: the
+    /// host's name]
     #[arg(long)]
     name: String,
     #[command(flatten)]
@@ -31,10 +35,15 @@ pub struct Args {
     /// The cluster's key; a node that joins never makes one [default: DIR/key]
     #[arg(long, value_name = "FILE")]
     key_file: Option<PathBuf>,
+    /// Check the options and the configuration file, and start nothing
+    #[arg(long)]
+    check: bool,
     #[command(flatten)]
     node: NodeArgs,
     #[command(flatten)]
     config: ConfigArgs,
+    #[command(flatten)]
+    pub log: LogArgs,
 }
 
 pub fn run(args: Args, location: &Location) -> Result<()> {
@@ -44,8 +53,12 @@ pub fn run(args: Args, location: &Location) -> Result<()> {
     options.key_file = args.key_file;
     args.address.apply(&mut options);
     args.node.apply(&mut options);
-    let configured = args.config.load(&options)?;
-    if args.config.shared {
+    let mut config = Reloader::load(&args.config, options)?;
+    let options = config.started.options.clone();
+    if args.check {
+        return output::print(format_args!("the settings of node {} are valid", options.name));
+    }
+    if options.shared {
         reach::open_the_way(&options.dir);
     }
     raise_descriptor_limit();
@@ -57,14 +70,24 @@ pub fn run(args: Args, location: &Location) -> Result<()> {
         signal_hook::flag::register_conditional_shutdown(signal, 0, joining.clone())?;
     }
     let mut signals = Signals::new(interrupt::signals().chain(reload))?;
-    let node = Node::start(configured.clone())?;
+    systemd::notify("STATUS=joining the cluster");
+    let transport = options.transport;
+    let node = Node::start(options)?;
     joining.store(false, Ordering::SeqCst);
+    let (name, address, version) = (node.name(), node.address(), env!("CARGO_PKG_VERSION"));
+    info!(node = name, address, %transport, version, pid = std::process::id(), "started");
+    systemd::notify(&format!("READY=1\nSTATUS={name}{READY_AT}{address}"));
 
     // A node serves whether or not anybody reads its output.
-    let _ = output::print(format_args!("{}{READY_AT}{}", node.name(), node.address()));
-    for _ in signals.forever().take_while(|&signal| Some(signal) == reload) {
-        args.config.reload(&node, &options, &configured);
+    let _ = output::print(format_args!("{name}{READY_AT}{address}"));
+    for signal in signals.forever() {
+        if Some(signal) != reload {
+            info!(node = name, signal = signal_name(signal), "stopping");
+            break;
+        }
+        config.reload(&node);
     }
+    systemd::notify("STOPPING=1");
     Ok(())
 }
 
@@ -72,6 +95,6 @@ pub fn run(args: Args, location: &Location) -> Result<()> {
 fn raise_descriptor_limit() {
     let maximum = getrlimit(Resource::Nofile).maximum;
     if let Err(error) = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum }) {
-        output::note(format_args!("cannot raise the limit on open files: {error}"));
+        warn!(%error, "cannot raise the limit on open files");
     }
 }

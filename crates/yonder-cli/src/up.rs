@@ -13,7 +13,7 @@ use signal_hook::iterator::{SignalsInfo, exfiltrator::WithRawSiginfo};
 use yonder::NodeOptions;
 
 use crate::cluster::{Cluster, Folder, reach};
-use crate::config::{ConfigArgs, NOT_RELOADED};
+use crate::config::{ConfigArgs, NOT_RELOADED, Reloader};
 use crate::options::{Location, NodeArgs};
 use crate::process::Process;
 use crate::{interrupt, output};
@@ -37,13 +37,13 @@ pub struct Args {
 }
 
 pub fn run(args: &Args, location: &Location) -> Result<ExitCode> {
-    check(&args.config)?;
+    let mut config = Reloader::load(&args.config, NodeOptions::daemon(&Cluster::node_name(1)))?;
     interrupt::catch()?;
     let mut signals = Signals::new(interrupt::signals().chain([SIGCHLD, SIGQUIT]))?;
     let folder = choose_folder(args, location)?;
     let mut cluster = Cluster::start_with(folder, args.nodes, &args.node, &args.config)?;
     let Some((program, arguments)) = args.command.split_first() else {
-        stay(&mut cluster, args, &mut signals)?;
+        stay(&mut cluster, args, &mut config, &mut signals)?;
         return Ok(ExitCode::SUCCESS);
     };
     signals.add_signal(SIGUSR1)?;
@@ -51,7 +51,7 @@ pub fn run(args: &Args, location: &Location) -> Result<ExitCode> {
     let mut command = Command::new(program);
     command.args(arguments).env("YONDER_DIR", cluster.dir()).env("PATH", path_with_us_first()?);
     let child = Process::foreground(&mut command)?;
-    let status = supervise(child, &mut cluster, &args.config, &mut signals)?;
+    let status = supervise(child, &mut cluster, &mut config, &mut signals)?;
     Ok(match status.signal() {
         Some(signal) => interrupt::exit_code(signal),
         None => status.code().map_or(ExitCode::FAILURE, |code| ExitCode::from(code as u8)),
@@ -76,8 +76,13 @@ fn choose_folder(args: &Args, location: &Location) -> Result<Folder> {
     }
 }
 
-fn stay(cluster: &mut Cluster, args: &Args, signals: &mut Signals) -> Result<()> {
-    listen_for_reloads(&args.config, signals)?;
+fn stay(
+    cluster: &mut Cluster,
+    args: &Args,
+    config: &mut Reloader,
+    signals: &mut Signals,
+) -> Result<()> {
+    listen_for_reloads(config.args, signals)?;
     let nodes = args.nodes;
     let plural = if nodes == 1 { "" } else { "s" };
     let dir = cluster.dir().display();
@@ -86,7 +91,7 @@ fn stay(cluster: &mut Cluster, args: &Args, signals: &mut Signals) -> Result<()>
     for info in signals.forever() {
         match info.si_signo {
             SIGCHLD => cluster.report_deaths(),
-            SIGHUP if args.config.reloads() => reload(cluster, &args.config),
+            SIGHUP if args.config.reloads() => reload(cluster, config),
             _ => break,
         }
     }
@@ -97,10 +102,10 @@ fn stay(cluster: &mut Cluster, args: &Args, signals: &mut Signals) -> Result<()>
 fn supervise(
     mut child: Process,
     cluster: &mut Cluster,
-    config: &ConfigArgs,
+    config: &mut Reloader,
     signals: &mut Signals,
 ) -> Result<ExitStatus> {
-    listen_for_reloads(config, signals)?;
+    listen_for_reloads(config.args, signals)?;
     loop {
         cluster.report_deaths();
         if let Some(status) = child.status()? {
@@ -110,7 +115,7 @@ fn supervise(
             // The terminal sends these to the whole process group, so the child has its own.
             let typed = info.si_code == SI_KERNEL && matches!(info.si_signo, SIGINT | SIGQUIT);
             match Signal::from_named_raw(info.si_signo) {
-                Some(Signal::HUP) if config.reloads() => reload(cluster, config),
+                Some(Signal::HUP) if config.args.reloads() => reload(cluster, config),
                 Some(signal) if signal != Signal::CHILD && !typed => child.signal(signal),
                 _ => {}
             }
@@ -127,16 +132,12 @@ fn listen_for_reloads(config: &ConfigArgs, signals: &Signals) -> Result<()> {
     Ok(())
 }
 
-fn reload(cluster: &mut Cluster, config: &ConfigArgs) {
+fn reload(cluster: &mut Cluster, config: &mut Reloader) {
     // The nodes say so too, but only in their logs.
-    if let Err(error) = check(config) {
+    if let Err(error) = config.reread(|_| Ok(())) {
         output::note(output::escape(&format!("{NOT_RELOADED}: {error:#}")));
     }
     cluster.signal(Signal::HUP);
-}
-
-fn check(config: &ConfigArgs) -> Result<()> {
-    config.load(&NodeOptions::daemon(&Cluster::node_name(1))).map(drop)
 }
 
 fn path_with_us_first() -> Result<OsString> {

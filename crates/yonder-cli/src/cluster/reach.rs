@@ -4,8 +4,6 @@ use std::fs::{self, DirBuilder};
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::{self, Path, PathBuf};
 
-use crate::output::note;
-
 /// The nearest of `dir` and the folders above it that only its owner can pass through.
 pub fn barrier(dir: &Path) -> Option<PathBuf> {
     let dir = dir.canonicalize().or_else(|_| path::absolute(dir)).ok()?;
@@ -26,8 +24,8 @@ pub fn open_the_way(dir: &Path) {
         let _ = DirBuilder::new().recursive(true).mode(0o755).create(parent);
     }
     if let Some(barrier) = barrier_above(dir) {
-        note(format_args!(
+        tracing::warn!(
             "other users cannot reach {dir:?}, as {barrier:?} is private; choose another --dir"
-        ));
+        );
     }
 }

@@ -48,8 +48,13 @@ impl<'a> Entry<'a> {
         Self { source, name: "", key: String::new(), offset: 0, value }
     }
 
+    /// Its file, line and key.
+    pub fn place(&self) -> String {
+        self.source.error(self.offset, &self.key).to_string()
+    }
+
     pub fn error(&self, what: impl Display) -> Error {
-        self.source.error(self.offset, format_args!("{}: {what}", self.key))
+        anyhow!("{}: {what}", self.place())
     }
 
     pub fn unknown(&self, known: &str) -> Error {

@@ -10,6 +10,7 @@ use anyhow::{Context, Result, ensure};
 use yonder::{AuditOptions, Defences, Limits, MAX_NAME_LEN, NodeOptions, TenantOptions};
 
 use super::entry::{Entry, Source};
+use super::settings::{self, Setting};
 use crate::tenant::limits::{self, parse_within};
 
 /// Room for a hundred thousand tenants, and an end to a device that was named by mistake.
@@ -18,7 +19,16 @@ const MAX_NOISE_US: u64 = 10_000;
 const LIMITS: &str =
     "memory, regions, services, clients, ops_per_second, bytes_per_second, priority, weight";
 
-pub fn read(path: &Path, options: &mut NodeOptions) -> Result<()> {
+/// What a file says besides what goes straight into a node's options.
+#[derive(Debug, Default)]
+pub struct Contents {
+    pub settings: Vec<Setting>,
+    /// Whether it has `[tenants]` or `[default_limits]`, even empty ones.
+    pub has_tenants: bool,
+}
+
+/// Options with no name get the file's, or else the host's.
+pub fn read(path: &Path, options: &mut NodeOptions) -> Result<Contents> {
     let mut text = String::new();
     File::open(path)
         .and_then(|file| file.take(MAX_FILE_LEN).read_to_string(&mut text))
@@ -27,14 +37,23 @@ pub fn read(path: &Path, options: &mut NodeOptions) -> Result<()> {
     parse(Source { path, text: &text }, options)
 }
 
-pub fn parse(source: Source, options: &mut NodeOptions) -> Result<()> {
+pub fn parse(source: Source, options: &mut NodeOptions) -> Result<Contents> {
     let mut folder = path::absolute(source.path)?;
     folder.pop();
-    let mut reader = Reader { folder, node: options.name.clone(), owners: HashMap::new() };
     let document = source.parse()?;
-    let mut tenants = Vec::new();
+    if options.name.is_empty() {
+        let named = document.get("node").and_then(|node| node.get_ref().get("name"));
+        options.name = match named.and_then(|name| name.get_ref().as_str()) {
+            Some(name) => name.to_owned(),
+            None => rustix::system::uname().nodename().to_string_lossy().into_owned(),
+        };
+    }
+    let mut reader = Reader { folder, node: options.name.clone(), owners: HashMap::new() };
+    let (mut contents, mut tenants) = (Contents::default(), Vec::new());
     for entry in Entry::root(source, &document).entries()? {
+        contents.has_tenants |= matches!(entry.name, "tenants" | "default_limits");
         match entry.name {
+            "node" => contents.settings = settings::read(&entry, |entry| reader.path(entry))?,
             "qos" => options.qos = entry.parse(str::parse)?,
             "audit" => reader.audit(&entry, &mut options.audit)?,
             "defences" => defences(&entry, &mut options.defences)?,
@@ -43,7 +62,7 @@ pub fn parse(source: Source, options: &mut NodeOptions) -> Result<()> {
                 each.try_for_each(|it| limit(&it, &mut options.default_limits, LIMITS))?;
             }
             "tenants" => tenants = entry.entries()?,
-            _ => return Err(entry.unknown("qos, audit, defences, default_limits, tenants")),
+            _ => return Err(entry.unknown("node, qos, audit, defences, default_limits, tenants")),
         }
     }
     // Last, as they inherit the default limits wherever in the file those stand.
@@ -51,7 +70,7 @@ pub fn parse(source: Source, options: &mut NodeOptions) -> Result<()> {
         let tenant = reader.tenant(&entry, &options.default_limits)?;
         options.tenants.insert(entry.name.to_owned(), tenant);
     }
-    Ok(())
+    Ok(contents)
 }
 
 struct Reader {

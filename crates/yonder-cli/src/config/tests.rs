@@ -1,9 +1,11 @@
 use std::path::Path;
 use std::time::Duration;
 
+use clap::Parser;
 use yonder::{Priority, Qos};
 
 use super::entry::Source;
+use super::reload::changes_that_wait;
 use super::*;
 
 const SAMPLE: &str = r#"qos = "reserved"
@@ -39,10 +41,52 @@ surge_factor = 4
 sweep_pages = 100
 "#;
 
-fn parse(text: &str) -> Result<NodeOptions> {
+fn load(text: &str) -> Result<Loaded> {
     let mut options = NodeOptions::daemon("n7");
-    file::parse(Source { path: Path::new("/etc/yonder/a.toml"), text }, &mut options)?;
-    Ok(options)
+    let source = Source { path: Path::new("/etc/yonder/a.toml"), text };
+    Ok(Loaded { contents: file::parse(source, &mut options)?, options })
+}
+
+fn parse(text: &str) -> Result<NodeOptions> {
+    Ok(load(text)?.options)
+}
+
+/// What a file that holds `text` adds to `yonder LINE --config FILE`, with `DIR` for its folder.
+fn added(line: &str, text: &str) -> Result<String> {
+    let dir = tempfile::tempdir()?;
+    let (file, dir) = (dir.path().join("a.toml"), dir.path().to_str().unwrap());
+    std::fs::write(&file, text)?;
+    let line = format!("yonder {line} --config {}", file.display());
+    let whole = complete(line.split(' ').map(OsString::from).collect())?;
+    crate::Cli::try_parse_from(&whole)?;
+    let whole = whole.join(" ".as_ref()).into_string().unwrap();
+    Ok(whole[line.len()..].trim().replace(dir, "DIR"))
+}
+
+#[test]
+fn the_node_table_stands_for_flags_that_were_not_given() {
+    let text = "[node]\nname = 'a'\ndir = '{node}'\njoin = ['b:1', 'c:2']\nshared = true\n\
+                transport = 'tcp'\ngid_index = 3\n";
+    assert_eq!(
+        added("node", text).unwrap(),
+        "--name=a --dir=DIR/a --join=b:1 --join=c:2 --shared --transport=tcp --gid-index=3"
+    );
+    let line = "--dir d node --name z --join y:9 --transport auto --shared";
+    assert_eq!(added(line, text).unwrap(), "--gid-index=3");
+    assert_eq!(added("node --name z", "node.dir = '{node}'").unwrap(), "--dir=DIR/z");
+    assert_eq!(added("up", "node = {memory = 0, shared = false}").unwrap(), "--memory=0");
+    assert!(added("up", text).unwrap_err().to_string().contains("line 2: node.name: this is for"));
+    let host = rustix::system::uname().nodename().to_str().unwrap().to_owned();
+    assert_eq!(added("node", "").unwrap(), format!("--name={host}"));
+}
+
+#[test]
+fn the_packaged_file_loads_also_with_its_examples_uncommented() {
+    let text = include_str!("../../../../packaging/yonder.toml");
+    assert!(added("node", text).unwrap().contains("--dir=/var/lib/yonder --shared"));
+    let all = text.replace("\n# ", "\n##").replace("\n#", "\n");
+    assert!(added("node", &all).unwrap().contains("--join=192.0.2.1:7400"));
+    assert_eq!(parse(&all).unwrap().tenants["web"].limits.clients, Some(64));
 }
 
 #[test]
@@ -85,6 +129,17 @@ fn errors_name_the_file_line_and_key() {
     for (text, expected) in [
         ("\nqoss = 'off'", "line 2: qoss: unknown key"),
         ("qos = 'fast'", "line 1: qos: \"fast\" is not one of"),
+        ("[node]\nlisen = 'a:1'", "line 2: node.lisen: unknown key; expected one of name, listen"),
+        ("[node]\nconfig = 'b.toml'", "line 2: node.config: unknown key"),
+        ("[node]\nname = 'a b'", "line 2: node.name: expected 1 to 63 letters"),
+        ("[node]\nlisten = 7400", "line 2: node.listen: \"7400\" is not an address"),
+        ("[node]\njoin = ['a:1',\n'b']", "line 3: node.join: \"b\" is not an address"),
+        ("[node]\ntransport = 'ib'", "line 2: node.transport: \"ib\" is not one of auto, shm"),
+        ("[node]\nconnections = 5", "line 2: node.connections: 5 is not in 1..=4"),
+        ("[node]\nmemory = 'lots'", "line 2: node.memory: expected a size"),
+        ("[node]\nshared = 'yes'", "line 2: node.shared: expected true or false"),
+        ("[node]\ndevice = ['a']", "line 2: node.device: expected a string or a number"),
+        ("[node]\nlog_level = 'loud'", "line 2: node.log_level: expected off"),
         ("audit = true", "line 1: audit: expected a table"),
         ("[audit]\naccesses = 'yes'", "line 2: audit.accesses: expected true or false"),
         ("[audit]\nfile = ''", "line 2: audit.file: the path is empty"),
@@ -110,8 +165,11 @@ fn errors_name_the_file_line_and_key() {
 
 #[test]
 fn changes_that_a_reload_cannot_make_are_named() {
-    let old = parse(SAMPLE).unwrap();
-    let after = |from, to| changes_that_wait(&old, &parse(&SAMPLE.replace(from, to)).unwrap());
+    let old = load(SAMPLE).unwrap();
+    let after = |from, to| {
+        Vec::from_iter(changes_that_wait(&old, &load(&SAMPLE.replace(from, to)).unwrap()))
+    };
+    assert_eq!(after("[audit]", "[node]\nmemory = 1\n[audit]"), ["node.memory"]);
     assert_eq!(after("weight = 3", "weight = 4"), [""; 0]);
     assert_eq!(after("reserved", "off"), ["qos"]);
     assert_eq!(after("accesses = true", ""), ["audit"]);

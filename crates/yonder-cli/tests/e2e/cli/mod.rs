@@ -2,6 +2,7 @@
 
 mod bench;
 mod config;
+mod daemon;
 mod examples;
 mod forms;
 mod namespaces;

@@ -68,6 +68,11 @@ impl Process {
         until(&format!("the line {prefix:?}"), look, Option::is_some).unwrap()
     }
 
+    /// The whole lines of its standard error so far.
+    pub fn log(&self) -> String {
+        text(&self.stderr).split_inclusive('\n').filter(|line| line.ends_with('\n')).collect()
+    }
+
     /// Waits for the process to end.
     #[track_caller]
     pub fn finish(&self) -> Outcome {
