@@ -48,7 +48,7 @@ pub enum ErrorKind {
     TooLarge,
     /// The service refused the request, dropped it unanswered, or panicked over it.
     Refused,
-    /// The receive was interrupted.
+    /// The wait was interrupted.
     Interrupted,
     /// The client has been fenced, or its node was expelled. It stays unusable: make another.
     Fenced,

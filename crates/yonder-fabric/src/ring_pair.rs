@@ -9,6 +9,7 @@ use std::sync::atomic::AtomicU64;
 use rustix::io::Errno;
 use rustix::net::{AddressFamily, RecvFlags, SendFlags, Shutdown, SocketFlags, SocketType};
 
+use crate::fork::Uninherited;
 use crate::memory::Mapping;
 use crate::ring::{self, Consumer, Producer, Record};
 use crate::{Context, Result};
@@ -51,7 +52,7 @@ fn refuse_descriptors(socket: &OwnedFd) {
 /// One end. The rings are at the start of the file.
 pub struct RingPair<const SLOTS: usize> {
     pub memory: Arc<Mapping>,
-    pub doorbell: OwnedFd,
+    pub doorbell: Uninherited,
     side: Side,
     producer: Producer,
     consumer: Consumer,
@@ -60,7 +61,7 @@ pub struct RingPair<const SLOTS: usize> {
 impl<const SLOTS: usize> RingPair<SLOTS> {
     pub fn new(memory: Mapping, doorbell: OwnedFd, side: Side) -> Self {
         let (producer, consumer) = Default::default();
-        Self { memory: memory.into(), doorbell, side, producer, consumer }
+        Self { memory: memory.into(), doorbell: doorbell.into(), side, producer, consumer }
     }
 
     #[inline]
@@ -102,7 +103,7 @@ impl<const SLOTS: usize> RingPair<SLOTS> {
 }
 
 impl<const SLOTS: usize> Drop for RingPair<SLOTS> {
-    /// Closing alone would go unnoticed while a forked child has a copy of the socket.
+    /// Closing alone would go unnoticed while another process has a copy of the socket.
     fn drop(&mut self) {
         let _ = rustix::net::shutdown(&self.doorbell, Shutdown::Both);
     }

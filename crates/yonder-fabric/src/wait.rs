@@ -6,7 +6,11 @@ use std::task::{Wake, Waker};
 use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 
-/// The moment at which a wait gives up.
+use parking_lot::{Mutex, MutexGuard};
+
+use crate::interrupt;
+
+/// The moment at which a wait gives up. On an [interrupted](interrupt) thread every one has passed.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Deadline(Instant);
 
@@ -29,18 +33,51 @@ impl Deadline {
 
     /// The time that remains.
     pub fn left(self) -> Duration {
-        self.0.saturating_duration_since(Instant::now())
+        interrupt::limit(self.0).saturating_duration_since(Instant::now())
     }
 
     /// Whether no time remains.
     pub fn passed(self) -> bool {
-        Instant::now() >= self.0
+        Instant::now() >= interrupt::limit(self.0)
+    }
+
+    /// Sleeps until the thread is unparked, or for some of the time that remains.
+    pub fn park(self) {
+        thread::park_timeout(interrupt::slice(self.left()));
+        interrupt::look();
+    }
+
+    /// Repeats `attempt`, which may block for as long as it is told, until it gives a value or no
+    /// time remains.
+    pub fn wait_for<T>(self, mut attempt: impl FnMut(Duration) -> Option<T>) -> Option<T> {
+        loop {
+            if let Some(value) = attempt(interrupt::slice(self.left())) {
+                return Some(value);
+            }
+            interrupt::look();
+            if self.passed() {
+                return None;
+            }
+        }
+    }
+
+    /// Takes a lock, unless that takes too long.
+    pub fn lock<T>(self, mutex: &Mutex<T>) -> Option<MutexGuard<'_, T>> {
+        self.wait_for(|time| mutex.try_lock_for(time))
     }
 
     /// The moment itself.
     pub fn instant(self) -> Instant {
         self.0
     }
+}
+
+/// Sleeps between two tries of something that has a deadline.
+pub fn nap(time: Duration) {
+    Deadline::after(time).wait_for(|time| {
+        thread::sleep(time);
+        None::<()>
+    });
 }
 
 /// Covers a round trip on a slow network. A sleep and a wake cost about 30 µs each.

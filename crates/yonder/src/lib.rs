@@ -22,7 +22,8 @@
 //! A client also runs [`Service`]s, which others call and message by name through a [`Target`], and
 //! opens [`Lock`]s and [`Barrier`]s.
 //!
-//! A client and its handles must not be used in a child process after `fork`.
+//! A child of `fork` can make clients of its own, but must neither use nor drop its parent's: see
+//! [`Origin`].
 
 mod client;
 mod directory;
@@ -60,6 +61,7 @@ pub use service::{
 };
 pub use status::{LinkKind, NodeState, NodeStatus, Placement, RegionInfo, Status, Usage};
 pub use sync::{Barrier, Death, Lock, LockGuard};
+pub use yonder_fabric::fork::Origin;
 pub use yonder_fabric::verbs::VerbsOptions;
 pub use yonder_fabric::{Error, ErrorKind, Result};
 
@@ -71,4 +73,22 @@ pub fn attach() -> Result<Client> {
 /// Starts a guest node in this process, which joins the cluster of the [default folder](default_dir).
 pub fn embed() -> Result<Client> {
     Ok(Node::start(NodeOptions::guest())?.client())
+}
+
+/// Runs `work`, and cuts its waits short once `must_stop` is true, as for Ctrl-C.
+///
+/// This thread asks `must_stop` every 50 ms while it waits. From the first yes on, each call in `work`
+/// ends as it would at its deadline, and undoing what it began gets up to 0.5 s. An error of `work`
+/// then becomes [`Interrupted`](ErrorKind::Interrupted), and still says whether the operation may
+/// have happened.
+#[inline]
+pub fn interruptible<T>(
+    must_stop: impl FnMut() -> bool,
+    work: impl FnOnce() -> Result<T>,
+) -> Result<T> {
+    match yonder_fabric::interrupt::watch(must_stop, work) {
+        (Err(cause), true) => Err(Error::new(ErrorKind::Interrupted, "the wait was interrupted")
+            .uncertain(cause.may_have_happened())),
+        (outcome, _) => outcome,
+    }
 }

@@ -1,18 +1,18 @@
 //! Threads for work that blocks. They start on demand and end when idle.
 
 use std::collections::VecDeque;
-use std::sync::Arc;
+use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::time::Duration;
 
-use parking_lot::{Condvar, Mutex};
+use yonder_fabric::fork::{PerProcess, lock};
 
 const MOST_THREADS: usize = 256;
 const LINGER: Duration = Duration::from_secs(2);
 
 /// Runs a client's work that blocks, for a caller that must not.
 pub fn background(task: impl FnOnce() + Send + 'static) {
-    static WORKERS: std::sync::LazyLock<Workers> = std::sync::LazyLock::new(Workers::default);
-    WORKERS.run(task);
+    static WORKERS: PerProcess<Workers> = PerProcess::empty();
+    WORKERS.get_or_make(Workers::default).run(task);
 }
 
 pub struct Workers(Arc<Pool>, usize);
@@ -42,9 +42,11 @@ impl Workers {
     }
 
     pub fn run(&self, task: impl FnOnce() + Send + 'static) {
-        let mut state = self.0.state.lock();
+        let mut state = lock(&self.0.state);
         state.tasks.push_back(Box::new(task));
-        self.0.arrived.notify_one();
+        if state.idle > 0 {
+            self.0.arrived.notify_one();
+        }
         if state.tasks.len() > state.idle && state.threads < self.1 {
             let pool = self.0.clone();
             match std::thread::Builder::new()
@@ -62,15 +64,19 @@ impl Workers {
 
 impl Pool {
     fn work(&self) {
-        let mut state = self.state.lock();
+        let mut state = lock(&self.state);
         loop {
             while let Some(task) = state.tasks.pop_front() {
-                parking_lot::MutexGuard::unlocked(&mut state, task);
+                drop(state);
+                task();
+                state = lock(&self.state);
             }
             state.idle += 1;
-            let timed_out = self.arrived.wait_for(&mut state, LINGER).timed_out();
+            let waited;
+            (state, waited) =
+                self.arrived.wait_timeout(state, LINGER).unwrap_or_else(PoisonError::into_inner);
             state.idle -= 1;
-            if timed_out && state.tasks.is_empty() {
+            if waited.timed_out() && state.tasks.is_empty() {
                 state.threads -= 1;
                 return;
             }

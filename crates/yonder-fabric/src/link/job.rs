@@ -4,12 +4,13 @@ use std::sync::atomic::{
     AtomicBool, AtomicU32, AtomicU64, AtomicUsize,
     Ordering::{Acquire, Relaxed, SeqCst},
 };
-use std::sync::{Arc, OnceLock, mpsc};
+use std::sync::{Arc, mpsc};
 use std::task::Waker;
 
 use parking_lot::Mutex;
 
 use super::Fault;
+use crate::fork::PerProcess;
 use crate::wait::{Deadline, wake};
 
 /// Counts outstanding work, and remembers how it ended.
@@ -196,8 +197,8 @@ impl Job {
 /// Drops a value on a thread of its own. Giving back a buffer or a handle waits for the node, which
 /// the progress thread must never do.
 fn drop_elsewhere(value: Box<dyn Send>) {
-    static JANITOR: OnceLock<mpsc::Sender<Box<dyn Send>>> = OnceLock::new();
-    let janitor = JANITOR.get_or_init(|| {
+    static JANITOR: PerProcess<mpsc::Sender<Box<dyn Send>>> = PerProcess::empty();
+    let janitor = JANITOR.get_or_make(|| {
         let (sender, values) = mpsc::channel();
         let thread = std::thread::Builder::new().name("yonder-janitor".into());
         if let Err(error) = thread.spawn(move || values.into_iter().for_each(drop)) {

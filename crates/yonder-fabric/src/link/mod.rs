@@ -355,11 +355,14 @@ pub fn wait(links: &[&Link], job: &Job, deadline: Deadline) -> bool {
             job.wake_when_done(&thread_waker(), None);
             links.iter().for_each(|link| link.watch());
             while !job.is_done() && !deadline.passed() {
-                std::thread::park_timeout(deadline.left());
+                deadline.park();
             }
         }
-        if !job.is_done() && deadline.passed() {
-            return false;
+        if !job.is_done() {
+            crate::interrupt::look();
+            if deadline.passed() {
+                return false;
+            }
         }
     }
     backoff.reset();
@@ -373,7 +376,7 @@ pub fn wait_shared(link: &Link, job: &Job, deadline: Deadline) -> bool {
         if link.poll() {
             backoff.reset();
         } else if !backoff.spin() {
-            std::thread::sleep(deadline.left().min(std::time::Duration::from_millis(1)));
+            crate::wait::nap(deadline.left().min(std::time::Duration::from_millis(1)));
         }
     }
     job.is_done()

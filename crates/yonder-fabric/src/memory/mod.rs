@@ -15,6 +15,7 @@ pub use extents::{Extents, Key, Retired};
 pub use mapping::Mapping;
 pub use pool::{Block, Pool};
 pub use pools::{Pools, PoolsUsage};
+pub(crate) use presence::forget_line;
 pub use presence::{Presence, Visitors};
 pub use table::TableView;
 pub use window::{PoolView, Window};

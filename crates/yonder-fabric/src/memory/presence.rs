@@ -11,7 +11,7 @@ use std::sync::atomic::{
     Ordering::{Relaxed, Release, SeqCst},
     fence,
 };
-use std::sync::{Arc, OnceLock, Weak};
+use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
 use rustix::fs::OFlags;
@@ -19,6 +19,7 @@ use rustix::pipe::{PipeFlags, pipe_with};
 
 use super::Mapping;
 use crate::engine::{Engine, Interest, Source, Ticket, Turn};
+use crate::fork::{PerProcess, Uninherited};
 use crate::{Context, Result};
 
 // The page has a cache line for each thread, after a line of two counters.
@@ -37,18 +38,18 @@ const MOST_VISITORS: usize = 2048;
 pub struct Presence {
     page: Mapping,
     file: OwnedFd,
-    /// Reads as closed once this process and all its forks have ended.
+    /// Reads as closed once this process has ended.
     lifeline: OwnedFd,
-    _lifeline_writer: OwnedFd,
+    _lifeline_writer: Uninherited,
     spare_lines: Mutex<Vec<usize>>,
 }
 
-static PRESENCE: OnceLock<Presence> = OnceLock::new();
+static PRESENCE: PerProcess<Presence> = PerProcess::empty();
 
 thread_local! {
     // Apart from `LINE`, because a value with no destructor is quicker to reach.
     static SLOT: Cell<Option<&'static Slot>> = const { Cell::new(None) };
-    static LINE: Option<Line> = PRESENCE.get().and_then(Presence::take_line);
+    static LINE: Cell<Option<Line>> = const { Cell::new(None) };
 }
 
 /// The tag of the extent that a thread is inside, or 0, and that of the pass under which it entered.
@@ -60,6 +61,13 @@ impl Drop for Line {
     fn drop(&mut self) {
         SLOT.set(None);
         self.0.spare_lines.lock().push(self.1);
+    }
+}
+
+/// In a child of `fork`, the thread's line is still one of its parent's page.
+pub(crate) fn forget_line() {
+    if SLOT.take().is_some() {
+        std::mem::forget(LINE.try_with(Cell::take));
     }
 }
 
@@ -78,11 +86,11 @@ impl Presence {
         let (page, file) = Mapping::create("yonder-presence", PAGE_BYTES)?;
         let (lifeline, writer) = pipe_with(PipeFlags::CLOEXEC).context("cannot make a pipe")?;
         let spare_lines = Mutex::default();
-        Ok(PRESENCE.get_or_init(|| Self {
+        Ok(PRESENCE.get_or_make(|| Self {
             page,
             file,
             lifeline,
-            _lifeline_writer: writer,
+            _lifeline_writer: writer.into(),
             spare_lines,
         }))
     }
@@ -124,8 +132,10 @@ impl Presence {
 
     #[cold]
     fn find_slot() -> Option<&'static Slot> {
-        let slot = |line: &Line| line.0.page.words()[line.1 * LINE_WORDS..].first_chunk();
-        SLOT.set(LINE.try_with(|line| line.as_ref().and_then(slot)).ok()?);
+        let line = PRESENCE.get()?.take_line()?;
+        let slot = line.0.page.words()[line.1 * LINE_WORDS..].first_chunk();
+        LINE.try_with(|kept| kept.set(Some(line))).ok()?;
+        SLOT.set(slot);
         SLOT.get()
     }
 }

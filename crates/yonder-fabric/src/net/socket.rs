@@ -10,6 +10,7 @@ use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, ReturnFl
 use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags};
 
 use super::nonsense;
+use crate::fork::Uninherited;
 use crate::link::Local;
 
 const FDS_AT_ONCE: usize = 16;
@@ -18,7 +19,7 @@ const SEND_FLAGS: SendFlags = SendFlags::DONTWAIT.union(SendFlags::NOSIGNAL);
 
 /// Calls return 0 where the system would block, and fail at the end of input.
 pub(super) struct Socket {
-    pub fd: OwnedFd,
+    pub fd: Uninherited,
     pub fds_in: VecDeque<OwnedFd>,
     pub fds_out: VecDeque<OwnedFd>,
     /// How many received descriptors may wait to be claimed. With 0 the kernel discards them.
@@ -52,7 +53,9 @@ impl Socket {
         let mut parts = [part(head.as_ptr().cast_mut(), head.len()), part(tail.base, tail.len)];
         let flags = libc::MSG_DONTWAIT | libc::MSG_NOSIGNAL;
         // SAFETY: the message describes two ranges that are valid for reads.
-        sent(checked(unsafe { libc::sendmsg(self.fd.as_raw_fd(), &message(&mut parts), flags) }))
+        sent(checked(unsafe {
+            libc::sendmsg(self.fd.as_fd().as_raw_fd(), &message(&mut parts), flags)
+        }))
     }
 
     pub fn receive(&mut self, into: &mut [u8]) -> io::Result<usize> {
@@ -95,7 +98,7 @@ impl Socket {
         let mut message = message(&mut parts);
         // SAFETY: the message describes two ranges that are valid for writes.
         received(checked(unsafe {
-            libc::recvmsg(self.fd.as_raw_fd(), &mut message, libc::MSG_DONTWAIT)
+            libc::recvmsg(self.fd.as_fd().as_raw_fd(), &mut message, libc::MSG_DONTWAIT)
         }))
     }
 }

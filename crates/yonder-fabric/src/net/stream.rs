@@ -45,8 +45,13 @@ struct Output {
 impl Stream {
     /// A plain stream. Up to `fd_limit` descriptors that come over it may wait to be taken.
     pub fn new(fd: OwnedFd, fd_limit: usize) -> Self {
-        let socket =
-            Socket { fd, fds_in: [].into(), fds_out: [].into(), fd_limit, takes_sockets: true };
+        let socket = Socket {
+            fd: fd.into(),
+            fds_in: [].into(),
+            fds_out: [].into(),
+            fd_limit,
+            takes_sockets: true,
+        };
         Self { socket, input: Input::default(), output: Output::default(), tls: None }
     }
 

@@ -10,6 +10,7 @@ use std::time::Duration;
 use parking_lot::{Condvar, Mutex};
 use yonder_fabric::channel;
 use yonder_fabric::engine::Engine;
+use yonder_fabric::interrupt::with_grace;
 use yonder_fabric::link::{Anchor, Lanes, Local, Route};
 use yonder_fabric::memory::PoolView;
 use yonder_fabric::net::Stream;
@@ -114,19 +115,14 @@ impl Attached {
     }
 
     fn exchange(&self, request: ClientRequest, fds: Vec<OwnedFd>, deadline: Deadline) -> Answer {
-        let mut requests = self.requests.lock();
-        if self
-            .request_ended
-            .wait_while_until(&mut requests, |count| *count == MOST_REQUESTS, deadline.instant())
-            .timed_out()
-        {
-            return Err(error!(
-                TimedOut,
-                "node {} has not answered earlier requests", self.node_name
-            ));
-        }
-        *requests += 1;
-        drop(requests);
+        let admit = |time| {
+            let mut requests = self.requests.lock();
+            self.request_ended.wait_while_for(&mut requests, |count| *count == MOST_REQUESTS, time);
+            (*requests < MOST_REQUESTS).then(|| *requests += 1)
+        };
+        deadline.wait_for(admit).ok_or_else(|| {
+            error!(TimedOut, "node {} has not answered earlier requests", self.node_name)
+        })?;
         let connection = Arc::downgrade(&self.connection);
         let token = match &request {
             ClientRequest::Errand(errand) => errand.token(),
@@ -182,7 +178,7 @@ impl Attached {
 
     fn channel(&self, id: SessionId, number: u64, deadline: Deadline) -> Result<Lanes> {
         let session = self.session(id);
-        let turn = session.opening.try_lock_until(deadline.instant());
+        let turn = deadline.lock(&session.opening);
         let _turn =
             turn.ok_or_else(|| error!(TimedOut, "node {} does not answer", self.node_name))?;
         if let Some(lanes) = session.channels.lock().get(&number).filter(|lanes| lanes.is_live()) {
@@ -196,7 +192,7 @@ impl Attached {
 
     /// Gives something back. If that fails the daemon is gone, or will take it when the client ends.
     fn release(&self, request: ClientRequest) {
-        let _ = self.ask::<()>(request, Deadline::after(DEFAULT_TIMEOUT));
+        let _ = with_grace(|| self.ask::<()>(request, Deadline::after(DEFAULT_TIMEOUT)));
     }
 
     fn number_of(&self, buffer: &Buffer) -> Result<u32> {

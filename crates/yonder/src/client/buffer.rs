@@ -16,14 +16,29 @@ pub struct Buffer {
     /// Identifies the client that made it. Its anchor means nothing to another's links.
     pub(super) domain: usize,
     /// Keeps the memory, and gives it back.
-    pub(super) owner: Box<dyn Any + Send + Sync>,
+    pub(super) owner: Arc<dyn Any + Send + Sync>,
 }
 
 impl Buffer {
     /// # Safety
     /// `local` must be initialized memory that nothing else uses for as long as `owner` lives.
     pub(super) unsafe fn new(local: Local, domain: usize, owner: impl Any + Send + Sync) -> Self {
-        Self { local, domain, owner: Box::new(owner) }
+        Self { local, domain, owner: Arc::new(owner) }
+    }
+
+    /// Another handle of the same memory, which goes back to the pool with the last of them. It is
+    /// for bindings, whose callers keep their memory while an operation has it.
+    ///
+    /// # Safety
+    /// No reference to the bytes may be in use while they are written through another handle, or by
+    /// an operation or region that was given one.
+    pub unsafe fn alias(&self) -> Self {
+        Self { local: self.local, domain: self.domain, owner: self.owner.clone() }
+    }
+
+    /// Its first byte, without a reference to its bytes.
+    pub fn base(&self) -> *mut u8 {
+        self.local.base
     }
 
     /// Its length, without a reference to its bytes.

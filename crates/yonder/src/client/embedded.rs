@@ -5,6 +5,7 @@ use std::ops::Range;
 use std::sync::{Arc, Weak, mpsc};
 
 use parking_lot::Mutex;
+use yonder_fabric::interrupt::with_grace;
 use yonder_fabric::link::{Local, Route};
 use yonder_fabric::memory::Block;
 use yonder_fabric::pipe::Pipe;
@@ -270,10 +271,10 @@ impl Binder for Handle {
 impl Drop for Handle {
     fn drop(&mut self) {
         let deadline = Deadline::after(DEFAULT_TIMEOUT);
-        match self.exposure {
+        with_grace(|| match self.exposure {
             // Unlike a retraction, this also waits for the name.
             Some(_) => drop(self.client.account.free(&self.opening, deadline)),
             None => self.client.account.close(&self.opening, deadline),
-        }
+        });
     }
 }

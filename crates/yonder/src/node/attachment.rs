@@ -298,7 +298,7 @@ impl Attachment {
         let request = LinkRequest::MapPool { pool, tenant: Some(self.account.tenant.clone()) };
         // One at a time, and to its end however soon the client gives up, or the descriptors would pile
         // up in a connection that all tenants share.
-        let turn = session.mapping.try_lock_until(deadline.instant());
+        let turn = deadline.lock(&session.mapping);
         let _turn = turn
             .ok_or_else(|| error!(TimedOut, "node {} does not answer", session.peer.node.name))?;
         let (presence, deadline) = (

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use yonder_fabric::wait::Deadline;
+use yonder_fabric::wait::{Deadline, nap};
 use yonder_fabric::{ErrorKind, Result, error};
 
 use super::Account;
@@ -174,7 +174,7 @@ impl Account {
                     && deadline.left() > 2 * RETRY_INTERVAL =>
             {
                 // Two moves that are in each other's way must not come back together.
-                std::thread::sleep(RETRY_INTERVAL.mul_f64((random_id() % 1000) as f64 / 1000.0));
+                nap(RETRY_INTERVAL.mul_f64((random_id() % 1000) as f64 / 1000.0));
                 Ok(elsewhere().iter().map(|holding| holding.len).sum::<u64>().max(1))
             }
             Err(cause) => Err(cause),

@@ -1,13 +1,15 @@
 //! Opening connections to other nodes.
 
 use std::io;
-use std::net::{SocketAddr, TcpStream, ToSocketAddrs};
+use std::net::{SocketAddr, ToSocketAddrs};
 use std::os::fd::OwnedFd;
 use std::sync::Arc;
 use std::time::Duration;
 
-use rustix::net::{SocketAddrUnix, sockopt};
-use yonder_fabric::net::Stream;
+use rustix::io::Errno;
+use rustix::net::{AddressFamily, SocketAddrUnix, SocketFlags, SocketType, sockopt};
+use yonder_fabric::engine::Interest;
+use yonder_fabric::net::{Stream, is_ready};
 use yonder_fabric::wait::Deadline;
 use yonder_fabric::{Result, error};
 
@@ -36,6 +38,21 @@ pub fn prepare_tcp(socket: &OwnedFd) -> io::Result<bool> {
     Ok(peer.is_some_and(|peer| peer.ip().to_canonical().is_loopback()))
 }
 
+/// Unlike the standard library's, this wait can be interrupted.
+fn connect_tcp(address: &SocketAddr, deadline: Deadline) -> io::Result<OwnedFd> {
+    let family = if address.is_ipv4() { AddressFamily::INET } else { AddressFamily::INET6 };
+    let flags = SocketFlags::CLOEXEC | SocketFlags::NONBLOCK;
+    let socket = rustix::net::socket_with(family, SocketType::STREAM, flags, None)?;
+    match rustix::net::connect(&socket, address) {
+        Ok(()) | Err(Errno::INPROGRESS) => {}
+        Err(cause) => return Err(cause.into()),
+    }
+    let ready = deadline.wait_for(|time| is_ready(&socket, Interest::Write, time).then_some(()));
+    ready.ok_or(io::ErrorKind::TimedOut)?;
+    sockopt::socket_error(&socket)??;
+    Ok(socket)
+}
+
 /// A connection whose TLS handshake is still to come.
 pub struct Dialled {
     socket: OwnedFd,
@@ -51,9 +68,8 @@ impl Dialled {
             let candidates: Vec<_> = address.to_socket_addrs()?.collect();
             for (index, candidate) in candidates.iter().enumerate() {
                 let share = deadline.left() / (candidates.len() - index) as u32;
-                match TcpStream::connect_timeout(candidate, share.max(Duration::from_millis(1))) {
+                match connect_tcp(candidate, Deadline::after(share.max(Duration::from_millis(1)))) {
                     Ok(socket) => {
-                        let socket = socket.into();
                         return Ok(Self {
                             on_loopback: prepare_tcp(&socket)?,
                             socket,

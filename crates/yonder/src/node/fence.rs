@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
 use yonder_fabric::link::{self, Job};
-use yonder_fabric::wait::Deadline;
+use yonder_fabric::wait::{Deadline, nap};
 use yonder_fabric::{Context, ErrorKind, Result, error};
 
 use super::Account;
@@ -95,7 +95,7 @@ impl Shared {
     }
 
     fn settle(&self, life: &Life, deadline: Deadline) -> Result<()> {
-        let turn = life.settling.try_lock_until(deadline.instant());
+        let turn = deadline.lock(&life.settling);
         let _turn = turn.ok_or_else(|| {
             error!(
                 TimedOut,
@@ -200,7 +200,7 @@ fn persist(deadline: Deadline, attempt: impl Fn() -> Result<()>) -> Result<()> {
             ErrorKind::Unreachable | ErrorKind::TimedOut | ErrorKind::Stale
                 if deadline.left() > RETRY_INTERVAL =>
             {
-                std::thread::sleep(RETRY_INTERVAL);
+                nap(RETRY_INTERVAL);
             }
             ErrorKind::Unreachable | ErrorKind::TimedOut | ErrorKind::Stale => {
                 return Err(error!(TimedOut, "{}", cause.uncertain(false)).uncertain(true));

@@ -11,6 +11,7 @@ use std::sync::{Arc, Weak, mpsc};
 use rustix::io::Errno;
 use rustix::net::{SocketFlags, sockopt};
 use yonder_fabric::engine::{Interest, Source, Ticket, Turn};
+use yonder_fabric::fork::Uninherited;
 use yonder_fabric::net::Stream;
 use yonder_fabric::{Context, Result, error};
 
@@ -57,7 +58,7 @@ enum Callers {
 
 /// Hands each new connection to the control thread.
 pub struct Listener {
-    socket: OwnedFd,
+    socket: Uninherited,
     callers: Callers,
     shared: Weak<Shared>,
     ticket: Ticket,
@@ -92,7 +93,7 @@ impl Listener {
             .and(rustix::net::listen(&socket, BACKLOG))
             .context("cannot listen")?;
         Ok(shared.engine.add(|ticket| Self {
-            socket,
+            socket: socket.into(),
             callers,
             shared: Arc::downgrade(shared),
             ticket,

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use yonder_fabric::wait::Deadline;
+use yonder_fabric::wait::{Deadline, nap};
 use yonder_fabric::{Context, ErrorKind, Result, error};
 
 use super::account::RETRY_INTERVAL;
@@ -147,7 +147,7 @@ impl Shared {
                     if start.elapsed() < NAME_PATIENCE && !deadline.passed() => {}
                 _ => return Err(cause),
             }
-            std::thread::sleep(RETRY_INTERVAL);
+            nap(RETRY_INTERVAL);
         }
     }
 

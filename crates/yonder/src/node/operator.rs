@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use yonder_fabric::wait::Deadline;
+use yonder_fabric::wait::{Deadline, nap};
 use yonder_fabric::{Context, ErrorKind, Result, error};
 
 use super::Account;
@@ -92,7 +92,7 @@ impl Account {
                 }
                 (None, 0) => self.log(Line { to: Some(node.into()), ..self.line("drain") }),
                 // These are being created or freed.
-                _ => std::thread::sleep(RETRY_INTERVAL / 10),
+                _ => nap(RETRY_INTERVAL / 10),
             }
             return Ok(parts << 40);
         };
@@ -107,7 +107,7 @@ impl Account {
             ),
             // Its move is ending, or one to here beginning.
             None => {
-                std::thread::sleep(RETRY_INTERVAL / 10);
+                nap(RETRY_INTERVAL / 10);
                 Ok(())
             }
         };

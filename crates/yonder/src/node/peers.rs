@@ -83,7 +83,7 @@ impl Shared {
         }
         let member = self.member(node, deadline)?;
         let dialling = self.peers.0.lock().entry(node.id).or_default().dialling.clone();
-        let turn = dialling.try_lock_until(deadline.instant());
+        let turn = deadline.lock(&dialling);
         let _turn = turn.ok_or_else(|| error!(TimedOut, "node {} does not answer", node.name))?;
         if let Some(session) = self.peers.live(node.id) {
             return Ok(session);

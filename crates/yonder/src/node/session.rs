@@ -145,7 +145,7 @@ impl Session {
         deadline: Deadline,
     ) -> Result<(Pipe, LinkKind, bool)> {
         let name = &self.peer.node.name;
-        let turn = self.making_trunk.try_lock_until(deadline.instant());
+        let turn = deadline.lock(&self.making_trunk);
         let _turn = turn.ok_or_else(|| error!(TimedOut, "node {name} does not answer"))?;
         let known = self.state.links.lock().trunk.clone();
         let make = || {
@@ -218,7 +218,7 @@ impl Session {
         if let Some(connected) = known() {
             return connected;
         }
-        let turn = self.making.try_lock_until(deadline.instant());
+        let turn = deadline.lock(&self.making);
         let _turn = turn.ok_or_else(|| error!(TimedOut, "node {name} does not answer"))?;
         if let Some(connected) = known() {
             return connected;

@@ -2,9 +2,11 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
-use yonder_fabric::wait::Deadline;
+use yonder_fabric::interrupt;
+use yonder_fabric::wait::{Deadline, nap};
 use yonder_fabric::{ErrorKind, Result};
 
 use super::shared::Shared;
@@ -76,7 +78,7 @@ impl Shared {
                     if cause.kind() == ErrorKind::Unreachable
                         && deadline.left() > super::account::RETRY_INTERVAL =>
                 {
-                    std::thread::sleep(super::account::RETRY_INTERVAL);
+                    nap(super::account::RETRY_INTERVAL);
                 }
                 page => return page.map_err(|cause| cause.uncertain(false)),
             }
@@ -95,13 +97,24 @@ impl Shared {
 
 /// Asks on several threads, so that silent members cost their timeouts together.
 pub fn ask_each<M: Sync, T: Send>(members: &[M], ask: impl Fn(&M) -> T + Sync) -> Vec<T> {
+    let is_interrupted = AtomicBool::new(interrupt::has_come());
+    let ask_group = |group: &[M]| {
+        let ask_all = || group.iter().map(&ask).collect::<Vec<_>>();
+        interrupt::watch(|| is_interrupted.load(Relaxed), ask_all).0
+    };
     std::thread::scope(|scope| {
-        let ask_group = |group: &[M]| group.iter().map(&ask).collect::<Vec<_>>();
         let groups = members.chunks(members.len().div_ceil(ASKERS).max(1));
         let start = |group| {
             (group, std::thread::Builder::new().spawn_scoped(scope, move || ask_group(group)))
         };
         let threads: Vec<_> = groups.map(start).collect();
+        while interrupt::is_possible()
+            && !is_interrupted.load(Relaxed)
+            && threads.iter().flat_map(|(_, thread)| thread).any(|thread| !thread.is_finished())
+        {
+            nap(Duration::from_micros(500));
+            is_interrupted.store(interrupt::has_come(), Relaxed);
+        }
         let finish =
             |(group, thread): (_, std::io::Result<std::thread::ScopedJoinHandle<'_, _>>)| {
                 thread

@@ -103,7 +103,10 @@ impl Connection {
     ) -> Answer {
         let (sender, receiver) = mpsc::sync_channel(1);
         let number = self.ask_then(request, fds, move |answer| drop(sender.send(answer)));
-        if let Ok(answer) = receiver.recv_timeout(deadline.left()) {
+        if let Some(answer) = deadline.wait_for(|time| match receiver.recv_timeout(time) {
+            Err(mpsc::RecvTimeoutError::Timeout) => None,
+            answer => Some(answer.unwrap_or_else(|_| Err(closed()))),
+        }) {
             return answer;
         }
         let mut state = self.state.lock();

@@ -83,6 +83,17 @@ impl<'a> Batch<'a> {
         unsafe { Transfer::run(&self.operations, self.ordered) }.map(drop)
     }
 
+    /// Starts the operations. It is for bindings; a [`BufferBatch`] does the same safely.
+    ///
+    /// # Safety
+    /// The slices must stay valid, and otherwise unused, until the result has been waited for, polled
+    /// to its end or [cancelled](Pending::cancel). Dropping it is not enough.
+    pub unsafe fn start(&mut self) -> Pending<()> {
+        // SAFETY: the caller vouches for the memory, which has no anchor, so the end takes it back.
+        let started = unsafe { Transfer::start(self.operations.iter().copied(), self.ordered) };
+        Pending::of_bytes(started, ())
+    }
+
     fn add(
         &mut self,
         region: &'a Region,

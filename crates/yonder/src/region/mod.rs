@@ -78,6 +78,16 @@ impl Region {
         self.handle.placement(self.deadline())
     }
 
+    /// Whether the whole region is mapped into this process at this moment, so that reads, writes
+    /// and [`Atomics::Cpu`] need not wait.
+    #[inline]
+    pub fn is_mapped(&self) -> bool {
+        let live = |window: &Window| window.is_live().then_some(());
+        self.window.as_ref().is_some_and(|window| {
+            window.is_live() || self.handle.layout().with_window(live).is_some()
+        })
+    }
+
     /// The same handle with another limit on the time of each operation.
     #[must_use]
     pub fn with_timeout(&self, timeout: Duration) -> Self {

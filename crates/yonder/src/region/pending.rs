@@ -90,6 +90,11 @@ impl<T: Send + Unpin + 'static> Pending<T> {
         self.finish()
     }
 
+    /// Ends the operation as if its deadline had passed now.
+    pub fn cancel(mut self) -> Result<T, Failure<T>> {
+        self.finish()
+    }
+
     #[inline]
     fn finish(&mut self) -> Result<T, Failure<T>> {
         if let Some(mut transfer) = self.transfer.take() {

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use yonder_fabric::link::{Failure, Fault, Op};
+use yonder_fabric::wait::nap;
 use yonder_fabric::{Context, Error, ErrorKind, Result};
 
 use super::handle::Handle;
@@ -91,7 +92,7 @@ impl Transfer {
     /// Asks where a byte is now. From the second time on it waits first, since a move takes a moment.
     pub(super) fn follow(&mut self, handle: &Handle, offset: u64, op: Op) -> Result<()> {
         if let Some(pauses) = self.refreshes.checked_sub(1) {
-            std::thread::sleep((FIRST_PAUSE * (1 << pauses.min(8))).min(LONGEST_PAUSE));
+            nap((FIRST_PAUSE * (1 << pauses.min(8))).min(LONGEST_PAUSE));
         }
         self.refreshes += 1;
         handle.refresh(offset, needed_for(op), self.deadline()).context(handle)

@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 use yonder_fabric::link::{self, Fault, Job, Link, Local, Op, Poster, Route, Work};
 use yonder_fabric::memory::Key;
 use yonder_fabric::traffic::Tally;
-use yonder_fabric::wait::Deadline;
+use yonder_fabric::wait::{Deadline, nap};
 use yonder_fabric::{Error, Result, error};
 
 use super::handle::Handle;
@@ -191,7 +191,7 @@ impl Transfer {
                         "the tenant's rate had no room within {:?}", self.timeout
                     ));
                 }
-                std::thread::sleep(self.deadline().min(Deadline::at(free)).left());
+                nap(self.deadline().min(Deadline::at(free)).left());
             }
             tally.meter.charge(1, len, Instant::now());
         }

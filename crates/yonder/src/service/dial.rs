@@ -1,9 +1,10 @@
 //! Finding what serves a name, and connecting to it.
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Arc, LazyLock, Weak};
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
+use yonder_fabric::fork::PerProcess;
 use yonder_fabric::wait::Deadline;
 use yonder_fabric::{ErrorKind, Result, error};
 
@@ -61,10 +62,12 @@ impl Aim {
     /// A leg that connects in the background.
     pub fn start_dialling(self: &Arc<Self>, core: &Arc<Core>) -> Arc<Leg> {
         // Threads of their own, since they can wait for long.
-        static DIALLERS: LazyLock<Workers> = LazyLock::new(Workers::default);
+        static DIALLERS: PerProcess<Workers> = PerProcess::empty();
         let leg = Leg::new(&core.switchboard);
         let (aim, core, for_dialler) = (self.clone(), Arc::downgrade(core), leg.clone());
-        DIALLERS.run(move || keep_dialling(&aim, &core, &for_dialler));
+        DIALLERS
+            .get_or_make(Workers::default)
+            .run(move || keep_dialling(&aim, &core, &for_dialler));
         leg
     }
 }

@@ -178,7 +178,7 @@ impl Leg {
                     return outcome;
                 }
                 let _watch = self.trunk().map(Trunk::watch);
-                std::thread::park_timeout(deadline().left());
+                deadline().park();
             }
             if pacer.is_slow() && deadline().passed() {
                 return self.give_up(id);

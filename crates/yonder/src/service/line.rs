@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use arc_swap::ArcSwap;
 use parking_lot::Mutex;
-use yonder_fabric::wait::Deadline;
+use yonder_fabric::wait::{Deadline, nap};
 use yonder_fabric::{Error, ErrorKind, Result, error};
 
 use super::dial::{Aim, FIRST_RETRY, LONGEST_RETRY};
@@ -74,7 +74,7 @@ impl Line {
                 Err(cause)
                     if cause.kind() == ErrorKind::Busy && deadline.left() > LONGEST_RETRY =>
                 {
-                    std::thread::sleep(FIRST_RETRY)
+                    nap(FIRST_RETRY)
                 }
                 outcome => break outcome?,
             }

@@ -42,7 +42,7 @@ impl Receiver {
                 state.spinners -= 1;
             } else {
                 receiver.sleep(desk, state, thread_waker());
-                std::thread::park_timeout(deadline().left());
+                deadline().park();
                 state = desk.state.lock();
             }
         };

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
+use yonder_fabric::interrupt::with_grace;
 use yonder_fabric::wait::Deadline;
 use yonder_fabric::{Context, ErrorKind, Result, error};
 
@@ -91,7 +92,7 @@ impl Barrier {
         let seat = self.seat(deadline)?;
         match seat.ask(Wish::Arrive { attempt }, deadline.left()) {
             Err(cause) if cause.kind() == ErrorKind::TimedOut || is_passing(&cause) => {
-                match seat.ask(Wish::Withdraw { attempt }, 4 * PATIENCE) {
+                match with_grace(|| seat.ask(Wish::Withdraw { attempt }, 4 * PATIENCE)) {
                     Ok(Verdict::Done) if cause.kind() != ErrorKind::TimedOut => {
                         Err(cause.uncertain(false))
                     }
@@ -105,7 +106,7 @@ impl Barrier {
 
     /// This party's seat, which after the home's death is a new one.
     fn seat(&self, deadline: Deadline) -> Result<Arc<Seat>> {
-        let seating = self.seating.try_lock_until(deadline.instant());
+        let seating = deadline.lock(&self.seating);
         let _seating = seating.ok_or_else(|| error!(TimedOut, "its node does not answer"))?;
         let join = || Ok(Arc::new(self.venue.join(Some(self.parties), deadline)?.0));
         let seat = self.venue.take_idle().map_or_else(|| self.venue.persist(deadline, join), Ok)?;

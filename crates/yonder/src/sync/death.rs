@@ -2,11 +2,11 @@
 
 use std::fmt;
 use std::pin::Pin;
-use std::sync::Arc;
+use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
-use parking_lot::{Condvar, Mutex};
+use yonder_fabric::fork::lock;
 use yonder_fabric::wait::{Deadline, wake};
 use yonder_fabric::{Context as _, Error, Result, error};
 
@@ -66,25 +66,29 @@ impl Death {
 
     /// Whether it is known to have ended.
     pub fn has_happened(&self) -> bool {
-        matches!(self.news.state.lock().0, Some(Ok(())))
+        matches!(lock(&self.news.state).0, Some(Ok(())))
     }
 
     /// Blocks until it has ended, up to the timeout of the client that watches.
     pub fn wait(&self) -> Result<()> {
-        let mut state = self.news.state.lock();
-        self.news.came.wait_while_until(
-            &mut state,
-            |state| state.0.is_none(),
-            Deadline::after(self.timeout).instant(),
-        );
-        state.0.clone().unwrap_or_else(|| {
-            Err(error!(TimedOut, "client {} has not ended within {:?}", self.client, self.timeout))
+        self.wait_within(self.timeout)
+    }
+
+    /// The same with another limit on the time.
+    pub fn wait_within(&self, timeout: Duration) -> Result<()> {
+        let News { state, came } = &*self.news;
+        let news = Deadline::after(timeout).wait_for(|time| {
+            let waited = came.wait_timeout_while(lock(state), time, |state| state.0.is_none());
+            waited.unwrap_or_else(PoisonError::into_inner).0.0.clone()
+        });
+        news.unwrap_or_else(|| {
+            Err(error!(TimedOut, "client {} has not ended within {timeout:?}", self.client))
         })
     }
 
     /// Whether it or the watching client has ended.
     pub(super) fn has_news(&self) -> bool {
-        self.news.state.lock().0.is_some()
+        lock(&self.news.state).0.is_some()
     }
 
     /// Has `waker` woken once there is news, which may be at once.
@@ -95,7 +99,7 @@ impl Death {
     }
 
     fn look(&self, waker: &Waker) -> Poll<Result<()>> {
-        let mut state = self.news.state.lock();
+        let mut state = lock(&self.news.state);
         state.1 = state.0.is_none().then(|| waker.clone());
         state.0.clone().map_or(Poll::Pending, Poll::Ready)
     }
@@ -103,7 +107,7 @@ impl Death {
 
 impl News {
     fn tell(&self, outcome: Result<()>) {
-        let mut state = self.state.lock();
+        let mut state = lock(&self.state);
         state.0.get_or_insert(outcome);
         let waker = state.1.take();
         drop(state);

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
+use yonder_fabric::interrupt::with_grace;
 use yonder_fabric::wait::Deadline;
 use yonder_fabric::{Context, ErrorKind, Result, error};
 
@@ -207,7 +208,9 @@ impl Lock {
 
     /// Undoes whatever a seat may have done. False if that goes on in the background.
     fn reset(&self, mut seat: Box<LockSeat>) -> bool {
-        if let Ok(Verdict::Seated { number, .. }) = seat.seat.ask(Wish::Reset, PATIENCE) {
+        if let Ok(Verdict::Seated { number, .. }) =
+            with_grace(|| seat.seat.ask(Wish::Reset, PATIENCE))
+        {
             seat.number = number;
             self.put_back(seat);
             return true;

@@ -4,7 +4,7 @@ use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use yonder_fabric::wait::{Deadline, waker_from};
+use yonder_fabric::wait::{Deadline, nap, waker_from};
 use yonder_fabric::{Error, ErrorKind, Result, error};
 
 use super::Death;
@@ -83,7 +83,7 @@ impl<S: Send + 'static> Venue<S> {
                 }
                 outcome => return outcome,
             }
-            std::thread::sleep(RETRY_INTERVAL);
+            nap(RETRY_INTERVAL);
         }
     }
 

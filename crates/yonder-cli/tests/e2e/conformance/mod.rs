@@ -8,6 +8,7 @@ mod concurrency;
 mod costs;
 mod deadlines;
 mod futures;
+mod interrupts;
 mod lifetimes;
 mod model;
 mod names;

@@ -1,0 +1,100 @@
+//! Cutting one thread's waits short. An interruption makes every deadline pass on that thread, so
+//! each wait ends by the way that it has for a timeout.
+
+use std::cell::Cell;
+use std::ptr::NonNull;
+use std::time::{Duration, Instant};
+
+/// How long a wait goes on between two questions.
+const INTERVAL: Duration = Duration::from_millis(50);
+/// How long an interrupted thread may still wait to undo what it began.
+const GRACE: Duration = Duration::from_millis(500);
+
+#[derive(Clone, Copy)]
+enum State {
+    Unwatched,
+    /// With what to ask and when next, which is absent until something waits.
+    Watched(NonNull<dyn FnMut() -> bool>, Option<Instant>),
+    /// No deadline is later than this.
+    Interrupted(Instant),
+}
+
+thread_local! {
+    static STATE: Cell<State> = const { Cell::new(State::Unwatched) };
+}
+
+/// Puts an earlier state back, also after a panic.
+struct Restore(State);
+
+impl Drop for Restore {
+    fn drop(&mut self) {
+        STATE.set(self.0);
+    }
+}
+
+/// Runs `work`, whose waits ask `must_stop` now and then. Also says whether that ever was true.
+#[inline]
+pub fn watch<T>(mut must_stop: impl FnMut() -> bool, work: impl FnOnce() -> T) -> (T, bool) {
+    let must_stop: NonNull<dyn FnMut() -> bool + '_> = NonNull::from(&mut must_stop);
+    // SAFETY: only the lifetime changes, and `_restore` removes the pointer before that ends.
+    let must_stop: NonNull<dyn FnMut() -> bool> = unsafe { std::mem::transmute(must_stop) };
+    let _restore = Restore(STATE.replace(State::Watched(must_stop, None)));
+    (work(), has_come())
+}
+
+/// Whether this thread is inside [`watch`].
+pub fn is_possible() -> bool {
+    !matches!(STATE.get(), State::Unwatched)
+}
+
+/// Whether this thread has been interrupted.
+#[inline]
+pub fn has_come() -> bool {
+    matches!(STATE.get(), State::Interrupted(_))
+}
+
+/// Asks whether to stop, if that is due. It runs the program's code, so hold no lock that has no deadline.
+#[inline]
+pub fn look() {
+    if let State::Watched(mut must_stop, next) = STATE.get() {
+        let now = Instant::now();
+        if next.is_some_and(|next| now < next) {
+            return;
+        }
+        // The program may make calls of its own meanwhile.
+        STATE.set(State::Unwatched);
+        // SAFETY: `watch` is still running, and nothing else can reach the closure while the state is unset.
+        let stops = next.is_some() && unsafe { must_stop.as_mut()() };
+        let go_on = State::Watched(must_stop, Some(Instant::now() + INTERVAL));
+        STATE.set(if stops { State::Interrupted(now) } else { go_on });
+    }
+}
+
+/// Runs `undo`, whose waits get a little time even on an interrupted thread.
+pub fn with_grace<T>(undo: impl FnOnce() -> T) -> T {
+    let _restore = match STATE.get() {
+        State::Interrupted(at) if at <= Instant::now() => {
+            Some(Restore(STATE.replace(State::Interrupted(at + GRACE))))
+        }
+        _ => None,
+    };
+    undo()
+}
+
+/// `deadline`, or what an interruption has made of it.
+#[inline]
+pub(crate) fn limit(deadline: Instant) -> Instant {
+    match STATE.get() {
+        State::Interrupted(at) => at.min(deadline),
+        _ => deadline,
+    }
+}
+
+/// How much of `time` may be slept before the next [`look`].
+pub(crate) fn slice(time: Duration) -> Duration {
+    let State::Watched(must_stop, next) = STATE.get() else { return time };
+    let now = Instant::now();
+    let next = next.unwrap_or(now + INTERVAL);
+    STATE.set(State::Watched(must_stop, Some(next)));
+    time.min(next.saturating_duration_since(now))
+}
