@@ -18,8 +18,8 @@ pub fn run(Args { node }: &Args, location: &Location) -> Result<()> {
     client.drain(node)?;
     if directory_node(&status) == Some(node) {
         note(format_args!(
-            "{node} holds no regions now, but it also serves the directory: while it is down, \
-             no node can join and no name can be created or looked up"
+            "{node} holds no regions now, but it also serves the directory: unless that is kept in \
+             etcd, then while it is down no node can join and no name can be created or looked up"
         ));
     }
     Ok(())

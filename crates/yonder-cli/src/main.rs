@@ -4,6 +4,7 @@ mod bench;
 mod cluster;
 mod config;
 mod drain;
+mod etcd;
 mod interrupt;
 mod logging;
 mod node;

@@ -14,6 +14,7 @@ use yonder::{Node, NodeOptions};
 
 use crate::cluster::reach;
 use crate::config::{ConfigArgs, Reloader};
+use crate::etcd::EtcdArgs;
 use crate::logging::LogArgs;
 use crate::options::{AddressArgs, Location, NodeArgs};
 use crate::{interrupt, output, systemd};
@@ -32,6 +33,9 @@ pub struct Args {
     /// Members of the cluster to join, tried until one answers [default: start a new cluster]
     #[arg(long, value_name = "ADDR,...", value_delimiter = ',')]
     join: Vec<String>,
+    /// Start the directory with its records but no members, which must all have stopped
+    #[arg(long, conflicts_with_all = ["join", "etcd"])]
+    forget_members: bool,
     /// The cluster's key; a node that joins never makes one [default: DIR/key]
     #[arg(long, value_name = "FILE")]
     key_file: Option<PathBuf>,
@@ -44,12 +48,16 @@ pub struct Args {
     config: ConfigArgs,
     #[command(flatten)]
     pub log: LogArgs,
+    #[command(flatten)]
+    etcd: EtcdArgs,
 }
 
 pub fn run(args: Args, location: &Location) -> Result<()> {
     let mut options = NodeOptions::daemon(&args.name);
     options.dir = location.dir();
     options.join = args.join;
+    options.etcd = args.etcd.options();
+    options.forget_members = args.forget_members;
     options.key_file = args.key_file;
     args.address.apply(&mut options);
     args.node.apply(&mut options);

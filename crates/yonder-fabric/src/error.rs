@@ -58,6 +58,8 @@ pub enum ErrorKind {
     MemberLost,
     /// The tenant has reached one of its limits on a node.
     OverQuota,
+    /// A record is not at the version that was expected.
+    Conflict,
 }
 
 /// What went wrong, and whether the operation may have taken effect all the same.

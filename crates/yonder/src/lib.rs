@@ -20,7 +20,7 @@
 //! and an [`Error`] says whether the operation [may have happened](Error::may_have_happened).
 //!
 //! A client also runs [`Service`]s, which others call and message by name through a [`Target`], and
-//! opens [`Lock`]s and [`Barrier`]s.
+//! opens [`Lock`]s and [`Barrier`]s. It keeps small [`Records`] in the directory.
 //!
 //! A child of `fork` can make clients of its own, but must neither use nor drop its parent's: see
 //! [`Origin`].
@@ -37,6 +37,7 @@ mod node;
 mod options;
 mod policy;
 mod protocol;
+mod records;
 mod region;
 mod service;
 mod status;
@@ -49,11 +50,14 @@ pub use identity::{Address, ClientId};
 pub use key::create_key;
 pub use names::MAX_NAME_LEN;
 pub use node::Node;
-pub use options::{Atomics, AttachOptions, Encryption, NodeOptions, RegionOptions, Transport};
+pub use options::{
+    Atomics, AttachOptions, Encryption, EtcdOptions, NodeOptions, RegionOptions, Transport,
+};
 pub use policy::{
     Access, AuditOptions, Defences, Limits, Priority, Qos, RegionTraffic, TenantOptions,
     TenantStatus, Traffic,
 };
+pub use records::{Change, Lease, MAX_RECORD_LEN, Record, RecordOptions, Records, Watch};
 pub use region::{Batch, BufferBatch, Failure, Pending, Region};
 pub use service::{
     Call, Callback, Delivery, MAX_ITEMS, MAX_PAYLOAD_LEN, MAX_SHORT_LEN, MemberInfo, Message,

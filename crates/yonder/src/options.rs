@@ -90,9 +90,14 @@ pub struct NodeOptions {
     /// The addresses of any members. With none, a daemon serves the directory itself, and a guest
     /// asks a daemon in `dir`.
     pub join: Vec<String>,
+    /// The etcd cluster that keeps the directory, in place of `join`.
+    pub etcd: Option<EtcdOptions>,
+    /// Has the built-in directory keep its records but not its members, which must all have stopped.
+    /// It then waits for none of them, and lists none as down.
+    pub forget_members: bool,
     /// How long to keep trying to join; `None` is for ever. A wrong key fails at once.
     pub join_timeout: Option<Duration>,
-    /// The cluster key, by default `key` in `dir`. Only a node that serves the directory makes one.
+    /// The cluster key, by default `key` in `dir`. Only the node that starts a cluster makes one.
     pub key_file: Option<PathBuf>,
     /// The kind of link to use.
     pub transport: Transport,
@@ -128,6 +133,8 @@ impl NodeOptions {
             listen: "127.0.0.1:0".into(),
             advertise: None,
             join: vec![],
+            etcd: None,
+            forget_members: false,
             join_timeout: None,
             key_file: None,
             transport: Transport::default(),
@@ -155,6 +162,35 @@ impl NodeOptions {
             join_timeout: Some(crate::client::DEFAULT_TIMEOUT),
             ..Self::daemon(&name)
         }
+    }
+}
+
+/// How to reach an etcd cluster of version 3.4 or later, by its JSON gateway.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct EtcdOptions {
+    /// Its members' client URLs, such as `https://etcd1:2379`.
+    pub urls: Vec<String>,
+    /// What this cluster's keys start with. The default is `/yonder/`.
+    pub prefix: String,
+    /// The authorities to trust, in PEM. The default is the system's.
+    pub ca_file: Option<PathBuf>,
+    /// A client certificate, in PEM.
+    pub cert_file: Option<PathBuf>,
+    /// That certificate's private key, in PEM.
+    pub key_file: Option<PathBuf>,
+    /// A user of etcd, who may read and write under the prefix.
+    pub user: Option<String>,
+    /// A file whose first line is that user's password.
+    pub password_file: Option<PathBuf>,
+}
+
+impl EtcdOptions {
+    /// The cluster at these URLs, with no credentials.
+    pub fn new<S: Into<String>>(urls: impl IntoIterator<Item = S>) -> Self {
+        let (ca_file, cert_file, key_file, user, password_file) = Default::default();
+        let (urls, prefix) = (urls.into_iter().map(Into::into).collect(), "/yonder/".into());
+        Self { urls, prefix, ca_file, cert_file, key_file, user, password_file }
     }
 }
 

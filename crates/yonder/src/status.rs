@@ -64,7 +64,8 @@ pub struct Status {
     pub via: String,
     /// The directory's address.
     pub directory: String,
-    /// Whether that node is in touch with the directory. If not, `nodes` is what it last heard.
+    /// Whether that node is in touch with the directory. If not, `nodes` is what it last heard,
+    /// with those that don't answer shown as down.
     pub directory_up: bool,
     /// The members, by name. Daemons stay listed when they are down, and guests do not.
     pub nodes: Vec<NodeStatus>,

@@ -56,8 +56,6 @@ impl Folder {
         if !try_lock(&lock)? || has_live_node(&path)? {
             return Ok(None);
         }
-        // The new directory would otherwise wait for the last cluster's members.
-        remove_if_present(&path.join("directory.json"))?;
         Ok(Some(Self { path, _lock: Some(lock), _temporary: None }))
     }
 
@@ -109,24 +107,19 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_claim_clears_a_dead_cluster_and_excludes_the_next() {
+    fn a_claim_follows_a_dead_cluster_and_excludes_the_next() {
         let dir = tempfile::tempdir().unwrap();
-        for name in ["directory.json", "n1.lock"] {
-            fs::write(dir.path().join(name), "").unwrap();
-        }
+        fs::write(dir.path().join("n1.lock"), "").unwrap();
         let claim = Folder::claim(dir.path()).unwrap();
         assert!(claim.is_some());
-        assert!(!dir.path().join("directory.json").exists());
         assert!(Folder::claim(dir.path()).unwrap().is_none());
     }
 
     #[test]
     fn a_live_nodes_folder_is_left_alone() {
         let dir = tempfile::tempdir().unwrap();
-        fs::write(dir.path().join("directory.json"), "").unwrap();
         let lock = File::create(dir.path().join("a.lock")).unwrap();
         lock.lock().unwrap();
         assert!(Folder::claim(dir.path()).unwrap().is_none());
-        assert!(dir.path().join("directory.json").exists());
     }
 }

@@ -116,7 +116,8 @@ impl Daemon {
         let (log, log_file) = folder.create_log(&name)?;
         let mut command = this_program()?;
         command.args(["node", "--name", &name, "--dir"]).arg(folder.path());
-        command.args(flag("join", join)).args(flags);
+        // The directory would otherwise wait for the members of the folder's last cluster.
+        command.arg(flag("join", join).unwrap_or_else(|| "--forget-members".into())).args(flags);
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(log_file);
         Ok(Self { name, log, process: Process::background(&mut command)?, mourned: false })
     }

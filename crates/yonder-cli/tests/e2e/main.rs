@@ -6,4 +6,5 @@ mod harness;
 mod cli;
 mod cluster;
 mod conformance;
+mod directory;
 mod tenants;

@@ -308,6 +308,10 @@ impl Backend for Attached {
             .map_err(|cause| cause.uncertain(true))
     }
 
+    fn is_open(&self) -> bool {
+        self.connection.is_open()
+    }
+
     fn run(&self, errand: Errand, deadline: Deadline) -> Result<Reply> {
         Ok(self.exchange(ClientRequest::Errand(errand), vec![], deadline)?.0)
     }

@@ -21,6 +21,10 @@ use crate::{Address, Buffer, LinkKind, RegionInfo, RegionOptions, Status};
 pub trait Backend: Any + Send + Sync {
     fn party(&self) -> &Party;
     fn node_name(&self) -> &str;
+    /// False once its daemon has gone, for good.
+    fn is_open(&self) -> bool {
+        true
+    }
     fn create(
         self: Arc<Self>,
         size: u64,

@@ -32,18 +32,23 @@ pub enum Standing {
 }
 
 impl Listings {
-    /// Adds an entry. A lock that is new is stamped with `clock` or later. `Busy` is worth a retry.
+    /// Adds an entry. A lock that is new is stamped with `clock` or later, and any of the `lost` nodes
+    /// may have held one of that name. `Busy` is worth a retry.
     pub fn enlist(
         &mut self,
         (name, mut kind, entry): (FullName, Kind, Entry),
         clock: u64,
+        lost: &[NodeId],
         standing: impl Fn(NodeId) -> Standing,
     ) -> Result<Kind> {
         let Some(listing) = self.by_name.get_mut(&name) else {
             if let Kind::Kept(home) = &mut kind {
                 self.last_stamp = clock.max(self.last_stamp + 1);
-                (home.stamp, home.unfenced) =
-                    (self.last_stamp, self.orphans.remove(&name).unwrap_or_default());
+                let mut unfenced = self.orphans.remove(&name).unwrap_or_default();
+                // One that only lost touch for a moment is still a member, and cannot be shut out.
+                unfenced.retain(|&node| standing(node) == Standing::Gone);
+                unfenced.extend(lost);
+                (home.stamp, home.unfenced) = (self.last_stamp, unfenced);
             }
             self.by_name.insert(name, Listing { kind: kind.clone(), entries: vec![entry] });
             return Ok(kind);

@@ -1,14 +1,23 @@
-//! The built-in directory of members and names. It is never on the data path.
+//! The directory of members, names and programs' records. It is never on the data path.
+//!
+//! One daemon runs the [`Server`]. It is the first, which saves to a [`Journal`], or else the one
+//! that has been elected in etcd, which saves there.
 
-mod file;
+pub mod etcd;
+mod host;
+mod journal;
 mod listings;
+mod records;
 mod roster;
+mod saved;
 mod server;
 
 use std::time::Duration;
 
-pub use file::DirectoryFile;
+pub use host::{Desk, Host, Store, Word};
+pub use journal::Journal;
 pub use roster::Roster;
+pub use saved::{Change, Saved};
 pub use server::{Action, Server};
 
 /// A member that is silent for this long is expelled.

@@ -1,7 +1,7 @@
 //! The directory as a state machine: it takes events and the time, and returns actions.
 //!
-//! A name lasts for as long as one of its region's holders is a member. Only the members are saved;
-//! after a restart they announce their names again, and requests wait until each has or is expelled.
+//! A name lasts for as long as one of its region's holders is a member. Names are not saved:
+//! after a restart the members announce theirs again, and requests wait until each has or is expelled.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
@@ -10,10 +10,13 @@ use std::time::{Duration, Instant, SystemTime};
 use smallvec::SmallVec;
 use yonder_fabric::{Result, error};
 
-use super::LEASE;
 use super::listings::{Listings, Standing};
+use super::records::Shelf;
+use super::saved::{Head, SavedMember};
+use super::{Change, LEASE, Saved, etcd};
 use crate::protocol::{
-    self, DirectoryRequest, FullName, Kind, Load, Member, NodeId, Notice, RegionId, Reply, View,
+    self, DirectoryRequest, FullName, Kind, Load, Member, NodeId, Notice, RecordRequest, RegionId,
+    Reply, View,
 };
 
 /// How long a member whose connection has closed has to make another. A killed one never does.
@@ -26,7 +29,7 @@ const HELD_LIMIT: usize = 1 << 16;
 #[derive(Debug)]
 pub enum Action {
     /// Comes before the answers that rely on it.
-    Save(View),
+    Save(Change),
     Answer {
         connection: u64,
         number: u64,
@@ -34,6 +37,8 @@ pub enum Action {
     },
     Tell(u64, Notice),
     Close(u64),
+    /// Another daemon should have the chance to serve.
+    Resign,
 }
 
 pub struct Server {
@@ -43,6 +48,12 @@ pub struct Server {
     down: BTreeMap<Arc<str>, Member>,
     names: HashMap<FullName, Entry>,
     listings: Listings,
+    shelves: BTreeMap<Arc<str>, Shelf>,
+    /// Members that went before they had announced their locks, and when.
+    lost: Vec<(NodeId, Instant)>,
+    is_elected: bool,
+    /// Keeps it from resigning until it has recovered.
+    insists: bool,
     /// A moment, and the nanoseconds since 1970 at it.
     origin: (Instant, u64),
     stamp_ceiling: u64,
@@ -66,7 +77,7 @@ struct Entry {
 }
 
 impl Server {
-    pub fn new(saved: View, now: Instant, date: SystemTime) -> Self {
+    pub fn new(saved: Saved, now: Instant, date: SystemTime) -> Self {
         let since_1970 = date.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
         let seat = |member| Seat {
             member,
@@ -75,19 +86,54 @@ impl Server {
             announced: false,
             has_names: false,
         };
-        Self {
-            epoch: saved.epoch,
-            seats: saved.up.into_iter().map(|member| (member.node.id, seat(member))).collect(),
+        let (up, down): (Vec<_>, Vec<_>) = saved.members.into_values().partition(|saved| saved.up);
+        let Head { epoch, stamp_ceiling } = saved.head;
+        let mut server = Self {
+            epoch,
+            seats: up.into_iter().map(|up| (up.member.node.id, seat(up.member))).collect(),
             by_connection: HashMap::new(),
-            down: saved.down.into_iter().map(|member| (member.node.name.clone(), member)).collect(),
+            down: down.into_iter().map(|it| (it.member.node.name.clone(), it.member)).collect(),
             names: HashMap::new(),
             listings: Listings::default(),
-            origin: (now, saved.stamp_ceiling.max(since_1970.as_nanos() as u64)),
-            stamp_ceiling: saved.stamp_ceiling,
+            shelves: BTreeMap::new(),
+            lost: vec![],
+            is_elected: false,
+            insists: false,
+            // No date is so late, and a ceiling that has been tampered with must leave room to count.
+            origin: (now, stamp_ceiling.max(since_1970.as_nanos() as u64).min(u64::MAX / 2)),
+            stamp_ceiling,
             held: vec![],
             last_tick: now,
-            actions: vec![],
+            actions: vec![Action::Save(Change::Head(saved.head))],
+        };
+        // A deposed server may go on renewing for the rest of its term.
+        for ((tenant, id), lease) in &saved.leases {
+            server.shelf(tenant).restore_lease(*id, lease, now + etcd::TERM);
         }
+        for (name, record) in saved.records {
+            let (tenant, name) = name.split_once('/').unwrap_or_default();
+            server.shelf(&tenant.into()).restore(name, record);
+        }
+        server
+    }
+
+    /// Says that a member is probably dead, so that it is not awaited for a whole lease.
+    pub fn suspect(&mut self, id: NodeId, now: Instant) {
+        self.seats.entry(id).and_modify(|seat| seat.expires = now + GRACE);
+    }
+
+    /// Has it resign rather than expel most daemons, since it may be the one that is cut off. If it
+    /// `insists`, that does not hold for those that never come back to it.
+    pub fn allow_resigning(&mut self, insists: bool) {
+        (self.is_elected, self.insists) = (true, insists);
+    }
+
+    /// The changes that lead from nothing to all that has been saved.
+    pub fn everything(&self) -> impl Iterator<Item = Change> {
+        let up = self.seats.values().map(|seat| member_change(&seat.member, true));
+        let down = self.down.values().map(|member| member_change(member, false));
+        let records = self.shelves.values().flat_map(Shelf::everything);
+        [self.head()].into_iter().chain(up).chain(down).chain(records)
     }
 
     /// What the calls so far ask to be done, in order.
@@ -119,6 +165,7 @@ impl Server {
         if epoch == Some(self.epoch) && !self.seats.contains_key(&id) {
             return Err(error!(Stale, "node {name} was expelled"));
         }
+        let is_saved = self.seats.contains_key(&id);
         if let Some(namesake) = self.seats.values().find(|seat| seat.member.node.name == name) {
             let (earlier, address) = (namesake.member.node.id, &namesake.member.address);
             if earlier != id && namesake.connection.is_some() {
@@ -130,18 +177,20 @@ impl Server {
             if earlier == id {
                 self.unseat(id)
             } else {
-                self.expel(earlier)
+                self.expel(earlier, now)
             };
         }
         self.down.remove(&name);
         let notice = Notice::Up(member.clone());
+        if !is_saved {
+            self.actions.push(Action::Save(member_change(&member, true)));
+        }
         // A newcomer holds no names, so nobody need wait for it.
         let (expires, announced) = (now + LEASE, epoch.is_none());
         self.seats.insert(
             id,
             Seat { member, connection: Some(connection), expires, announced, has_names: false },
         );
-        self.actions.push(Action::Save(self.view()));
         self.tell_all(&notice);
         self.by_connection.insert(connection, id);
         self.actions.push(Action::Tell(connection, Notice::View(self.view())));
@@ -156,12 +205,17 @@ impl Server {
         now: Instant,
     ) {
         let Some(&id) = self.by_connection.get(&connection) else { return };
-        let about_names = !matches!(request, DirectoryRequest::Heartbeat | DirectoryRequest::Leave);
+        let must_wait = !matches!(
+            request,
+            DirectoryRequest::Heartbeat
+                | DirectoryRequest::Leave
+                | DirectoryRequest::Records(_, RecordRequest::Renew(_))
+        );
         let reply = match request {
-            _ if about_names && self.held.len() >= HELD_LIMIT => {
+            _ if must_wait && self.held.len() >= HELD_LIMIT => {
                 Err(error!(Busy, "the directory is recovering"))
             }
-            _ if about_names && self.is_recovering() => {
+            _ if must_wait && self.is_recovering() => {
                 return self.held.push((connection, number, request));
             }
             DirectoryRequest::Heartbeat => Ok(self.renew(id, now).into()),
@@ -189,9 +243,16 @@ impl Server {
             DirectoryRequest::Services { tenant, after } => {
                 Ok(self.listings.page(&tenant, after).into())
             }
+            DirectoryRequest::Records(tenant, request) => {
+                let (clock, asker) = (self.read_clock(now), (connection, number));
+                let reply = self.shelf(&tenant).serve(asker, request, (now, clock));
+                self.actions.extend(self.shelves.get_mut(&tenant).into_iter().flat_map(drain));
+                let Some(reply) = reply.transpose() else { return };
+                reply
+            }
             DirectoryRequest::Leave => {
                 // Its connection closes, which is answer enough.
-                self.expel(id);
+                self.expel(id, now);
                 return self.resume(now);
             }
         };
@@ -235,15 +296,37 @@ impl Server {
             self.seats
                 .values_mut()
                 .for_each(|seat| seat.expires = (seat.expires + gap).min(now + LEASE));
-            return;
+            return self.shelves.values_mut().for_each(|shelf| shelf.extend_leases(gap));
         }
-        if self.listings.has_stamped() {
-            self.read_clock(now);
+        if self.listings.has_stamped() || !self.shelves.is_empty() {
+            let clock = self.read_clock(now);
+            self.shelves.values_mut().for_each(|shelf| shelf.tick(now, clock));
+            self.actions.extend(self.shelves.values_mut().flat_map(drain));
+        }
+        self.lost.retain(|&(_, since)| now - since < 2 * LEASE);
+        self.insists &= self.is_recovering();
+        if self.is_elected && !self.insists && self.most_daemons(|seat| seat.is_quiet(now)) {
+            let has_waited = self.most_daemons(|seat| seat.expires <= now);
+            return self.actions.extend(has_waited.then_some(Action::Resign));
         }
         let expired: Vec<_> =
             self.seats.iter().filter(|(_, seat)| seat.expires <= now).map(|(&id, _)| id).collect();
-        expired.into_iter().for_each(|id| self.expel(id));
+        expired.into_iter().for_each(|id| self.expel(id, now));
         self.resume(now);
+    }
+
+    fn most_daemons(&self, holds: impl Fn(&Seat) -> bool) -> bool {
+        let daemons = || self.seats.values().filter(|seat| !seat.member.guest);
+        2 * daemons().filter(|seat| holds(seat)).count() > daemons().count()
+    }
+
+    fn shelf(&mut self, tenant: &Arc<str>) -> &mut Shelf {
+        let new = || Shelf::new(tenant.clone(), self.origin.1);
+        self.shelves.entry(tenant.clone()).or_insert_with(new)
+    }
+
+    fn head(&self) -> Change {
+        Change::Head(Head { epoch: self.epoch, stamp_ceiling: self.stamp_ceiling })
     }
 
     fn renew(&mut self, id: NodeId, now: Instant) -> Vec<(NodeId, Load)> {
@@ -277,7 +360,8 @@ impl Server {
             Some(_) => Standing::Silent,
             None => Standing::Gone,
         };
-        self.listings.enlist(wanted, clock, standing)
+        let lost: Vec<_> = self.lost.iter().map(|&(id, _)| id).collect();
+        self.listings.enlist(wanted, clock, &lost, standing)
     }
 
     /// The clock runs faster than any lock counts. A ceiling is saved ahead of it, so that it doesn't
@@ -287,7 +371,7 @@ impl Server {
         let clock = self.origin.1 + (now - self.origin.0).as_nanos() as u64;
         if clock + LEAD > self.stamp_ceiling {
             self.stamp_ceiling = clock + 2 * LEAD;
-            self.actions.push(Action::Save(self.view()));
+            self.actions.push(Action::Save(self.head()));
         }
         clock
     }
@@ -320,9 +404,11 @@ impl Server {
         }
     }
 
-    fn expel(&mut self, id: NodeId) {
+    fn expel(&mut self, id: NodeId, now: Instant) {
+        let Some(seat) = self.seats.get(&id) else { return };
+        self.lost.extend((!seat.announced).then_some((id, now)));
+        self.actions.push(Action::Save(member_change(&seat.member, false)));
         self.unseat(id);
-        self.actions.push(Action::Save(self.view()));
         self.tell_all(&Notice::Down(id));
     }
 
@@ -347,13 +433,24 @@ impl Server {
 
     fn view(&self) -> View {
         let up = self.seats.values().map(|seat| seat.member.clone()).collect();
-        View {
-            epoch: self.epoch,
-            up,
-            down: self.down.values().cloned().collect(),
-            stamp_ceiling: self.stamp_ceiling,
-        }
+        View { epoch: self.epoch, up, down: self.down.values().cloned().collect() }
     }
+}
+
+impl Seat {
+    fn is_quiet(&self, now: Instant) -> bool {
+        self.connection.is_none() || self.expires <= now + LEASE / 2
+    }
+}
+
+/// A guest that is down is forgotten.
+fn member_change(member: &Member, up: bool) -> Change {
+    let saved = (up || !member.guest).then(|| SavedMember { up, member: member.clone() });
+    Change::Member(member.node.name.clone(), saved)
+}
+
+fn drain(shelf: &mut Shelf) -> Vec<Action> {
+    std::mem::take(&mut shelf.actions)
 }
 
 #[cfg(test)]

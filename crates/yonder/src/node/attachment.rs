@@ -18,8 +18,8 @@ use super::opening::Opening;
 use super::tenancy::{Counted, Line, Quota};
 use super::{Account, Shared, Way};
 use crate::protocol::{
-    Answer, Binding, ClientRequest, Connection, Deed, LinkRequest, Location, RegionId, Reply,
-    SessionId, random_id,
+    Answer, Binding, ClientRequest, Connection, Deed, Errand, LinkRequest, Location, RecordRequest,
+    RegionId, Reply, SessionId, random_id,
 };
 use crate::{Access, Qos};
 
@@ -86,6 +86,11 @@ impl Attachment {
         fds: Vec<OwnedFd>,
         timeout: Duration,
     ) {
+        if let ClientRequest::Errand(Errand::Records(request)) = request {
+            let relayed = self.relay(number, request);
+            return relayed
+                .unwrap_or_else(|no| self.forwarder.connection.answer_with(number, Err(no)));
+        }
         if self.requests.load(Relaxed) >= MOST_REQUESTS {
             let busy = error!(Busy, "a client can have {MOST_REQUESTS} requests under way");
             return self.forwarder.connection.answer_with(number, Err(busy));
@@ -118,6 +123,20 @@ impl Attachment {
             attachment.forwarder.connection.answer_with(number, answer);
             drop(counted);
         });
+    }
+
+    /// Passes a request on to the directory. It takes no thread, so watches starve no renewal, and a
+    /// client's requests keep their order.
+    fn relay(&self, number: u64, request: RecordRequest) -> Result<()> {
+        let (directory, request) = self.account.address_records(request)?;
+        let counted = self.account.entry.take(Quota::Records)?;
+        let client = Arc::downgrade(&self.forwarder.connection);
+        directory.ask_then(request, vec![], move |answer| {
+            let answer = answer.map_err(super::errands::blame_directory);
+            client.upgrade().inspect(|client| client.answer_with(number, answer));
+            drop(counted);
+        });
+        Ok(())
     }
 
     /// Ends the client at once. Its buffers go when its last request has ended.

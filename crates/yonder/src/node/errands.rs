@@ -14,10 +14,10 @@ use super::pipes::End;
 use super::tenancy::{Line, Quota};
 use crate::lifecycle::{Holding, Place, Record, Spec};
 use crate::protocol::{
-    DirectoryRequest, Errand, FullName, Kind, Listing, NodeId, Parcel, Reached, RegionId, Reply,
-    ServiceSpec, Token,
+    Connection, DirectoryRequest, Errand, FullName, Kind, Listing, NodeId, Parcel, Reached,
+    RecordRequest, RegionId, Reply, Request, ServiceSpec, Token,
 };
-use crate::{Address, Atomics, names};
+use crate::{Address, Atomics, Error, ErrorKind, names, records};
 
 impl Account {
     pub fn run(&self, errand: Errand, deadline: Deadline) -> Result<Reply> {
@@ -68,13 +68,29 @@ impl Account {
             }
             Errand::SetLimits(other, limits) => self.set_limits(&other, &limits, deadline)?.into(),
             Errand::Drain(node) => self.drain(&node, deadline)?.into(),
+            Errand::Records(request) => {
+                let (directory, request) = self.address_records(request)?;
+                directory.exchange(request, vec![], deadline).map_err(blame_directory)?.0
+            }
             Errand::Release(_) => unreachable!("handled above"),
         })
     }
 
+    /// Checks a request about records, and says where it goes and in what words.
+    pub(super) fn address_records(
+        &self,
+        request: RecordRequest,
+    ) -> Result<(Arc<Connection>, Request)> {
+        self.life.check().and(records::check(&request))?;
+        Ok((
+            self.shared.directory()?,
+            DirectoryRequest::Records(self.tenant.clone(), request).into(),
+        ))
+    }
+
     pub(super) fn consult<T>(&self, request: DirectoryRequest, deadline: Deadline) -> Result<T>
     where
-        T: TryFrom<Reply, Error = crate::Error>,
+        T: TryFrom<Reply, Error = Error>,
     {
         match self.shared.directory()?.ask(request, deadline) {
             Err(cause) if cause.may_have_happened() => {
@@ -179,5 +195,17 @@ impl Account {
         let holdings =
             vec![Holding { start: 0, len: spec.span(), epoch: 0, holder, place, offset: 0 }];
         Ok(Opening::new(Arc::new(Record { spec, holdings, rights: Default::default() }), false))
+    }
+}
+
+/// A silence doesn't say whose it is.
+pub(super) fn blame_directory(cause: Error) -> Error {
+    match cause.kind() {
+        kind @ (ErrorKind::Unreachable | ErrorKind::TimedOut) => {
+            let uncertain = cause.may_have_happened();
+            Error::new(kind, format!("the directory: {}", cause.uncertain(false)))
+                .uncertain(uncertain)
+        }
+        _ => cause,
     }
 }

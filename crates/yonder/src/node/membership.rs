@@ -1,22 +1,26 @@
 //! Joining the directory, renewing the lease, and joining again when touch is lost.
 
+use std::collections::HashSet;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
 use yonder_fabric::wait::Deadline;
-use yonder_fabric::{Context, ErrorKind, Result, error};
+use yonder_fabric::{Context, Error, ErrorKind, Result, error};
 
 use super::control::Event;
 use super::dial::Dialled;
+use super::election::Election;
 use super::shared::Shared;
 use crate::directory::{HEARTBEAT_INTERVAL, LEASE};
-use crate::protocol::{Connection, DirectoryRequest, Hello, Incoming};
+use crate::protocol::{Connection, DirectoryRequest, Hello, Incoming, random_id};
 
 const RETRY_INTERVAL: Duration = Duration::from_millis(100);
 const LONGEST_RETRY_INTERVAL: Duration = Duration::from_millis(500);
 /// A node that was killed a moment ago can still hold its name.
 const NAME_PATIENCE: Duration = Duration::from_millis(500);
+/// How many other daemons are asked, in each try, where the directory has gone.
+const WITNESSES: usize = 2;
 const FAREWELL_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// Keeps the node a member, and leaves when dropped.
@@ -34,12 +38,14 @@ struct Keeper {
     shared: Arc<Shared>,
     signals: mpsc::Sender<Signal>,
     inbox: mpsc::Receiver<Signal>,
+    election: Option<Election>,
 }
 
 impl Membership {
-    pub fn join(shared: &Arc<Shared>) -> Result<Self> {
+    pub fn join(shared: &Arc<Shared>, election: Option<Election>) -> Result<Self> {
         let (signals, inbox) = mpsc::channel();
-        let keeper = Keeper { shared: shared.clone(), signals: signals.clone(), inbox };
+        let mut keeper =
+            Keeper { shared: shared.clone(), signals: signals.clone(), inbox, election };
         let connection = keeper.join_first()?;
         let thread = std::thread::Builder::new().name("yonder-lease".into());
         thread.spawn(move || keeper.run(connection)).context("cannot start a thread")?;
@@ -57,12 +63,12 @@ impl Drop for Membership {
 }
 
 impl Keeper {
-    fn join_first(&self) -> Result<Arc<Connection>> {
+    fn join_first(&mut self) -> Result<Arc<Connection>> {
         let (start, mut pause) = (Instant::now(), RETRY_INTERVAL / 8);
         let deadline = Deadline::after(self.shared.options.join_timeout.unwrap_or(Duration::MAX));
         let mut next_report = start + LONGEST_RETRY_INTERVAL;
         loop {
-            let cause = match self.join(deadline) {
+            let cause = match self.join(deadline, LEASE) {
                 Ok(connection) => return Ok(connection),
                 Err(cause) => cause.uncertain(false),
             };
@@ -82,7 +88,7 @@ impl Keeper {
         }
     }
 
-    fn run(self, mut connection: Arc<Connection>) {
+    fn run(mut self, mut connection: Arc<Connection>) {
         while self.renew(&connection) {
             tracing::warn!("lost touch with the directory");
             self.shared.directory.lock().connection = None;
@@ -109,17 +115,18 @@ impl Keeper {
         }
     }
 
-    fn rejoin(&self) -> Option<Arc<Connection>> {
+    fn rejoin(&mut self) -> Option<Arc<Connection>> {
         let mut pause = RETRY_INTERVAL;
         while !self.is_stopping() {
-            match self.join(Deadline::after(LEASE)) {
+            // A server that is paused must not hold the node until its successor has expelled it.
+            match self.join(Deadline::after(Duration::MAX), LEASE / 2) {
                 Ok(connection) => return Some(connection),
                 Err(cause) if cause.kind() == ErrorKind::Stale => {
                     tracing::warn!("this node was expelled; it drops what it held and joins anew");
                     self.tell_control(Event::Expelled).ok()?;
                 }
                 Err(cause) => {
-                    tracing::debug!("{cause}");
+                    self.note_trouble(&cause);
                     std::thread::sleep(pause);
                     pause = (pause * 2).min(LONGEST_RETRY_INTERVAL);
                 }
@@ -128,43 +135,72 @@ impl Keeper {
         None
     }
 
+    /// A silence is to be expected, and a refusal is worth a line.
+    fn note_trouble(&self, cause: &Error) {
+        let text = Some(cause.clone().uncertain(false).to_string());
+        let before = std::mem::replace(&mut self.shared.directory.lock().trouble, text.clone());
+        match before == text || is_silence(cause) {
+            true => tracing::debug!(%cause, "cannot join again"),
+            false => tracing::warn!(%cause, "cannot join again"),
+        }
+    }
+
     fn is_stopping(&self) -> bool {
         self.inbox.try_iter().any(|signal| matches!(signal, Signal::Stop))
     }
 
-    /// Tries each address once. A refusal says more than a silence, so it is the error that is kept.
-    fn join(&self, deadline: Deadline) -> Result<Arc<Connection>> {
+    /// Tries each address once, for up to `patience`. A refusal says more than a silence, so it is the error that is kept.
+    fn join(&mut self, deadline: Deadline, patience: Duration) -> Result<Arc<Connection>> {
+        let addresses = match &mut self.election {
+            Some(election) => {
+                vec![election.locate(&self.shared)?.unwrap_or_else(|| self.own_address())]
+            }
+            None => self.addresses(),
+        };
         let mut failure = error!(Unreachable, "no address to join");
-        for address in self.addresses() {
+        for address in addresses {
             match self
-                .join_at(&address, true, deadline.within(LEASE))
+                .join_at(&address, true, deadline.within(patience))
                 .context(format_args!("cannot join through {address}"))
             {
-                Err(cause)
-                    if matches!(failure.kind(), ErrorKind::Unreachable | ErrorKind::TimedOut) =>
-                {
-                    failure = cause
-                }
+                // Only the directory's own word expels, and nothing may hide it.
+                Err(cause) if cause.kind() == ErrorKind::Stale => return Err(cause),
+                Err(cause) if is_silence(&failure) => failure = cause,
                 Err(_) => {}
-                joined => return joined,
+                Ok(connection) => {
+                    self.election.iter_mut().for_each(Election::succeeded);
+                    return Ok(connection);
+                }
             }
         }
         Err(failure)
     }
 
     fn addresses(&self) -> Vec<String> {
-        let Shared { options, bound, .. } = &*self.shared;
+        let Shared { options, roster, directory, .. } = &*self.shared;
         if options.join.is_empty() {
-            let ip = match bound {
-                _ if !bound.ip().is_unspecified() => bound.ip(),
-                SocketAddr::V4(_) => Ipv4Addr::LOCALHOST.into(),
-                SocketAddr::V6(_) => Ipv6Addr::LOCALHOST.into(),
-            };
-            return vec![SocketAddr::new(ip, bound.port()).to_string()];
+            return vec![self.own_address()];
         }
-        let last = self.shared.directory.lock().address.clone();
-        let learnt = Some(last).filter(|last| !last.is_empty() && !options.join.contains(last));
-        learnt.into_iter().chain(options.join.iter().cloned()).collect()
+        let mut daemons: Vec<_> = (roster.read().up())
+            .filter(|member| !member.guest && *member.node.name != options.name)
+            .map(|member| member.address.clone())
+            .collect();
+        daemons.sort_by_cached_key(|_| random_id());
+        let last = directory.lock().address.clone();
+        let witnesses = daemons.into_iter().filter(|address| *address != last).take(WITNESSES);
+        let mut seen = HashSet::from([String::new()]);
+        let all = [last.clone()].into_iter().chain(witnesses).chain(options.join.iter().cloned());
+        all.filter(|address| seen.insert(address.clone())).collect()
+    }
+
+    fn own_address(&self) -> String {
+        let bound = self.shared.bound;
+        let ip = match bound {
+            _ if !bound.ip().is_unspecified() => bound.ip(),
+            SocketAddr::V4(_) => Ipv4Addr::LOCALHOST.into(),
+            SocketAddr::V6(_) => Ipv6Addr::LOCALHOST.into(),
+        };
+        SocketAddr::new(ip, bound.port()).to_string()
     }
 
     fn join_at(
@@ -199,7 +235,7 @@ impl Keeper {
             Some(_) => return Err(error!(Unreachable, "{address} does not serve the directory")),
             None => {}
         }
-        let address = if shared.options.join.is_empty() { &shared.address } else { address };
+        let address = if address == self.own_address() { &shared.address } else { address };
         self.tell_control(|done| Event::Joined(connection.clone(), address.into(), done))?;
         Ok(connection)
     }
@@ -210,4 +246,8 @@ impl Keeper {
         self.shared.send(event(done));
         handled.recv().map_err(|_| error!(Unreachable, "the node is stopping"))
     }
+}
+
+fn is_silence(cause: &Error) -> bool {
+    matches!(cause.kind(), ErrorKind::Unreachable | ErrorKind::TimedOut)
 }

@@ -10,6 +10,7 @@ mod chores;
 mod control;
 mod deeds;
 mod dial;
+mod election;
 mod errands;
 mod fence;
 mod forwarder;
@@ -35,6 +36,7 @@ mod way;
 use std::fmt;
 use std::sync::{Arc, mpsc};
 use std::thread::{self, JoinHandle};
+use std::time::{Instant, SystemTime};
 
 pub(crate) use account::Account;
 pub(crate) use life::{Contact, fenced};
@@ -43,13 +45,17 @@ pub(crate) use pipes::Arrival;
 pub(crate) use shared::Shared;
 pub(crate) use survey::ask_each;
 pub(crate) use way::Way;
+use yonder_fabric::wait::Deadline;
 use yonder_fabric::{Context, Result, error};
 
 use self::control::{Control, Event};
+use self::election::Election;
 use self::listener::Listener;
 use self::membership::Membership;
-use crate::directory::DirectoryFile;
+use crate::directory::etcd::Etcd;
+use crate::directory::{Host, Journal, LEASE, Server};
 use crate::folder::{self, Seat};
+use crate::protocol::random_id;
 use crate::{AttachOptions, Client, ErrorKind, NodeOptions, Qos, key, names};
 
 /// A member of a cluster, running in this process.
@@ -75,27 +81,35 @@ impl Node {
         if options.qos == Qos::Reserved {
             options.connections = options.connections.max(2);
         }
-        let serves_directory = options.join.is_empty() && !options.guest;
+        let etcd = options.etcd.as_ref().map(Etcd::new).transpose()?;
+        let is_alone = options.join.is_empty() && etcd.is_none();
+        let serves_directory = is_alone && !options.guest;
         let seat = (!options.guest).then(|| Seat::take(&options.dir, &options.name)).transpose()?;
-        if options.guest && options.join.is_empty() {
+        if options.guest && is_alone {
             options.join = addresses_known_in(&options)?;
         }
-        let tls = key::load(&key_file(&options, serves_directory)?)?;
-        let file = serves_directory.then(|| DirectoryFile::in_folder(&options.dir));
-        let directory = file.map(|file| Ok::<_, crate::Error>((file.load()?, file))).transpose()?;
+        let tls = key::load(&key_file(&options, etcd.as_ref())?)?;
+        let journal = serves_directory.then(|| Journal::open(&options.dir)).transpose()?;
         let (socket, address) = listener::bind(&options)?;
         let bound = socket.local_addr().context("cannot listen")?;
 
         let (events, inbox) = mpsc::channel();
         let shared = Arc::new(Shared::new(options, tls, address, bound, events)?);
+        if let Some((journal, mut saved)) = journal {
+            if shared.options.forget_members {
+                (saved.head.epoch, saved.members) = (random_id(), Default::default());
+            }
+            let server = Server::new(saved, Instant::now(), SystemTime::now());
+            *shared.directory_host.lock() = Some(Host::start(server, journal)?);
+        }
         let listeners =
             vec![Listener::for_peers(&shared, socket)?, Listener::for_local_peers(&shared)?];
-        let control = Control::new(shared.clone(), directory);
+        let control = Control::new(shared.clone());
         let thread = thread::Builder::new().name("yonder-control".into());
         let control =
             Some(thread.spawn(move || control.run(&inbox)).context("cannot start a thread")?);
         let mut running = Running { shared, control, membership: None, listeners, seats: vec![] };
-        running.membership = Some(Membership::join(&running.shared)?);
+        running.membership = Some(Membership::join(&running.shared, etcd.map(Election::new))?);
         seat.map(|seat| running.open_doors(seat)).transpose()?;
         Ok(Self(Arc::new(running)))
     }
@@ -173,6 +187,12 @@ fn check(options: &NodeOptions) -> Result<()> {
             "a node has 1 to 4 connections to a peer, not {}", options.connections
         ));
     }
+    if options.etcd.is_some() && !options.join.is_empty() {
+        return Err(error!(
+            InvalidInput,
+            "a node finds its cluster by etcd or by joining, not both"
+        ));
+    }
     options.join.iter().try_for_each(|address| dial::check_address(address))
 }
 
@@ -182,10 +202,20 @@ fn addresses_known_in(options: &NodeOptions) -> Result<Vec<String>> {
     client.join_addresses()
 }
 
-fn key_file(options: &NodeOptions, may_create: bool) -> Result<std::path::PathBuf> {
+/// Only the daemon that starts a cluster makes the key.
+fn key_file(options: &NodeOptions, etcd: Option<&Etcd>) -> Result<std::path::PathBuf> {
     folder::check_owner(&options.dir)?;
     let path = options.key_file.clone().unwrap_or_else(|| options.dir.join("key"));
-    match (may_create && !path.exists()).then(|| key::create_key(&path)) {
+    let is_first = !path.exists()
+        && !options.guest
+        && match etcd {
+            Some(etcd) => {
+                let known = etcd.fingerprints(Deadline::after(2 * LEASE));
+                known.context(format_args!("there is no key {path:?} yet"))?.is_empty()
+            }
+            None => options.join.is_empty(),
+        };
+    match is_first.then(|| key::create_key(&path)) {
         Some(Err(cause)) if cause.kind() != ErrorKind::AlreadyExists => Err(cause),
         _ => Ok(path),
     }

@@ -24,7 +24,7 @@ use super::peers::Peers;
 use super::storage::Storage;
 use super::tenancy::Tenancy;
 use super::tidings::Tidings;
-use crate::directory::Roster;
+use crate::directory::{Host, Roster};
 use crate::protocol::{Connection, DirectoryRequest, Load, Member, NodeId, NodeRef, random_id};
 use crate::workers::Workers;
 use crate::{Encryption, NodeOptions, Transport, Usage, VerbsOptions};
@@ -42,6 +42,8 @@ pub struct Shared {
     id: AtomicU64,
     pub roster: Arc<RwLock<Roster>>,
     pub directory: Mutex<DirectoryLink>,
+    /// Set on the node that serves the directory.
+    pub directory_host: Mutex<Option<Host>>,
     pub storage: Storage,
     pub peers: Peers,
     pub inbounds: Inbounds,
@@ -74,6 +76,8 @@ pub struct DirectoryLink {
     pub address: String,
     /// Absent while the node is out of touch.
     pub connection: Option<Arc<Connection>>,
+    /// Why the last try at getting back in touch failed.
+    pub trouble: Option<String>,
 }
 
 impl Shared {
@@ -98,6 +102,7 @@ impl Shared {
             id: AtomicU64::new(random_id()),
             roster: Arc::default(),
             directory: Mutex::default(),
+            directory_host: Mutex::default(),
             peers: Peers::default(),
             inbounds: Inbounds::default(),
             lives: Lives::default(),
@@ -242,7 +247,8 @@ impl Shared {
         let link = self.directory.lock();
         let open = link.connection.clone().filter(|connection| connection.is_open());
         open.ok_or_else(|| {
-            error!(Unreachable, "the directory at {} is down or cut off", link.address)
+            let why = link.trouble.as_ref().map_or(String::new(), |cause| format!(" ({cause})"));
+            error!(Unreachable, "the directory at {} is down or cut off{why}", link.address)
         })
     }
 

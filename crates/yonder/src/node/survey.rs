@@ -30,16 +30,17 @@ impl Shared {
             }
         };
         let usages = ask_each(&up, usage);
-        let up = up
-            .into_iter()
-            .zip(usages)
-            .map(|(member, usage)| describe(member, NodeState::Up, usage));
+        let (directory_up, directory) =
+            (self.directory().is_ok(), self.directory.lock().address.clone());
+        let up = up.into_iter().zip(usages).map(|(member, usage)| {
+            // With no directory nobody is expelled, so its own node's death would never show.
+            let is_up = directory_up || usage.is_some();
+            describe(member, if is_up { NodeState::Up } else { NodeState::Down }, usage)
+        });
         let mut nodes: Vec<_> = up
             .chain(down.into_iter().map(|member| describe(member, NodeState::Down, None)))
             .collect();
         nodes.sort_by(|a, b| a.name.cmp(&b.name));
-        let (directory_up, directory) =
-            (self.directory().is_ok(), self.directory.lock().address.clone());
         Status { via: self.options.name.clone(), directory, directory_up, nodes }
     }
 

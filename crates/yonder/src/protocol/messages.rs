@@ -12,8 +12,8 @@ use yonder_fabric::verbs::{Accepted, Endpoint, Loan, TrunkEndpoint};
 use yonder_fabric::{Error, Result, error};
 
 use super::{
-    Commission, Deed, Entry, Errand, Kind, Listing, MoveId, Parcel, Party, Reached, RegionRequest,
-    Token,
+    Changes, Commission, Deed, Entry, Errand, Kind, Listing, MoveId, Parcel, Party, Reached,
+    RecordPage, RecordRequest, RegionRequest, Token,
 };
 use crate::lifecycle::{Description, Place, Record};
 use crate::{
@@ -68,12 +68,10 @@ pub struct Load {
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct View {
-    /// Changes only when the directory starts without its file.
+    /// Changes only when the directory starts with nothing saved.
     pub epoch: u64,
     pub up: Vec<Member>,
     pub down: Vec<Member>,
-    /// No fencing number has reached this.
-    pub stamp_ceiling: u64,
 }
 
 /// A name in the directory: `TENANT/NAME`.
@@ -136,6 +134,8 @@ pub enum DirectoryRequest {
         tenant: Arc<str>,
         after: Option<FullName>,
     },
+    /// For this tenant.
+    Records(Arc<str>, RecordRequest),
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -350,6 +350,10 @@ replies! {
     Info((Option<RegionInfo>, Description)),
     Tenants(Vec<TenantStatus>),
     Limits(Limits),
+    Records(RecordPage),
+    /// The version that was written or deleted.
+    Written(Option<u64>),
+    Changes(Changes),
 }
 
 macro_rules! requests {

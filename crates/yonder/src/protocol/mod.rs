@@ -3,6 +3,7 @@
 mod connection;
 mod framing;
 mod messages;
+mod records;
 mod regions;
 mod services;
 
@@ -12,6 +13,7 @@ pub use crate::ClientId;
 pub use connection::{Answer, Connection, Incoming};
 pub use framing::{CLIENT_FRAME_LIMIT, NODE_FRAME_LIMIT};
 pub use messages::*;
+pub use records::*;
 pub use regions::*;
 pub use services::*;
 use yonder_fabric::{Result, error};

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use yonder_fabric::memory::Key;
 
-use super::{FullName, Location, NodeId, NodeRef};
+use super::{FullName, Location, NodeId, NodeRef, RecordRequest};
 use crate::{Address, ClientId, Limits, LinkKind};
 
 /// A client's own number for something that its node keeps for it, until [`Errand::Release`].
@@ -34,6 +34,7 @@ pub enum Errand {
     SetLimits(String, Limits),
     /// Gives `Bytes`, which falls with progress and is 0 at the end.
     Drain(String),
+    Records(RecordRequest),
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]

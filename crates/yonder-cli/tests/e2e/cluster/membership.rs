@@ -1,9 +1,9 @@
-//! Joining, leaving, and the directory's own life.
+//! Joining and leaving.
 
 use std::fs;
 use std::time::Duration;
 
-use yonder::ErrorKind::{AlreadyExists, NotFound, OutOfMemory, TimedOut, Unreachable};
+use yonder::ErrorKind::{AlreadyExists, OutOfMemory, TimedOut, Unreachable};
 use yonder::{Node, NodeState, RegionOptions, Transport};
 
 use super::{assert_serves, guest, members};
@@ -100,32 +100,4 @@ fn a_name_is_one_nodes_alone() {
     let client = cluster.attach("n2");
     assert_eq!(members(&client), "n1 up, n2 up");
     assert_serves(&cluster.attach("n1"), "n2");
-}
-
-#[test]
-fn names_survive_a_restart_of_the_directory() {
-    let mut cluster = Cluster::start(3, "--transport tcp");
-    let client = cluster.attach("n3");
-    let bytes = noise(1, 9999);
-    let create = |name| client.create_with(9999, &RegionOptions::named(name).on(["n2"]));
-    let region = create("kept").unwrap();
-    create("freed").unwrap().free().unwrap();
-
-    cluster.kill("n1");
-    until("the loss being seen", || client.status().unwrap(), |status| !status.directory_up);
-    // The directory is never on the data path.
-    region.write(0, &bytes).unwrap();
-    assert_same(&contents(&region), &bytes);
-
-    cluster.restart("n1");
-    // At no moment of the recovery can the name be given out again.
-    let error = || create("kept").expect_err("a name was granted twice");
-    until("the directory recovering", error, |error| error.kind() == AlreadyExists);
-    let newcomer = cluster.attach("n1");
-    until("everyone rejoining", || members(&newcomer), |now| now == "n1 up, n2 up, n3 up");
-    assert_same(&contents(&newcomer.open("kept").unwrap()), &bytes);
-    assert_same(&contents(&region), &bytes);
-    eventually("new names being granted", || newcomer.create("new", 8));
-    fails(newcomer.open("freed"), NotFound);
-    assert_eq!(names(&newcomer), ["kept", "new"]);
 }

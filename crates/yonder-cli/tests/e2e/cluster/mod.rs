@@ -16,7 +16,7 @@ use crate::harness::*;
 
 /// Asserts that `client` can store bytes on `node` and read them back.
 #[track_caller]
-fn assert_serves(client: &Client, node: &str) {
+pub fn assert_serves(client: &Client, node: &str) {
     // Many packets at any MTU.
     let bytes = noise(1, 100 * KIB);
     let region = client.create_with(bytes.len() as u64, &RegionOptions::new().on([node])).unwrap();
@@ -27,13 +27,13 @@ fn assert_serves(client: &Client, node: &str) {
 
 /// The members' names and states, as in "n1 up, n2 down".
 #[track_caller]
-fn members(client: &Client) -> String {
+pub fn members(client: &Client) -> String {
     let nodes = client.status().unwrap().nodes;
     nodes.iter().map(|node| format!("{} {}", node.name, node.state)).collect::<Vec<_>>().join(", ")
 }
 
 /// Options for a guest, in this process, of the cluster in `scratch`.
-fn guest(scratch: &Scratch) -> NodeOptions {
+pub fn guest(scratch: &Scratch) -> NodeOptions {
     let mut options = NodeOptions::guest();
     options.dir = scratch.dir();
     options

@@ -28,12 +28,7 @@ struct Daemon {
 impl Cluster {
     /// A cluster with no nodes yet.
     pub fn empty() -> Self {
-        // A loopback address of its own, so that no other test can take a dead node's port.
-        static COUNT: AtomicU16 = AtomicU16::new(0);
-        let count = COUNT.fetch_add(1, Ordering::Relaxed);
-        let [b, c, d] = [process::id() % 250, u32::from(count / 250), u32::from(count % 250)];
-        let host = Ipv4Addr::new(127, 1 + b as u8, c as u8, 1 + d as u8);
-        Self { daemons: BTreeMap::new(), host, scratch: Scratch::new() }
+        Self { daemons: BTreeMap::new(), host: own_host(), scratch: Scratch::new() }
     }
 
     /// Nodes `n1` to `nCOUNT`, all with the same `flags`.
@@ -45,6 +40,16 @@ impl Cluster {
         let flags = format!("--join {} {flags}", cluster.address("n1"));
         others.iter().for_each(|name| cluster.launch(name, &flags));
         others.iter().for_each(|name| cluster.await_ready(name));
+        cluster
+    }
+
+    /// The same with the directory in etcd, whose options are among the `flags`.
+    pub fn start_in_etcd(count: usize, flags: &str) -> Self {
+        let mut cluster = Self::empty();
+        for name in (1..=count).map(|number| format!("n{number}")) {
+            cluster.launch(&name, flags);
+            cluster.await_ready(&name);
+        }
         cluster
     }
 
@@ -130,6 +135,14 @@ impl Cluster {
         )
         .unwrap();
     }
+}
+
+/// A loopback address that no other test has, so that none can take a dead process's port.
+pub(super) fn own_host() -> Ipv4Addr {
+    static COUNT: AtomicU16 = AtomicU16::new(0);
+    let count = COUNT.fetch_add(1, Ordering::Relaxed);
+    let [b, c, d] = [process::id() % 250, u32::from(count / 250), u32::from(count % 250)];
+    Ipv4Addr::new(127, 1 + b as u8, c as u8, 1 + d as u8)
 }
 
 impl Deref for Cluster {

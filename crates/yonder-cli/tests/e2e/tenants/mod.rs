@@ -39,6 +39,7 @@ mod moves;
 mod permissions;
 mod quotas;
 mod rates;
+mod records;
 mod revocation;
 mod root;
 mod services;

@@ -7,11 +7,11 @@ use crate::{ErrorKind, Transport};
 struct Rig {
     server: Server,
     now: Instant,
-    saved: View,
+    saved: Saved,
 }
 
 impl Rig {
-    fn new(saved: View) -> Self {
+    fn new(saved: Saved) -> Self {
         let now = Instant::now();
         Self {
             server: Server::new(saved.clone(), now, std::time::SystemTime::UNIX_EPOCH),
@@ -24,7 +24,7 @@ impl Rig {
         let mut answers = vec![];
         for action in self.server.take_actions() {
             match action {
-                Action::Save(view) => self.saved = view,
+                Action::Save(change) => self.saved.apply(change),
                 Action::Answer { reply, .. } => answers.push(reply.map_err(|error| error.kind())),
                 _ => {}
             }
@@ -71,12 +71,12 @@ impl Rig {
     }
 
     fn up(&self) -> Vec<u64> {
-        self.saved.up.iter().map(|member| member.node.id.0).collect()
+        self.saved.members.values().filter(|it| it.up).map(|it| it.member.node.id.0).collect()
     }
 }
 
 fn three_members() -> Rig {
-    let mut rig = Rig::new(View::default());
+    let mut rig = Rig::new(Saved::new(0));
     (1..=3).for_each(|id| rig.join(id, &format!("n{id}"), None).unwrap());
     rig
 }
@@ -123,4 +123,74 @@ fn after_a_restart_no_name_is_granted_until_all_have_announced() {
         rig.server.notice(id, Notice::Announce { names, last: true }, rig.now);
     }
     assert!(matches!(rig.answers()[..], [Err(ErrorKind::AlreadyExists)]));
+}
+
+fn rejoin(rig: &mut Rig, id: u64) {
+    rig.join(id, &format!("n{id}"), Some(0)).unwrap();
+    rig.server.notice(id, Notice::Announce { names: vec![], last: true }, rig.now);
+}
+
+/// Has member `id` use a lock, and returns the nodes that must be fenced first.
+fn use_lock(rig: &mut Rig, id: u64) -> Vec<NodeId> {
+    let (node, node_name) = (NodeId(id), Arc::<str>::from("n"));
+    let (address, client) = (crate::Address { node, number: 1 }, crate::ClientId::of_node(node));
+    let home = NodeRef { id: NodeId(1), name: node_name.clone() };
+    let kind = Kind::Kept(protocol::Home { node: home, stamp: 0, unfenced: vec![] });
+    let entry = protocol::Entry { address, client, node_name, admits: Default::default() };
+    let request = DirectoryRequest::Enlist(Box::new(("t/lock/".into(), kind, entry)));
+    rig.server.request(id, 0, request, rig.now);
+    match rig.answers().pop() {
+        Some(Ok(Reply::Kind(Kind::Kept(home)))) => home.unfenced,
+        other => panic!("{other:?}"),
+    }
+}
+
+#[test]
+fn a_new_lock_fences_only_nodes_that_are_gone() {
+    let mut rig = three_members();
+    use_lock(&mut rig, 2);
+    rejoin(&mut rig, 2);
+    assert_eq!(use_lock(&mut rig, 3), []);
+
+    // The next server cannot know that n3 holds it.
+    let mut rig = Rig::new(rig.saved);
+    [1, 2].into_iter().for_each(|id| rejoin(&mut rig, id));
+    rig.pass(LEASE, &[1, 2]);
+    assert_eq!(use_lock(&mut rig, 2), [NodeId(3)]);
+}
+
+#[test]
+fn an_elected_server_resigns_rather_than_expel_most_daemons() {
+    for (heard, resigns, left) in [(&[1, 2][..], false, &[1, 2][..]), (&[1], true, &[1, 2, 3])] {
+        let mut rig = Rig::new(three_members().saved);
+        rig.server.allow_resigning(false);
+        rig.server.suspect(NodeId(3), rig.now);
+        heard.iter().for_each(|&id| rejoin(&mut rig, id));
+        rig.pass(LEASE, heard);
+        rig.server.tick(rig.now);
+        assert_eq!(matches!(rig.server.take_actions()[..], [Action::Resign]), resigns);
+        assert_eq!(rig.up(), left);
+    }
+}
+
+#[test]
+fn a_watch_that_is_too_far_behind_is_told_so() {
+    let mut rig = three_members();
+    let mut ask = |request| {
+        rig.server.request(1, 0, DirectoryRequest::Records("t".into(), request), rig.now);
+        rig.answers().pop().unwrap().unwrap()
+    };
+    let mut write = |name: &str| {
+        let (value, expected) = (Some(vec![]), protocol::Expected::Anything);
+        let request = RecordRequest::Write { name: name.into(), value, expected, lease: None };
+        Option::<u64>::try_from(ask(request)).unwrap().unwrap()
+    };
+    let versions: Vec<_> = ["a", "b", "c"].into_iter().chain(["d"; 4095]).map(&mut write).collect();
+    let mut names_after = |after| {
+        let request = RecordRequest::Await { prefix: String::new(), after, wait: Duration::ZERO };
+        let changes = protocol::Changes::try_from(ask(request)).unwrap();
+        changes.map(|(_, changes)| changes.into_iter().map(|it| it.name).collect::<String>())
+    };
+    assert_eq!(names_after(versions[0]), None);
+    assert_eq!(names_after(versions[1]).unwrap(), "cd");
 }

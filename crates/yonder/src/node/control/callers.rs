@@ -9,6 +9,7 @@ use yonder_fabric::net::Stream;
 use yonder_fabric::{Result, error, tcp};
 
 use super::{Control, Event, Origin};
+use crate::directory::{Desk, Host, Word};
 use crate::node::attachment::Attachment;
 use crate::node::inbound::Inbound;
 use crate::node::tenancy::Quota;
@@ -31,7 +32,7 @@ enum Role {
     Stranger(Origin),
     /// A client whose tenant is being looked up.
     Applicant,
-    Member,
+    Member(Desk),
     Peer(Arc<Inbound>),
     Client(Arc<Attachment>),
 }
@@ -67,12 +68,12 @@ impl Control {
 
     pub(super) fn hear(&mut self, id: u64, incoming: Incoming) {
         let Some(Caller { connection, role }) = self.callers.get(&id) else { return };
-        match (incoming, &mut self.directory) {
+        match (incoming, role) {
             (Incoming::Ask { number, request, fds }, _) => {
                 self.route(connection.clone(), role.clone(), number, request, fds)
             }
-            (Incoming::Notice(notice), Some((server, _))) if matches!(role, Role::Member) => {
-                server.notice(id, notice, Instant::now());
+            (Incoming::Notice(notice), Role::Member(desk)) => {
+                drop(desk.send(Word::Notice(id, notice)))
             }
             (Incoming::Notice(_), _) => self.dismiss(id),
             (Incoming::Closed(cause), _) => {
@@ -93,29 +94,29 @@ impl Control {
         fds: Vec<OwnedFd>,
     ) {
         let id = connection.id();
-        match (role, request, &mut self.directory) {
-            (Role::Stranger(origin), Request::Hello(hello), _) => {
+        match (role, request) {
+            (Role::Stranger(origin), Request::Hello(hello)) => {
                 if let Err(refusal) = self.greet(&connection, origin, number, hello) {
                     connection.answer_with(number, Err(refusal));
                 }
             }
-            (Role::Member, Request::Directory(request), Some((server, _))) => {
-                server.request(id, number, request, Instant::now())
+            (Role::Member(desk), Request::Directory(request)) => {
+                drop(desk.send(Word::Ask { connection: id, number, request }))
             }
             // What a fenced session had sent must not take effect after its successor's requests.
-            (Role::Peer(_), _, _) if !connection.is_open() => {}
-            (Role::Peer(_), Request::Region(request), _) => {
+            (Role::Peer(_), _) if !connection.is_open() => {}
+            (Role::Peer(_), Request::Region(request)) => {
                 self.serve_region(Asker::Remote { connection: id, number }, request)
             }
-            (Role::Peer(_), Request::Link(LinkRequest::AwaitEnd(client)), _) => {
+            (Role::Peer(_), Request::Link(LinkRequest::AwaitEnd(client))) => {
                 self.shared.lives.answer_at_end(client, &connection, number)
             }
-            (Role::Peer(inbound), Request::Link(request), _) => {
+            (Role::Peer(inbound), Request::Link(request)) => {
                 self.serve_link(inbound, request, fds, move |answer| {
                     connection.answer_with(number, answer)
                 });
             }
-            (Role::Client(attachment), Request::Client(request, timeout), _) => {
+            (Role::Client(attachment), Request::Client(request, timeout)) => {
                 attachment.take(number, request, fds, timeout)
             }
             _ => self.dismiss(id),
@@ -192,7 +193,7 @@ impl Control {
                 });
             }
             (Origin::Tcp { .. }, Hello::Join { member, epoch }) => {
-                self.join(connection, number, *member, epoch)?
+                self.join(connection, number, member, epoch)?
             }
             (Origin::Tcp { .. } | Origin::Local, Hello::Session { from, to, id }) => {
                 if to != shared.id() {
@@ -241,12 +242,13 @@ impl Control {
         &mut self,
         connection: &Arc<Connection>,
         number: u64,
-        member: Member,
+        member: Box<Member>,
         epoch: Option<u64>,
     ) -> Result<()> {
-        if let Some((server, _)) = &mut self.directory {
-            server.join(connection.id(), number, member, epoch, Instant::now());
-            self.assign(connection, Role::Member);
+        let desk = self.shared.directory_host.lock().as_ref().and_then(Host::desk);
+        let word = Word::Join { connection: connection.clone(), number, member, epoch };
+        if let Some(desk) = desk.filter(|desk| desk.send(word).is_ok()) {
+            self.assign(connection, Role::Member(desk));
             return Ok(());
         }
         let address =
@@ -281,10 +283,10 @@ impl Control {
         self.strangers.remove(&id);
         let Some(caller) = self.callers.remove(&id) else { return };
         caller.connection.close();
-        match (caller.role, &mut self.directory) {
-            (Role::Member, Some((server, _))) => server.closed(id, Instant::now()),
-            (Role::Peer(inbound), _) => self.shared.inbounds.remove(&inbound),
-            (Role::Client(attachment), _) => {
+        match caller.role {
+            Role::Member(desk) => drop(desk.send(Word::Closed(id))),
+            Role::Peer(inbound) => self.shared.inbounds.remove(&inbound),
+            Role::Client(attachment) => {
                 attachment.close();
                 self.shared.clients.fetch_sub(1, Relaxed);
                 // Clearing its buffers can take a while.

@@ -5,7 +5,7 @@ mod regions;
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Weak, mpsc};
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, Instant};
 
 use yonder_fabric::Result;
 
@@ -13,14 +13,14 @@ use self::callers::Caller;
 use super::session::Session;
 use super::shared::Shared;
 use crate::ClientId;
-use crate::directory::{self, DirectoryFile, LEASE};
+use crate::directory::LEASE;
 use crate::lifecycle::{Coordinator, Done, Holder, Place, Record};
 use crate::protocol::{
     Asker, Connection, Incoming, Load, NodeId, NodeRef, Notice, PAGE_LEN, RegionId, RegionRequest,
-    Reply, SessionId, View,
+    Reply, SessionId,
 };
 
-const TICK: Duration = Duration::from_millis(250);
+const TICK: Duration = Duration::from_secs(1);
 
 /// How a connection came in.
 #[derive(Clone)]
@@ -73,7 +73,6 @@ pub struct Control {
     callers: HashMap<u64, Caller>,
     /// The callers that have yet to say hello, oldest first, with when they came.
     strangers: BTreeMap<u64, Instant>,
-    directory: Option<(directory::Server, DirectoryFile)>,
     holder: Holder,
     coordinator: Coordinator,
     /// The nodes that something here relies on but the roster lacks, and since when.
@@ -84,14 +83,11 @@ pub struct Control {
 }
 
 impl Control {
-    pub fn new(shared: Arc<Shared>, directory: Option<(View, DirectoryFile)>) -> Self {
+    pub fn new(shared: Arc<Shared>) -> Self {
         Self {
             shared,
             callers: HashMap::new(),
             strangers: BTreeMap::new(),
-            directory: directory.map(|(view, file)| {
-                (directory::Server::new(view, Instant::now(), SystemTime::now()), file)
-            }),
             holder: Holder::default(),
             coordinator: Coordinator::default(),
             missing: HashMap::new(),
@@ -101,9 +97,7 @@ impl Control {
     }
 
     pub fn run(mut self, inbox: &mpsc::Receiver<Event>) {
-        // Only the directory keeps time finely. Other nodes sleep longer, so that idling costs less.
-        let interval = if self.directory.is_some() { TICK } else { 4 * TICK };
-        let mut next_tick = Instant::now() + interval;
+        let mut next_tick = Instant::now() + TICK;
         loop {
             match inbox.recv_timeout(next_tick.saturating_duration_since(Instant::now())) {
                 Ok(Event::Stop) => break,
@@ -112,10 +106,9 @@ impl Control {
             }
             let now = Instant::now();
             if now >= next_tick {
-                next_tick = now + interval;
+                next_tick = now + TICK;
                 self.tick(now);
             }
-            self.carry_out_directory_actions();
             self.carry_out_region_actions();
         }
         self.stop();
@@ -157,9 +150,6 @@ impl Control {
     }
 
     fn tick(&mut self, now: Instant) {
-        if let Some((server, _)) = &mut self.directory {
-            server.tick(now);
-        }
         self.coordinator.tick();
         self.holder.tick();
         self.shared
@@ -188,8 +178,11 @@ impl Control {
         self.shared.offices.announce(&connection, || {
             connection.tell(Notice::Announce { names: vec![], last: true });
             connection.tell(Notice::Load(self.reported));
-            *self.shared.directory.lock() =
-                super::shared::DirectoryLink { address, connection: Some(connection.clone()) };
+            *self.shared.directory.lock() = super::shared::DirectoryLink {
+                address,
+                connection: Some(connection.clone()),
+                trouble: None,
+            };
         });
     }
 
@@ -255,6 +248,9 @@ impl Control {
 
     fn stop(mut self) {
         self.shared.stopped.store(true, std::sync::atomic::Ordering::Relaxed);
+        // Or else the closing of the members' connections would count against them.
+        let host = self.shared.directory_host.lock().take();
+        drop(host);
         self.shared.storage.pools.abandon();
         self.close_sessions();
         self.close_callers();
@@ -264,27 +260,5 @@ impl Control {
             self.shared.lives.forget(life.party.id);
         }
         self.shared.directory.lock().connection.take().inspect(|connection| connection.close());
-    }
-
-    fn carry_out_directory_actions(&mut self) {
-        let Some((server, file)) = &mut self.directory else { return };
-        let connection = |id| self.callers.get(&id).map(|caller| &caller.connection);
-        for action in server.take_actions() {
-            match action {
-                directory::Action::Save(view) => {
-                    // Refusing to go on would turn a full disk into an outage.
-                    file.save(&view).unwrap_or_else(|cause| tracing::error!("{cause}"));
-                }
-                directory::Action::Answer { connection: id, number, reply } => {
-                    connection(id).inspect(|to| to.answer(number, reply));
-                }
-                directory::Action::Tell(id, notice) => {
-                    connection(id).inspect(|to| to.tell(notice));
-                }
-                directory::Action::Close(id) => {
-                    connection(id).inspect(|to| to.close());
-                }
-            }
-        }
     }
 }

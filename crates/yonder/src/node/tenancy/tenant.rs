@@ -40,6 +40,8 @@ pub enum Quota {
     Offices,
     /// The daemon's descriptors for its channels and pipes.
     Descriptors,
+    /// Requests that wait for the directory, whose answers can be large.
+    Records,
 }
 
 pub struct Tenant {
@@ -51,7 +53,7 @@ pub struct Tenant {
     pub chores: Workers,
     /// Fills and copies wait for moves, which are chores.
     pub commissions: Workers,
-    counts: [AtomicU64; 7],
+    counts: [AtomicU64; 8],
     pub regions: AtomicU64,
     by_region: Mutex<(HashMap<FullName, Arc<Ledger>>, usize)>,
     refusals: Mutex<Refusals>,
@@ -123,6 +125,7 @@ impl Tenant {
             Quota::Handles => ("handles and buffers", 1 << 22),
             Quota::Loans => ("lent buffers", 1 << 18),
             Quota::Requests => ("requests under way", 1 << 12),
+            Quota::Records => ("requests about records under way", 1 << 10),
             Quota::Offices => ("services, locks and barriers", 1 << 16),
             Quota::Descriptors => ("channels and pipes", descriptors().min(1 << 14)),
         };
