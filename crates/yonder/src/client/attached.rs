@@ -7,7 +7,6 @@ use std::path::Path;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use parking_lot::{Condvar, Mutex};
 use yonder_fabric::channel;
 use yonder_fabric::engine::Engine;
 use yonder_fabric::interrupt::with_grace;
@@ -20,6 +19,7 @@ use yonder_fabric::{Context, Error, Result, error};
 
 use super::DEFAULT_TIMEOUT;
 use super::backend::{Backend, Binder, Bound, Opened, foreign_buffer};
+use super::gate::{Gate, MOST_REQUESTS};
 use super::hearer::{Hearer, Session, Sessions};
 use super::switchboard::Switchboard;
 use crate::Address;
@@ -33,8 +33,6 @@ use crate::protocol::{
 };
 use crate::{AttachOptions, Buffer, RegionInfo, RegionOptions, Status, folder, names};
 
-/// Half of what the daemon allows, which leaves room for requests that were given up on.
-const MOST_REQUESTS: usize = 32;
 /// How long a daemon has to answer while another could be tried instead.
 const DAEMON_PATIENCE: Duration = Duration::from_secs(2);
 
@@ -43,8 +41,7 @@ pub struct Attached {
     node_name: Arc<str>,
     connection: Arc<Connection>,
     hearer: Arc<Hearer>,
-    requests: Mutex<usize>,
-    request_ended: Condvar,
+    gate: Gate,
     engine: Arc<Engine>,
 }
 
@@ -102,8 +99,7 @@ impl Attached {
             });
         hearer.connection.get_or_init(|| Arc::downgrade(&connection));
         let (party, node_name) = connection.ask(Hello::Attach, deadline).context(attempt)?;
-        let (requests, request_ended) = Default::default();
-        Ok(Self { party, node_name, connection, hearer, requests, request_ended, engine })
+        Ok(Self { party, node_name, connection, hearer, gate: Gate::default(), engine })
     }
 
     fn ask<T: TryFrom<Reply, Error = Error>>(
@@ -115,12 +111,7 @@ impl Attached {
     }
 
     fn exchange(&self, request: ClientRequest, fds: Vec<OwnedFd>, deadline: Deadline) -> Answer {
-        let admit = |time| {
-            let mut requests = self.requests.lock();
-            self.request_ended.wait_while_for(&mut requests, |count| *count == MOST_REQUESTS, time);
-            (*requests < MOST_REQUESTS).then(|| *requests += 1)
-        };
-        deadline.wait_for(admit).ok_or_else(|| {
+        let admission = self.gate.admit(&request, deadline).ok_or_else(|| {
             error!(TimedOut, "node {} has not answered earlier requests", self.node_name)
         })?;
         let connection = Arc::downgrade(&self.connection);
@@ -138,8 +129,7 @@ impl Attached {
             deadline,
             Some(late),
         );
-        *self.requests.lock() -= 1;
-        self.request_ended.notify_one();
+        drop(admission);
         match answer {
             Err(cause) if !self.connection.is_open() => {
                 let stopped = || {

@@ -6,6 +6,7 @@ mod buffer;
 mod claim;
 mod doubts;
 mod embedded;
+mod gate;
 mod hearer;
 mod operator;
 mod switchboard;

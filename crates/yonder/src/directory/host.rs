@@ -6,19 +6,24 @@ use std::sync::{Arc, mpsc};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
-use yonder_fabric::{Context, Error, Result};
+use yonder_fabric::{Context, Error, ErrorKind, Result};
 
 use super::{Action, Change, Server};
 use crate::protocol::{Connection, DirectoryRequest, Member, Notice, RecordRequest, Reply};
 
 const TICK: Duration = Duration::from_millis(250);
-const WORDS_A_SAVE: usize = 1024;
+/// Heartbeats wait for the save before them, so that is kept short.
+const BYTES_A_SAVE: usize = 1 << 20;
+const BYTES_A_WORD: usize = 1 << 10;
 
 /// Where the directory is saved.
 pub trait Store: Send {
     /// `server` already has the changes. After an error the store has ended, or else its next save
     /// makes up for this one.
     fn save(&mut self, changes: &[Change], server: &Server) -> Result<()>;
+
+    /// Ends the store unless it is sure that no other node has taken over. A save does that too.
+    fn confirm(&mut self);
 
     /// Whether another node may be serving by now.
     fn has_ended(&self) -> bool;
@@ -48,6 +53,17 @@ struct Running {
     connections: HashMap<u64, Arc<Connection>>,
     /// Why some changes are not saved.
     failure: Option<Error>,
+}
+
+impl Word {
+    fn weight(&self) -> usize {
+        match self {
+            Self::Ask { request: DirectoryRequest::Records(_, about), .. } => {
+                BYTES_A_WORD + about.bytes()
+            }
+            _ => BYTES_A_WORD,
+        }
+    }
 }
 
 impl Host {
@@ -83,9 +99,14 @@ impl Running {
         let (mut next_tick, mut stopping, mut resigned) = (Instant::now(), false, false);
         while !stopping && !resigned {
             let first = inbox.recv_timeout(next_tick.saturating_duration_since(Instant::now()));
-            for word in first.into_iter().chain(inbox.try_iter()).take(WORDS_A_SAVE) {
+            let mut bytes = 0;
+            for word in first.into_iter().chain(inbox.try_iter()) {
                 stopping |= matches!(word, Word::Stop);
+                bytes += word.weight();
                 self.hear(word);
+                if bytes >= BYTES_A_SAVE {
+                    break;
+                }
             }
             let is_tick = Instant::now() >= next_tick;
             if is_tick {
@@ -153,6 +174,8 @@ impl Running {
                 _ => {}
             }
             self.failure = failure;
+        } else if actions.iter().any(must_be_current) {
+            self.store.confirm();
         }
         // Members and names go on, or a full disk would be an outage. Records promise more.
         for action in &mut actions {
@@ -175,5 +198,18 @@ impl Running {
             Action::Close(id) => to(id).inspect(|to| to.close()),
             Action::Save(_) | Action::Resign => None,
         };
+    }
+}
+
+/// Whether this would be wrong from a server that has been deposed and has yet to notice.
+fn must_be_current(action: &Action) -> bool {
+    match action {
+        Action::Answer { reply: Ok(reply), .. } => {
+            matches!(reply, Reply::Written(_) | Reply::Records(_))
+        }
+        Action::Answer { reply: Err(no), .. } => {
+            matches!(no.kind(), ErrorKind::Conflict | ErrorKind::Stale)
+        }
+        _ => false,
     }
 }

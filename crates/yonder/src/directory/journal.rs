@@ -78,6 +78,8 @@ impl Store for Journal {
         self.write(changes, server).context(format_args!("cannot write {:?}", self.path))
     }
 
+    fn confirm(&mut self) {}
+
     fn has_ended(&self) -> bool {
         false
     }

@@ -17,6 +17,10 @@ const MOST_RECORDS: usize = 1 << 16;
 const MOST_BYTES: usize = 16 << 20;
 const MOST_LEASES: usize = 1 << 14;
 const MOST_WAITERS: usize = 1 << 14;
+/// etcd keeps every write until it is compacted, and stops for all once it is full.
+const BYTES_A_SECOND: u32 = 1 << 20;
+const BURST: Duration = Duration::from_secs(64);
+const BYTES_A_WRITE: usize = 256;
 /// A watch that is further behind than this many changes lists the records again.
 const HISTORY: usize = 4096;
 /// Answers share a connection with the heartbeats of the member.
@@ -34,6 +38,8 @@ pub struct Shelf {
     history: VecDeque<(u64, String)>,
     floor: u64,
     waiters: Vec<Waiter>,
+    /// When its writes so far will have been paid for.
+    paid_until: Option<Instant>,
     pub actions: Vec<Action>,
 }
 
@@ -54,7 +60,18 @@ impl Shelf {
     pub fn new(tenant: Arc<str>, clock: u64) -> Self {
         let (records, leases, history, waiters, actions) = Default::default();
         let (bytes, version, floor) = (0, clock, clock);
-        Self { tenant, records, bytes, leases, version, history, floor, waiters, actions }
+        Self {
+            tenant,
+            records,
+            bytes,
+            leases,
+            version,
+            history,
+            floor,
+            waiters,
+            paid_until: None,
+            actions,
+        }
     }
 
     /// The lease may have been renewed as late as `renewed`.
@@ -86,6 +103,10 @@ impl Shelf {
         request: RecordRequest,
         (now, clock): (Instant, u64),
     ) -> Result<Option<Reply>> {
+        if matches!(request, RecordRequest::Write { value: Some(_), .. } | RecordRequest::Grant(..))
+        {
+            self.charge(BYTES_A_WRITE + request.bytes(), now)?;
+        }
         Ok(Some(match request {
             RecordRequest::Get(name) => {
                 let records = self.get(&name).into_iter().collect();
@@ -128,6 +149,19 @@ impl Shelf {
     /// Renewals that came while the directory stood still have yet to be read.
     pub fn extend_leases(&mut self, gap: Duration) {
         self.leases.values_mut().for_each(|lease| lease.expires += gap);
+    }
+
+    fn charge(&mut self, bytes: usize, now: Instant) -> Result<()> {
+        let cost = Duration::from_secs(bytes as u64) / BYTES_A_SECOND;
+        let until = self.paid_until.map_or(now, |until| until.max(now)) + cost;
+        if until > now + BURST {
+            return Err(error!(
+                Busy,
+                "a tenant can write {BYTES_A_SECOND} bytes of records a second"
+            ));
+        }
+        self.paid_until = Some(until);
+        Ok(())
     }
 
     /// Gives the new version, or for a deletion the one that was deleted.

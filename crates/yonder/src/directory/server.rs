@@ -292,11 +292,13 @@ impl Server {
     pub fn tick(&mut self, now: Instant) {
         let gap = now - std::mem::replace(&mut self.last_tick, now);
         if gap > STALL {
-            // What members sent meanwhile has not been read yet.
+            // What members sent meanwhile has not been read yet. A little time still counts, or a
+            // run of slow saves would keep the dead alive.
+            let gap = gap - STALL / 3;
             self.seats
                 .values_mut()
                 .for_each(|seat| seat.expires = (seat.expires + gap).min(now + LEASE));
-            return self.shelves.values_mut().for_each(|shelf| shelf.extend_leases(gap));
+            self.shelves.values_mut().for_each(|shelf| shelf.extend_leases(gap));
         }
         if self.listings.has_stamped() || !self.shelves.is_empty() {
             let clock = self.read_clock(now);

@@ -128,8 +128,10 @@ impl Attachment {
     /// Passes a request on to the directory. It takes no thread, so watches starve no renewal, and a
     /// client's requests keep their order.
     fn relay(&self, number: u64, request: RecordRequest) -> Result<()> {
+        let is_renewal = matches!(request, RecordRequest::Renew(_));
         let (directory, request) = self.account.address_records(request)?;
-        let counted = self.account.entry.take(Quota::Records)?;
+        let counted =
+            self.account.entry.take(if is_renewal { Quota::Requests } else { Quota::Records })?;
         let client = Arc::downgrade(&self.forwarder.connection);
         directory.ask_then(request, vec![], move |answer| {
             let answer = answer.map_err(super::errands::blame_directory);

@@ -13,20 +13,19 @@ use super::shared::Shared;
 use crate::directory::etcd::{Etcd, Incumbent, Term};
 use crate::directory::{HEARTBEAT_INTERVAL, Host, LEASE, Server};
 
-/// How long a daemon that has resigned leaves the seat to others.
-const ABSTENTION: Duration = Duration::from_secs(2);
+/// How long a daemon that has resigned leaves the seat to others. It is longer than they take
+/// between two looks at etcd while they wait for a silent server.
+const ABSTENTION: Duration = Duration::from_secs(4);
 
 pub struct Election {
     etcd: Etcd,
-    /// The term that was last found, and the last in which this node was a member.
-    found: i64,
-    joined: i64,
+    /// When it resigned, if nobody has been seen to serve since.
     resigned: Option<Instant>,
 }
 
 impl Election {
     pub fn new(etcd: Etcd) -> Self {
-        Self { etcd, found: 0, joined: 0, resigned: None }
+        Self { etcd, resigned: None }
     }
 
     /// The address of the server, or `None` if that is this node.
@@ -42,51 +41,49 @@ impl Election {
         let incumbent = self.etcd.incumbent()?;
         let is_abstaining = self.resigned.is_some_and(|since| since.elapsed() < ABSTENTION);
         let may_stand = !shared.options.guest && !is_abstaining;
+        let vacant = error!(Unreachable, "no daemon serves {:?} in etcd", self.etcd.prefix());
         match incumbent {
-            Some(other) if !may_stand || !self.is_dead(&other, shared) => {
-                self.found = other.term;
-                Ok(Some(other.address))
+            Some(other) if !may_stand || !is_dead(&other, shared) => {
+                Ok(Some(self.follow(other, shared)))
             }
-            dead if may_stand => self.stand(shared, dead).map(|()| None),
-            _ => Err(error!(Unreachable, "no daemon serves {:?} in etcd", self.etcd.prefix())),
+            dead if may_stand => match self.stand(shared, dead)? {
+                true => Ok(None),
+                false => Ok(Some(
+                    self.etcd.incumbent()?.map(|it| self.follow(it, shared)).ok_or(vacant)?,
+                )),
+            },
+            _ => Err(vacant),
         }
     }
 
-    /// Notes that the node is a member, under the server that was last located.
-    pub fn succeeded(&mut self) {
-        (self.joined, self.resigned) = (self.found, None);
+    fn follow(&mut self, incumbent: Incumbent, shared: &Shared) -> String {
+        self.resigned.take_if(|_| incumbent.address != shared.address);
+        incumbent.address
     }
 
-    /// Spares the wait for the end of its term. A wrong guess costs no more than a change of server.
-    fn is_dead(&self, other: &Incumbent, shared: &Shared) -> bool {
-        let is_own = other.address == shared.address && *other.node.name == shared.options.name;
-        is_own || other.term == self.joined && refuses(&other.address)
-    }
-
-    fn stand(&mut self, shared: &Arc<Shared>, dead: Option<Incumbent>) -> Result<()> {
-        let is_member = shared.roster.read().epoch.is_some();
-        if !is_member {
+    /// False if another was quicker.
+    fn stand(&mut self, shared: &Arc<Shared>, dead: Option<Incumbent>) -> Result<bool> {
+        if shared.roster.read().epoch.is_none() {
             self.check_key(&shared.tls)?;
         }
         let term = dead.as_ref().map_or(0, |dead| dead.term);
         let candidate = Incumbent { node: shared.node(), address: shared.address.clone(), term };
         let tls = shared.tls.clone();
         let won = Term::win(&self.etcd, &candidate, move || fingerprints(&tls))?;
-        let (term, saved) =
-            won.ok_or_else(|| error!(Unreachable, "another daemon is taking the directory over"))?;
+        let Some((term, saved)) = won else { return Ok(false) };
         let mut server = Server::new(saved, Instant::now(), SystemTime::now());
         if let Some(dead) = dead.filter(|dead| dead.node.id != shared.id()) {
             server.suspect(dead.node.id, Instant::now());
         }
         // If nobody has taken the offer, the others are gone or cut off from etcd too.
-        server.allow_resigning(self.resigned.is_some() || !is_member);
+        server.allow_resigning(self.resigned.take().is_some());
         let mut host = shared.directory_host.lock();
         if shared.stopped.load(std::sync::atomic::Ordering::Relaxed) {
             return Err(error!(Unreachable, "the node is stopping"));
         }
         *host = Some(Host::start(server, term)?);
         tracing::info!(prefix = self.etcd.prefix(), "this node serves the directory");
-        Ok(())
+        Ok(true)
     }
 
     /// A server with another key would expel every member, since none could reach it.
@@ -101,6 +98,14 @@ impl Election {
             self.etcd.prefix()
         ))
     }
+}
+
+/// Spares the wait for the end of its term. A wrong guess costs no more than a change of server.
+fn is_dead(other: &Incumbent, shared: &Shared) -> bool {
+    let is_own = other.address == shared.address && *other.node.name == shared.options.name;
+    // A refusal means little from an address that this node has never reached.
+    let was_reached = other.address == shared.directory.lock().address;
+    is_own || was_reached && refuses(&other.address)
 }
 
 fn fingerprints(tls: &Tls) -> Vec<String> {

@@ -1,6 +1,5 @@
 //! Joining the directory, renewing the lease, and joining again when touch is lost.
 
-use std::collections::HashSet;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
@@ -12,15 +11,16 @@ use super::control::Event;
 use super::dial::Dialled;
 use super::election::Election;
 use super::shared::Shared;
+use super::whereabouts::{ask_around, is_silence};
 use crate::directory::{HEARTBEAT_INTERVAL, LEASE};
-use crate::protocol::{Connection, DirectoryRequest, Hello, Incoming, random_id};
+use crate::protocol::{Connection, DirectoryRequest, Hello, Incoming};
 
 const RETRY_INTERVAL: Duration = Duration::from_millis(100);
 const LONGEST_RETRY_INTERVAL: Duration = Duration::from_millis(500);
 /// A node that was killed a moment ago can still hold its name.
 const NAME_PATIENCE: Duration = Duration::from_millis(500);
-/// How many other daemons are asked, in each try, where the directory has gone.
-const WITNESSES: usize = 2;
+/// A server that is paused must not hold a member until its successor has expelled that.
+const PATIENCE: Duration = LEASE.checked_div(2).unwrap();
 const FAREWELL_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// Keeps the node a member, and leaves when dropped.
@@ -68,7 +68,7 @@ impl Keeper {
         let deadline = Deadline::after(self.shared.options.join_timeout.unwrap_or(Duration::MAX));
         let mut next_report = start + LONGEST_RETRY_INTERVAL;
         loop {
-            let cause = match self.join(deadline, LEASE) {
+            let cause = match self.join(deadline) {
                 Ok(connection) => return Ok(connection),
                 Err(cause) => cause.uncertain(false),
             };
@@ -93,7 +93,7 @@ impl Keeper {
             tracing::warn!("lost touch with the directory");
             self.shared.directory.lock().connection = None;
             // The old connection stays open meanwhile: closing it would say that this node has died.
-            let Some(next) = self.rejoin() else { return };
+            let Some(next) = self.rejoin(!connection.is_open()) else { return };
             tracing::info!("in touch with the directory again");
             connection = next;
         }
@@ -107,19 +107,23 @@ impl Keeper {
                 Ok(Signal::Closed(id)) if id != connection.id() => continue,
                 _ => {}
             }
-            match connection.ask::<Vec<_>>(DirectoryRequest::Heartbeat, Deadline::after(LEASE / 2))
-            {
+            match connection.ask::<Vec<_>>(DirectoryRequest::Heartbeat, Deadline::after(PATIENCE)) {
                 Ok(loads) => self.shared.roster.write().set_loads(&loads),
                 Err(_) => return !self.is_stopping(),
             }
         }
     }
 
-    fn rejoin(&mut self) -> Option<Arc<Connection>> {
+    fn rejoin(&mut self, was_closed: bool) -> Option<Arc<Connection>> {
+        // After a reset the server waits only briefly, so nobody else is asked first.
+        let last = self.shared.directory.lock().address.clone();
+        let direct = was_closed.then(|| self.join_at(&last, false, Deadline::after(PATIENCE)));
+        if let Some(Ok(connection)) = direct {
+            return Some(connection);
+        }
         let mut pause = RETRY_INTERVAL;
         while !self.is_stopping() {
-            // A server that is paused must not hold the node until its successor has expelled it.
-            match self.join(Deadline::after(Duration::MAX), LEASE / 2) {
+            match self.join_again() {
                 Ok(connection) => return Some(connection),
                 Err(cause) if cause.kind() == ErrorKind::Stale => {
                     tracing::warn!("this node was expelled; it drops what it held and joins anew");
@@ -149,48 +153,46 @@ impl Keeper {
         self.inbox.try_iter().any(|signal| matches!(signal, Signal::Stop))
     }
 
-    /// Tries each address once, for up to `patience`. A refusal says more than a silence, so it is the error that is kept.
-    fn join(&mut self, deadline: Deadline, patience: Duration) -> Result<Arc<Connection>> {
-        let addresses = match &mut self.election {
-            Some(election) => {
-                vec![election.locate(&self.shared)?.unwrap_or_else(|| self.own_address())]
-            }
-            None => self.addresses(),
+    /// Tries each given address once. A refusal says more than a silence, so it is the error that is kept.
+    fn join(&mut self, deadline: Deadline) -> Result<Arc<Connection>> {
+        let addresses = match self.locate() {
+            Some(address) => vec![address?],
+            None => self.shared.options.join.clone(),
         };
         let mut failure = error!(Unreachable, "no address to join");
         for address in addresses {
-            match self
-                .join_at(&address, true, deadline.within(patience))
-                .context(format_args!("cannot join through {address}"))
-            {
-                // Only the directory's own word expels, and nothing may hide it.
-                Err(cause) if cause.kind() == ErrorKind::Stale => return Err(cause),
+            match self.join_through(&address, deadline.within(LEASE)) {
                 Err(cause) if is_silence(&failure) => failure = cause,
                 Err(_) => {}
-                Ok(connection) => {
-                    self.election.iter_mut().for_each(Election::succeeded);
-                    return Ok(connection);
-                }
+                joined => return joined,
             }
         }
         Err(failure)
     }
 
-    fn addresses(&self) -> Vec<String> {
-        let Shared { options, roster, directory, .. } = &*self.shared;
-        if options.join.is_empty() {
-            return vec![self.own_address()];
-        }
-        let mut daemons: Vec<_> = (roster.read().up())
-            .filter(|member| !member.guest && *member.node.name != options.name)
-            .map(|member| member.address.clone())
-            .collect();
-        daemons.sort_by_cached_key(|_| random_id());
-        let last = directory.lock().address.clone();
-        let witnesses = daemons.into_iter().filter(|address| *address != last).take(WITNESSES);
-        let mut seen = HashSet::from([String::new()]);
-        let all = [last.clone()].into_iter().chain(witnesses).chain(options.join.iter().cloned());
-        all.filter(|address| seen.insert(address.clone())).collect()
+    fn join_again(&mut self) -> Result<Arc<Connection>> {
+        let ask_around = |shared| ask_around(shared, Deadline::after(PATIENCE));
+        let address = match self.locate() {
+            Some(Ok(address)) => address,
+            // The server may be within reach although etcd is not.
+            Some(Err(cause)) => ask_around(&self.shared).map_err(|_| cause)?,
+            None => ask_around(&self.shared)?,
+        };
+        self.join_through(&address, Deadline::after(PATIENCE))
+    }
+
+    /// The directory's address, unless the node relies on members for that.
+    fn locate(&mut self) -> Option<Result<String>> {
+        let elsewhere = match &mut self.election {
+            Some(election) => election.locate(&self.shared),
+            None if self.shared.options.join.is_empty() => Ok(None),
+            None => return None,
+        };
+        Some(elsewhere.map(|address| address.unwrap_or_else(|| self.own_address())))
+    }
+
+    fn join_through(&self, address: &str, deadline: Deadline) -> Result<Arc<Connection>> {
+        self.join_at(address, true, deadline).context(format_args!("cannot join through {address}"))
     }
 
     fn own_address(&self) -> String {
@@ -246,8 +248,4 @@ impl Keeper {
         self.shared.send(event(done));
         handled.recv().map_err(|_| error!(Unreachable, "the node is stopping"))
     }
-}
-
-fn is_silence(cause: &Error) -> bool {
-    matches!(cause.kind(), ErrorKind::Unreachable | ErrorKind::TimedOut)
 }

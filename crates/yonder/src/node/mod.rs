@@ -32,6 +32,7 @@ mod survey;
 mod tenancy;
 mod tidings;
 mod way;
+mod whereabouts;
 
 use std::fmt;
 use std::sync::{Arc, mpsc};

@@ -109,6 +109,8 @@ pub enum Hello {
     Attach,
     /// As `Lane`, for the session's trunk.
     Trunk { session: SessionId, encrypt: bool },
+    /// Gives `Redirect`, as `Join` would.
+    Locate,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]

@@ -54,6 +54,11 @@ pub struct RecordPage {
 pub type Changes = Option<(u64, Vec<Change>)>;
 
 impl RecordRequest {
+    /// The size of the value that it writes.
+    pub fn bytes(&self) -> usize {
+        if let Self::Write { value: Some(value), .. } = self { value.len() } else { 0 }
+    }
+
     pub fn changes_something(&self) -> bool {
         matches!(self, Self::Write { .. } | Self::Grant(..) | Self::Revoke(_))
     }

@@ -4,13 +4,15 @@ use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use yonder_fabric::wait::Deadline;
+use yonder_fabric::wait::{Deadline, nap};
 use yonder_fabric::{Context, ErrorKind, Result};
 
 use super::{Record, Records};
 use crate::protocol::{Changes, RecordRequest};
 
 const RETRY_INTERVAL: Duration = Duration::from_millis(100);
+/// The directory keeps a wait until its next tick, so shorter ones would pile up there.
+const SHORTEST_AWAIT: Duration = Duration::from_millis(50);
 /// However short a wait is, the directory gets this long for its first answer.
 const LEAST_PATIENCE: Duration = Duration::from_secs(1);
 
@@ -53,7 +55,11 @@ impl Watch {
         while self.ready.is_empty() && !(is_current && deadline.passed()) {
             let left = deadline.left();
             let fetched = match is_current {
-                true => self.fetch(left, left),
+                true if left >= SHORTEST_AWAIT => self.fetch(left, left),
+                true => {
+                    nap(left);
+                    self.fetch(Duration::ZERO, LEAST_PATIENCE)
+                }
                 false => self.fetch(Duration::ZERO, left.max(LEAST_PATIENCE)),
             };
             is_current = match fetched.map_err(|cause| (cause.kind(), cause)) {
@@ -62,7 +68,7 @@ impl Watch {
                 Err((ErrorKind::Unreachable | ErrorKind::TimedOut | ErrorKind::Busy, _))
                     if !deadline.passed() && self.records.0.core.backend.is_open() =>
                 {
-                    std::thread::sleep(RETRY_INTERVAL.min(deadline.left()));
+                    nap(RETRY_INTERVAL.min(deadline.left()));
                     false
                 }
                 Err((_, cause)) => return Err(cause).context("cannot watch records"),

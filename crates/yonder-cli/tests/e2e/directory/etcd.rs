@@ -102,6 +102,39 @@ fn a_paused_server_is_replaced_and_wakes_as_a_member() {
 }
 
 #[test]
+fn a_deposed_server_answers_no_read() {
+    let mut stage = Stage::in_etcd(Etcd::start(1, ""));
+    let records = stage.cluster.attach("n1").records();
+    records.put("setting", b"old").unwrap();
+    let key = stage.etcd().control("get --prefix /yonder/saved/records/ --keys-only").text();
+    // This is what a successor's first steps look like, and n1 looks only twice a second.
+    stage.cluster.pause("n1");
+    stage.etcd().control(&format!("del {}", key.trim())).ok();
+    stage.etcd().control("del /yonder/server").ok();
+    stage.cluster.resume("n1");
+    assert_eq!(value(&records, "setting"), None);
+}
+
+#[test]
+fn a_daemon_that_cannot_use_etcd_follows_the_others() {
+    let mut stage = Stage::in_etcd(Etcd::secure(1, ""));
+    let flags = stage.etcd().flags();
+    stage.cluster.write("password", b"sesame");
+    let (flags, _) = flags.rsplit_once(' ').unwrap();
+    stage.cluster.launch("n4", &format!("{flags} password"));
+    stage.cluster.await_ready("n4");
+    let client = stage.cluster.attach("n4");
+    let region = client.create_with(8, &RegionOptions::named("kept").on(["n4"])).unwrap();
+    stage.cluster.write("password", b"wrong");
+    stage.etcd().reset_password().unwrap();
+
+    stage.cluster.kill("n1");
+    stage.await_members(&client, "n1 down, n2 up, n3 up, n4 up");
+    region.write(0, b"survives").unwrap();
+    client.open("kept").unwrap();
+}
+
+#[test]
 fn without_etcd_handles_work_and_nobody_is_expelled() {
     let mut stage = Stage::in_etcd(Etcd::start(1, ""));
     let client = stage.cluster.attach("n3");

@@ -69,3 +69,25 @@ fn a_lease_outlives_the_server_and_ends_with_its_handle(mut stage: Stage) {
     let left = eventually("a listing", || records.list(""));
     assert_eq!(left.iter().map(|record| &*record.name).collect::<Vec<_>>(), ["leased/0"]);
 }
+
+#[test]
+fn many_watches_starve_no_lease() {
+    let cluster = Cluster::start(1, "");
+    let records = cluster.attach("n1").records();
+    let [lease, clock] = [3, 4].map(|seconds| records.lease(Duration::from_secs(seconds)).unwrap());
+    records.put_with("held", b"", &RecordOptions::new().lease(&lease)).unwrap();
+    let watches: Vec<_> = (0..120).map(|_| records.watch("go").unwrap()).collect();
+    std::thread::scope(|scope| {
+        for mut watch in watches {
+            scope.spawn(move || watch.wait(PATIENCE).unwrap().unwrap());
+        }
+        // Each rise of the time that remains is a renewal, and they come a second apart.
+        for _ in 0..4 {
+            let mut last = clock.remaining();
+            let has_risen = || std::mem::replace(&mut last, clock.remaining()) < last;
+            until("a renewal", has_risen, |risen| *risen);
+        }
+        records.put("go", b"").unwrap();
+    });
+    assert!(!lease.has_ended() && value(&records, "held").is_some());
+}

@@ -24,7 +24,7 @@ pub struct Gateway {
     urls: Vec<String>,
     /// The member that is asked first.
     current: AtomicUsize,
-    login: Option<Value>,
+    options: EtcdOptions,
     token: Mutex<Option<String>>,
 }
 
@@ -47,7 +47,7 @@ impl Gateway {
             agent: config.proxy(None).max_redirects(0).build().into(),
             urls,
             current: AtomicUsize::new(0),
-            login: credentials::login(options)?,
+            options: credentials::login(options).map(|_| options.clone())?,
             token: Mutex::default(),
         })
     }
@@ -90,10 +90,15 @@ impl Gateway {
         body: &str,
         deadline: Deadline,
     ) -> Result<T, Failure> {
-        let post =
-            || self.post(url, path, body, self.token.lock().clone(), deadline.within(ATTEMPT));
-        match (post(), &self.login) {
-            (Err(Failure::Refused(refusal)), Some(login)) if wants_token(&refusal) => {
+        let post = || {
+            let token = self.token.lock().clone();
+            self.post(url, path, body, token, deadline.within(ATTEMPT))
+        };
+        match post() {
+            Err(Failure::Refused(refusal)) if wants_token(&refusal) => {
+                // The file is read afresh, so that the password can change.
+                let login = credentials::login(&self.options).map_err(Failure::Member)?;
+                let login = login.ok_or(Failure::Refused(refusal))?;
                 // Checking a password is slow on purpose.
                 let (login, deadline) = (login.to_string(), deadline.within(2 * ATTEMPT));
                 let token = match self.post(url, "auth/authenticate", &login, None, deadline) {
@@ -104,7 +109,7 @@ impl Gateway {
                 *self.token.lock() = token;
                 post()
             }
-            (reply, _) => reply,
+            reply => reply,
         }
     }
 

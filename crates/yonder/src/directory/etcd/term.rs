@@ -124,6 +124,12 @@ impl Store for Term {
         Ok(())
     }
 
+    fn confirm(&mut self) {
+        if self.seat.check(None, Deadline::after(TERM)).is_err() {
+            self.seat.end();
+        }
+    }
+
     fn has_ended(&self) -> bool {
         *self.seat.ends.lock() <= Instant::now()
     }
@@ -161,19 +167,26 @@ impl Seat {
             etcd.gateway.call("lease/keepalive", &self.lease_request(), deadline)?;
         // A successor takes the key and leaves the lease, and only a read asks etcd's majority.
         let keys = new_keys.map(|keys| wire::put(&etcd.key("keys"), &json!(keys), 0));
-        let request = json!({
-            "compare": [wire::is_at(&etcd.key("server"), self.term)],
-            "success": keys.into_iter().collect::<Value>(),
-            "failure": [wire::get(&etcd.key("server"))],
-        });
-        let is_held =
-            etcd.gateway.call::<wire::Transaction>("kv/txn", &request, deadline)?.succeeded;
+        self.check(keys, deadline)?;
         let mut ends = self.ends.lock();
-        if !is_held || renewal.result.seconds <= 0 || *ends <= Instant::now() {
+        if renewal.result.seconds <= 0 || *ends <= Instant::now() {
             return Err(deposed());
         }
         *ends = start + TERM;
         Ok(())
+    }
+
+    /// Fails unless the term is still the current one, and in that case runs `operation`.
+    fn check(&self, operation: Option<Value>, deadline: Deadline) -> Result<()> {
+        let server = self.etcd.key("server");
+        // Without the read in it, etcd could answer from one member's copy.
+        let request = json!({
+            "compare": [wire::is_at(&server, self.term)],
+            "success": operation.into_iter().collect::<Value>(),
+            "failure": [wire::get(&server)],
+        });
+        let outcome: wire::Transaction = self.etcd.gateway.call("kv/txn", &request, deadline)?;
+        if outcome.succeeded { Ok(()) } else { Err(deposed()) }
     }
 
     fn end(&self) {

@@ -194,3 +194,31 @@ fn a_watch_that_is_too_far_behind_is_told_so() {
     assert_eq!(names_after(versions[0]), None);
     assert_eq!(names_after(versions[1]).unwrap(), "cd");
 }
+
+#[test]
+fn a_run_of_slow_saves_keeps_the_living_and_not_the_dead() {
+    let mut rig = three_members();
+    for _ in 0..25 {
+        rig.server.request(1, 0, DirectoryRequest::Heartbeat, rig.now);
+        rig.now += 2 * LEASE;
+        rig.server.tick(rig.now);
+    }
+    rig.answers();
+    assert_eq!(rig.up(), [1]);
+}
+
+#[test]
+fn a_tenant_writes_only_so_fast() {
+    fn write(rig: &mut Rig, tenant: &str) -> Result<(), ErrorKind> {
+        let (value, expected) = (Some(vec![0; (64 << 10) - 256]), protocol::Expected::Anything);
+        let request = RecordRequest::Write { name: "a".into(), value, expected, lease: None };
+        rig.server.request(1, 0, DirectoryRequest::Records(tenant.into(), request), rig.now);
+        rig.answers().pop().unwrap().map(drop)
+    }
+    let mut rig = three_members();
+    let accepted = |rig: &mut Rig| (0..2000).take_while(|_| write(rig, "t").is_ok()).count();
+    assert_eq!(accepted(&mut rig), 1024);
+    assert_eq!((write(&mut rig, "t"), write(&mut rig, "other")), (Err(ErrorKind::Busy), Ok(())));
+    rig.pass(Duration::from_secs(1), &[1]);
+    assert_eq!(accepted(&mut rig), 16);
+}

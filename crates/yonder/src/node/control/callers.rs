@@ -192,6 +192,7 @@ impl Control {
                     ))
                 });
             }
+            (Origin::Tcp { .. }, Hello::Locate) => connection.answer(number, self.redirect()),
             (Origin::Tcp { .. }, Hello::Join { member, epoch }) => {
                 self.join(connection, number, member, epoch)?
             }
@@ -252,9 +253,17 @@ impl Control {
             return Ok(());
         }
         let address =
-            self.shared.directory().map(|_| self.shared.directory.lock().address.clone())?;
+            self.redirect()?.ok_or_else(|| error!(Unreachable, "its directory is stopping"))?;
         connection.answer(number, Ok(Some(address)));
         Ok(())
+    }
+
+    /// The directory's address, or `None` if it is here.
+    fn redirect(&self) -> Result<Option<String>> {
+        if self.shared.directory_host.lock().as_ref().and_then(Host::desk).is_some() {
+            return Ok(None);
+        }
+        self.shared.directory().map(|_| Some(self.shared.directory.lock().address.clone()))
     }
 
     /// Turns a connection into a stream for a session's data.
