@@ -2,6 +2,7 @@
 //! each wait ends by the way that it has for a timeout.
 
 use std::cell::Cell;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::ptr::NonNull;
 use std::time::{Duration, Instant};
 
@@ -33,13 +34,22 @@ impl Drop for Restore {
 }
 
 /// Runs `work`, whose waits ask `must_stop` now and then. Also says whether that ever was true.
+///
+/// A panic of `must_stop` interrupts, and goes on once `work` has returned. It must not unwind through
+/// a call whose slice a link holds.
 #[inline]
 pub fn watch<T>(mut must_stop: impl FnMut() -> bool, work: impl FnOnce() -> T) -> (T, bool) {
-    let must_stop: NonNull<dyn FnMut() -> bool + '_> = NonNull::from(&mut must_stop);
-    // SAFETY: only the lifetime changes, and `_restore` removes the pointer before that ends.
+    let mut panic = None;
+    let mut ask = || {
+        catch_unwind(AssertUnwindSafe(&mut must_stop)).map_err(|it| panic = Some(it)) != Ok(false)
+    };
+    let must_stop: NonNull<dyn FnMut() -> bool + '_> = NonNull::from(&mut ask);
+    // SAFETY: only the lifetime changes, and `restore` removes the pointer before that ends.
     let must_stop: NonNull<dyn FnMut() -> bool> = unsafe { std::mem::transmute(must_stop) };
-    let _restore = Restore(STATE.replace(State::Watched(must_stop, None)));
-    (work(), has_come())
+    let restore = Restore(STATE.replace(State::Watched(must_stop, None)));
+    let outcome = (work(), has_come());
+    drop(restore);
+    panic.map_or(outcome, |panic| resume_unwind(panic))
 }
 
 /// Whether this thread is inside [`watch`].
@@ -97,4 +107,23 @@ pub(crate) fn slice(time: Duration) -> Duration {
     let next = next.unwrap_or(now + INTERVAL);
     STATE.set(State::Watched(must_stop, Some(next)));
     time.min(next.saturating_duration_since(now))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_panic_of_the_question_waits_for_the_end_of_the_work() {
+        let mut has_ended = false;
+        let wait = || {
+            while !has_come() {
+                look();
+                std::thread::sleep(slice(INTERVAL));
+            }
+            has_ended = true;
+        };
+        assert!(catch_unwind(AssertUnwindSafe(|| watch(|| panic!("planted"), wait))).is_err());
+        assert!(has_ended && !is_possible());
+    }
 }
