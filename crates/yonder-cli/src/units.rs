@@ -34,7 +34,7 @@ fn parse_unit(unit: &str) -> Option<u64> {
 
 /// Parses a positive number of seconds, up to a day.
 pub fn parse_seconds(text: &str) -> Result<Duration, String> {
-    let seconds = text.parse().ok().filter(|seconds| *seconds > 0.0 && *seconds <= 86_400.0);
+    let seconds = text.parse().ok().filter(|seconds| *seconds >= 1e-9 && *seconds <= 86_400.0);
     seconds
         .map(Duration::from_secs_f64)
         .ok_or_else(|| "expected a number of seconds above 0 and at most 86400".to_owned())
@@ -117,7 +117,7 @@ mod tests {
     #[test]
     fn seconds_are_positive_and_finite() {
         assert_eq!(parse_seconds("0.25"), Ok(Duration::from_millis(250)));
-        for text in ["0", "-1", "nan", "inf", "1e30", "soon"] {
+        for text in ["0", "-1", "nan", "inf", "1e30", "1e-30", "soon"] {
             assert!(parse_seconds(text).is_err(), "{text}");
         }
     }

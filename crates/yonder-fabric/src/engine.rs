@@ -22,6 +22,7 @@ const COOLING_TIME: Duration = Duration::from_micros(300);
 /// How long polling may keep the thread from looking at the resting sources.
 const EVENT_INTERVAL: Duration = Duration::from_micros(50);
 const DOORBELL: u64 = 0;
+const ATTEMPT: &str = "cannot start the progress thread";
 
 /// What a source did with its turn.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -75,7 +76,15 @@ enum Request {
 impl Engine {
     /// Starts the thread.
     pub fn start() -> Result<Self> {
-        const ATTEMPT: &str = "cannot start the progress thread";
+        let mut engine = Self::unattended()?;
+        let shared = engine.shared.clone();
+        let thread = thread::Builder::new().name("yonder-progress".into());
+        engine.thread = Some(thread.spawn(move || Worker::new(shared).run()).context(ATTEMPT)?);
+        Ok(engine)
+    }
+
+    /// An engine with no thread, for tests that give each source its turns themselves.
+    pub fn unattended() -> Result<Self> {
         let epoll = epoll::create(epoll::CreateFlags::CLOEXEC).context(ATTEMPT)?;
         let doorbell =
             eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK).context(ATTEMPT)?;
@@ -91,10 +100,7 @@ impl Engine {
             asleep: AtomicBool::new(false),
             stopping: AtomicBool::new(false),
         });
-        let for_thread = shared.clone();
-        let thread = thread::Builder::new().name("yonder-progress".into());
-        let thread = thread.spawn(move || Worker::new(for_thread).run()).context(ATTEMPT)?;
-        Ok(Self { shared, thread: Some(thread) })
+        Ok(Self { shared, thread: None })
     }
 
     /// Builds a source around its ticket and gives it a first turn. The engine does not keep it alive.

@@ -7,6 +7,8 @@ pub mod alarm;
 pub mod channel;
 pub mod engine;
 mod error;
+#[cfg(test)]
+mod fixtures;
 pub mod fork;
 pub mod interrupt;
 pub mod link;

@@ -47,7 +47,7 @@ macro_rules! identity {
             type Err = Error;
 
             fn from_str(text: &str) -> Result<Self> {
-                let hex = |digits| u64::from_str_radix(digits, 16).ok();
+                let hex = |digits: &str| u64::from_str_radix(digits, 16).ok().filter(|_| !digits.starts_with('+'));
                 let parse = |(node, number)| Some(Self { node: NodeId(hex(node)?), number: hex(number)? });
                 let parsed = text.split_once('-').and_then(parse);
                 parsed.ok_or_else(|| error!(InvalidInput, "{text:.64?} is not {}", $what))
@@ -95,5 +95,18 @@ impl Address {
     /// The service that keeps a daemon's locks and barriers.
     pub(crate) fn of_warden(node: NodeId) -> Self {
         Self { node, number: 0 }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_id_has_no_sign() {
+        assert_eq!(
+            ["ab-1", "+ab-1", "ab-+1"].map(|it| it.parse::<ClientId>().is_ok()),
+            [true, false, false]
+        );
     }
 }

@@ -45,7 +45,7 @@ pub fn load(path: &Path) -> Result<Tls> {
 }
 
 /// Keys get pasted through editors and consoles, which add marks, white space and UTF-16's zeros.
-fn parse(bytes: &[u8]) -> Option<[u8; 32]> {
+pub fn parse(bytes: &[u8]) -> Option<[u8; 32]> {
     let marks: [&[u8]; 3] = [b"\xef\xbb\xbf", b"\xff\xfe", b"\xfe\xff"];
     let bytes = marks.iter().find_map(|mark| bytes.strip_prefix(*mark)).unwrap_or(bytes);
     let text: Vec<u8> = bytes.iter().copied().filter(|&byte| byte != 0).collect();

@@ -28,6 +28,8 @@
 mod client;
 mod directory;
 mod folder;
+#[cfg(test)]
+mod fuzz;
 mod identity;
 mod key;
 mod lifecycle;

@@ -3,6 +3,8 @@
 mod command_line;
 mod entry;
 mod file;
+#[cfg(test)]
+mod fuzz;
 mod reload;
 mod settings;
 #[cfg(test)]

@@ -8,7 +8,7 @@ use super::entry::Source;
 use super::reload::changes_that_wait;
 use super::*;
 
-const SAMPLE: &str = r#"qos = "reserved"
+pub const SAMPLE: &str = r#"qos = "reserved"
 
 [tenants.web]
 users = ["root", 1001]
@@ -47,7 +47,7 @@ fn load(text: &str) -> Result<Loaded> {
     Ok(Loaded { contents: file::parse(source, &mut options)?, options })
 }
 
-fn parse(text: &str) -> Result<NodeOptions> {
+pub fn parse(text: &str) -> Result<NodeOptions> {
     Ok(load(text)?.options)
 }
 

@@ -4,6 +4,8 @@
 //! processes map, with a socket pair that wakes a sleeper and shows death. A client has one channel
 //! for each of the daemon's links that it uses, so a slow peer delays nothing else.
 
+#[cfg(test)]
+mod fuzz;
 mod grants;
 mod requester;
 mod responder;

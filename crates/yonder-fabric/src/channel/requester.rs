@@ -21,7 +21,8 @@ pub fn link(engine: &Engine, [file, doorbell]: [OwnedFd; 2]) -> Result<Arc<Link>
         return Err(error!(Incompatible, "the daemon's channel has another layout"));
     }
     let end = End::new(memory, doorbell, Side::Dialler);
-    let staging = Staging::new(staging(&end), STAGING_BYTES);
+    // SAFETY: staging is whole pages of the file, which the requester keeps mapped.
+    let staging = unsafe { Staging::new(staging(&end), STAGING_BYTES) };
     Ok(Link::new(engine, Requester { end, staging, staged: VecDeque::new() }))
 }
 

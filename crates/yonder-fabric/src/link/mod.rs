@@ -4,6 +4,8 @@
 //! goes to sleep, or has started work and looked away.
 
 pub(crate) mod frame;
+#[cfg(test)]
+mod fuzz;
 mod job;
 mod queue;
 mod route;

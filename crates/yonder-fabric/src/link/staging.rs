@@ -19,8 +19,11 @@ pub(crate) struct Staging {
 unsafe impl Send for Staging {}
 
 impl Staging {
-    /// Manages `size` bytes at `base`, which the owner keeps mapped for as long as this lives.
-    pub fn new(base: *mut u8, size: usize) -> Self {
+    /// Manages `size` bytes at `base`.
+    ///
+    /// # Safety
+    /// They must be aligned to 8, and stay valid for as long as work is staged or completed here.
+    pub unsafe fn new(base: *mut u8, size: usize) -> Self {
         Self { base, size, starts: VecDeque::new(), end: 0 }
     }
 
@@ -101,7 +104,8 @@ mod tests {
 
         #[test]
         fn ranges_never_overlap(steps in prop::collection::vec((any::<bool>(), 1..=1024usize), 0..200)) {
-            let mut staging = Staging::new(std::ptr::null_mut(), 2048);
+            // SAFETY: no work is staged.
+            let mut staging = unsafe { Staging::new(std::ptr::null_mut(), 2048) };
             let mut out = VecDeque::new();
             for (give_back, len) in steps {
                 if give_back && out.pop_front().is_some() {

@@ -126,7 +126,9 @@ impl Extents {
     /// Another key for a part of an extent, which is retired by itself.
     pub fn install_part(&self, of: Key, part: Range<u64>) -> Result<Key> {
         let mut extent = self.copy_of(of)?;
-        assert!(part.start <= part.end && part.end <= extent.len());
+        if part.start > part.end || part.end > extent.len() {
+            return Err(error!(OutOfRange, "the range {part:?} is not inside its extent"));
+        }
         extent.range = extent.range.start + part.start..extent.range.start + part.end;
         self.insert(0, Some(extent))
     }
@@ -222,7 +224,7 @@ impl Held<'_> {
         match op {
             Op::Read => {}
             _ if !key.is_writable() => return Err(Fault::Denied),
-            _ if op.is_atomic() && !extent.range.start.is_multiple_of(8) => {
+            _ if op.is_atomic() && !extent.base().addr().is_multiple_of(8) => {
                 return Err(Fault::Invalid);
             }
             _ => {}

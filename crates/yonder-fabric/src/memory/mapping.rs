@@ -67,6 +67,12 @@ impl Mapping {
         if sealed_size(&file)? != len {
             return Err(error!(InvalidInput, "shared memory is not of the agreed {len} bytes"));
         }
+        // On arm64 a huge page can be this small, and touching one that its owner has punched out can kill.
+        if fs::fstatfs(&file)
+            .is_ok_and(|system| system.f_type as u32 == libc::HUGETLBFS_MAGIC as u32)
+        {
+            return Err(error!(InvalidInput, "this shared memory must not be on huge pages"));
+        }
         // Kernels before 6.7 refuse even a read-only shared mapping of a file sealed against writes.
         // A private one that is never written shows the same pages.
         Self::map(file, len, ProtFlags::READ, MapFlags::PRIVATE).context("cannot map shared memory")
@@ -138,5 +144,24 @@ impl Drop for Mapping {
     fn drop(&mut self) {
         // SAFETY: whoever holds a pointer into the mapping also keeps the mapping alive.
         let _ = unsafe { mm::munmap(self.base().cast(), self.len) };
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn anothers_file_on_huge_pages_is_refused() {
+        let file = fs::memfd_create(
+            "huge",
+            MemfdFlags::HUGETLB | MemfdFlags::HUGE_2MB | MemfdFlags::ALLOW_SEALING,
+        )
+        .unwrap();
+        fs::ftruncate(&file, 2 << 20)
+            .and_then(|()| fs::fcntl_add_seals(&file, FIXED_SIZE))
+            .unwrap();
+        let refusal = Mapping::open_read_only(file, 2 << 20).err().unwrap();
+        assert!(refusal.to_string().contains("huge pages"), "{refusal}");
     }
 }

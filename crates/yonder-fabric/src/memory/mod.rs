@@ -2,6 +2,8 @@
 
 mod allocator;
 mod extents;
+#[cfg(test)]
+mod fuzz;
 mod mapping;
 mod pool;
 mod pools;

@@ -23,9 +23,9 @@ use crate::fork::{PerProcess, Uninherited};
 use crate::{Context, Result};
 
 // The page has a cache line for each thread, after a line of two counters.
-const LINE_WORDS: usize = 8;
-const LINES: usize = 1024;
-const PAGE_BYTES: usize = LINES * LINE_WORDS * 8;
+pub(super) const LINE_WORDS: usize = 8;
+pub(super) const LINES: usize = 1024;
+pub(super) const PAGE_BYTES: usize = LINES * LINE_WORDS * 8;
 /// The word that holds the highest line ever used.
 const LAST_LINE: usize = 0;
 /// The word that counts threads which found no line and are inside some extent.

@@ -67,3 +67,30 @@ pub unsafe fn execute(op: Op, shared: *mut u8, local: *mut u8, len: usize) -> u6
     }
     0
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fixtures::Fenced;
+
+    /// Miri would report a race if a word's copy were not one atomic access.
+    #[test]
+    fn an_atomic_runs_beside_copies_of_its_word() {
+        const BOTH_HALVES: u64 = 1 << 32 | 1;
+        let shared = Fenced::new(8);
+        let run = |op| {
+            // The local side need not be aligned.
+            let mut local = [0; 9];
+            // SAFETY: the shared word is aligned, and both sides have 8 bytes.
+            unsafe { execute(op, shared.base(), local[1..].as_mut_ptr(), 8) };
+            yonder_fuzz::words::<1>(&local[1..])[0]
+        };
+        run(Op::Write);
+        std::thread::scope(|scope| {
+            scope.spawn(|| {
+                [Op::FetchAdd(BOTH_HALVES), Op::Write].repeat(50).into_iter().map(run).count()
+            });
+            (0..100).for_each(|_| assert_eq!(run(Op::Read) % BOTH_HALVES, 0));
+        });
+    }
+}

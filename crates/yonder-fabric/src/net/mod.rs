@@ -1,5 +1,7 @@
 //! Byte streams over sockets, with or without TLS.
 
+#[cfg(test)]
+mod fuzz;
 mod socket;
 mod stream;
 mod tls;

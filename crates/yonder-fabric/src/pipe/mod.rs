@@ -5,6 +5,8 @@
 //! Sending never waits: the ends keep to a window of their own, and one that doesn't is cut off.
 
 pub(crate) mod frame;
+#[cfg(test)]
+mod fuzz;
 mod relay;
 mod rings;
 mod trunk;

@@ -19,12 +19,12 @@ use crate::ring;
 use crate::ring_pair::{self, RingPair, Side};
 use crate::{Result, error};
 
-const SLOTS: usize = 512;
+pub(super) const SLOTS: usize = 512;
 /// Slots that only acknowledgements may take, so that two full rings never wait for each other.
 const RESERVED_SLOTS: usize = 32;
-const INLINE_BYTES: usize = 48;
-const SPILL_START: usize = (2 * ring::words(SLOTS) * 8).next_multiple_of(1 << 16);
-const SPILL_BYTES: usize = 1 << 20;
+pub(super) const INLINE_BYTES: usize = 48;
+pub(super) const SPILL_START: usize = (2 * ring::words(SLOTS) * 8).next_multiple_of(1 << 16);
+pub(super) const SPILL_BYTES: usize = 1 << 20;
 const FILE_BYTES: usize = SPILL_START + 2 * SPILL_BYTES;
 /// The part of a spill area that stays resident.
 const KEPT_BYTES: usize = 16 << 10;
@@ -82,7 +82,8 @@ impl Rings {
         let spill_starts =
             [side as usize, 1 - side as usize].map(|area| SPILL_START + area * SPILL_BYTES);
         Ok(Self {
-            spill: Staging::new(memory.base().wrapping_add(spill_starts[0]), SPILL_BYTES),
+            // SAFETY: the area is whole pages of the file, which the pair keeps mapped.
+            spill: unsafe { Staging::new(memory.base().add(spill_starts[0]), SPILL_BYTES) },
             pair: RingPair::new(memory, doorbell, side),
             spill_starts,
             touched: 0,

@@ -3,8 +3,12 @@
 //! Requests and replies are in order. Small payloads share system calls through the stream's
 //! buffers, and large ones go between the socket and their own memory.
 
+#[cfg(test)]
+mod fuzz;
 mod requester;
 mod responder;
+#[cfg(test)]
+mod tests;
 mod trunk;
 
 pub use requester::link;

@@ -17,7 +17,7 @@ const GATHER_LIMIT: usize = 128;
 
 /// Makes a link of a stream whose other end is a [`super::Responder`].
 pub fn link(engine: &Engine, stream: Stream) -> Arc<Link> {
-    Link::new(engine, Requester { stream, unwritten: Local::EMPTY, unread: 0 })
+    Link::new(engine, Requester { stream, unwritten: Local::EMPTY, unread: 0, has_bytes: false })
 }
 
 struct Requester {
@@ -26,6 +26,8 @@ struct Requester {
     unwritten: Local,
     /// How much is yet to come of the oldest read.
     unread: usize,
+    /// Whether the oldest work is a read whose bytes have been announced.
+    has_bytes: bool,
 }
 
 impl Requester {
@@ -75,10 +77,19 @@ impl Requester {
         // A write that is still going out cannot have been answered.
         let answerable = queue.in_flight() - usize::from(self.unwritten.len > 0);
         let oldest = queue.oldest_sent().map(|entry| (entry.work.op, entry.work.local.len as u64));
+        let mut has_bytes = std::mem::take(&mut self.has_bytes);
         match reply {
-            Reply::Bytes { len } if oldest == Some((Op::Read, len)) => self.unread = len as usize,
+            Reply::Bytes { len } if oldest == Some((Op::Read, len)) => {
+                (self.unread, self.has_bytes) = (len as usize, true)
+            }
             Reply::Done { count, outcome } if count as usize <= answerable => {
-                (0..count).for_each(|_| queue.complete(outcome));
+                for _ in 0..count {
+                    let is_read = queue.oldest_sent().is_some_and(|it| it.work.op == Op::Read);
+                    if !std::mem::take(&mut has_bytes) && is_read && outcome.is_ok() {
+                        return Err(nonsense("the end of a read, and not its bytes"));
+                    }
+                    queue.complete(outcome);
+                }
             }
             Reply::Interrupted { written } if answerable > 0 => queue.interrupt(written),
             _ => return Err(nonsense("a reply that fits no request")),

@@ -81,7 +81,10 @@ struct Transfer {
 
 impl Connection {
     fn turn(&mut self, extents: &Extents) -> io::Result<bool> {
-        let mut moved = self.transfer.is_none() && self.takes_input() && self.stream.fill()?;
+        // Reads come much faster than their bytes leave, so what has come is served first.
+        let is_hungry = self.stream.input().len() < REQUEST_BYTES + COPY_LIMIT;
+        let mut moved =
+            is_hungry && self.transfer.is_none() && self.takes_input() && self.stream.fill()?;
         if moved || self.transfer.is_some() || !self.stream.input().is_empty() {
             let held = extents.hold();
             moved |= self.continue_transfer(&held)?;

@@ -271,7 +271,7 @@ impl Scratch {
     /// Names `len` bytes at `start` to the NIC.
     pub fn range(&self, start: usize, len: usize) -> sys::Sge {
         assert!(start + len <= self.memory.size());
-        let addr = (self.memory.base().addr() + start) as u64;
+        let addr = (self.memory.base().expose_provenance() + start) as u64;
         sys::Sge { addr, length: len as u32, lkey: self.registration.local_key() }
     }
 

@@ -127,7 +127,8 @@ enum Sent {
 impl Requester {
     fn new(end: Dialling, loans: Arc<Loans>) -> Self {
         Self {
-            staging: Staging::new(end.scratch.memory.base(), STAGING_BYTES),
+            // SAFETY: the scratch memory starts with staging, and the requester keeps it.
+            staging: unsafe { Staging::new(end.scratch.memory.base(), STAGING_BYTES) },
             end,
             loans,
             sent: VecDeque::new(),
@@ -171,7 +172,9 @@ impl Requester {
 
     fn prepare_one_sided(&mut self, work: &Work, remote: Remote, fence: u32) -> Option<Sent> {
         let Local { base, len, anchor } = work.local;
-        let in_place = |lkey| sys::Sge { addr: base.addr() as u64, length: len as u32, lkey };
+        // The driver and the NIC reach the memory by this number alone.
+        let in_place =
+            |lkey| sys::Sge { addr: base.expose_provenance() as u64, length: len as u32, lkey };
         let (range, staged, inline) = match anchor {
             _ if work.op == Op::Write && len <= self.end.pair.inline => {
                 (in_place(0), None, sys::SEND_INLINE)

@@ -16,6 +16,8 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
+#[cfg(test)]
+pub(crate) use backend::Binder;
 pub(crate) use backend::{Bound, Opened};
 pub use buffer::{Buffer, Bytes, BytesMut};
 pub(crate) use claim::Claim;

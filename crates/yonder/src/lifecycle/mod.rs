@@ -5,9 +5,12 @@
 //! source each move, so that the caller's death leaves nothing half done.
 
 mod busy;
+mod checks;
 mod coordinator;
 mod creation;
 mod draft;
+#[cfg(test)]
+mod fuzz;
 mod holder;
 mod intake;
 mod mover;
@@ -22,6 +25,8 @@ use std::ops::Range;
 use std::sync::Arc;
 
 pub use coordinator::Coordinator;
+#[cfg(test)]
+pub use fuzz::sample_record;
 pub use holder::Holder;
 pub use record::{Description, Holding, Piece, Place, Plan, Record, Right, Share, Spec};
 pub use routing::serve;

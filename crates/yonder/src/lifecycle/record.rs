@@ -76,6 +76,7 @@ pub enum Share {
 
 /// What a client may know of a region.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(remote = "Self")]
 pub struct Description {
     pub spec: Arc<Spec>,
     /// Counts the refreshes of its handle.
@@ -96,6 +97,7 @@ pub struct Place {
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(remote = "Self")]
 pub struct Record {
     pub spec: Arc<Spec>,
     /// From the first byte to the last.
@@ -197,8 +199,11 @@ impl Record {
         (extents, pieces)
     }
 
-    /// The newest of both, byte by byte and tenant by tenant.
+    /// The newest of both, byte by byte and tenant by tenant. One of another size is no copy of this.
     pub fn merged(&self, other: &Self) -> Self {
+        if other.spec.size != self.spec.size {
+            return self.clone();
+        }
         let (mut holdings, mut start) = (vec![], 0);
         while start < self.spec.span() {
             let (ours, theirs) = (self.at(start), other.at(start));

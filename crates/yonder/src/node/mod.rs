@@ -13,7 +13,11 @@ mod dial;
 mod election;
 mod errands;
 mod fence;
+#[cfg(test)]
+pub(crate) mod fixture;
 mod forwarder;
+#[cfg(test)]
+mod fuzz;
 mod inbound;
 mod life;
 mod listener;

@@ -2,6 +2,8 @@
 
 mod connection;
 mod framing;
+#[cfg(test)]
+mod fuzz;
 mod messages;
 mod records;
 mod regions;

@@ -1,6 +1,8 @@
 //! Handles of regions, and the operations on them.
 
 mod batch;
+#[cfg(test)]
+mod fuzz;
 mod handle;
 mod manage;
 mod pending;

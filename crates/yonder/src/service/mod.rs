@@ -11,6 +11,8 @@ mod dial;
 mod exchange;
 mod flow;
 mod flushes;
+#[cfg(test)]
+mod fuzz;
 mod group;
 mod leg;
 mod line;

@@ -6,6 +6,8 @@
 mod barrier;
 mod barrier_state;
 mod death;
+#[cfg(test)]
+mod fuzz;
 mod lock;
 pub(crate) mod lock_state;
 pub(crate) mod pleas;
