@@ -3,10 +3,12 @@
 mod bench;
 mod cluster;
 mod config;
+mod doctor;
 mod drain;
 mod etcd;
 mod interrupt;
 mod logging;
+mod metrics;
 mod node;
 mod options;
 mod output;
@@ -16,6 +18,7 @@ mod service;
 mod status;
 mod systemd;
 mod tenant;
+mod top;
 mod units;
 mod up;
 
@@ -58,6 +61,10 @@ enum Command {
     Key(KeyCommand),
     /// Show the cluster's nodes
     Status(status::Args),
+    /// Check this host, a node and its links, and say how to mend what is wrong
+    Doctor(Box<doctor::Args>),
+    /// Show live rates and latencies by node, link and tenant
+    Top(top::Args),
     /// Move every region off a node, so that it can be stopped
     Drain(drain::Args),
     /// Create, fill, read, list, share, move and free regions
@@ -108,6 +115,8 @@ fn run(Cli { command, location }: Cli) -> Result<ExitCode> {
         Command::Node(args) => node::run(*args, &location)?,
         Command::Key(KeyCommand::New { file }) => yonder::create_key(&file)?,
         Command::Status(args) => status::run(&args, &location)?,
+        Command::Doctor(args) => doctor::run(&args, &location)?,
+        Command::Top(args) => top::run(&args, &location)?,
         Command::Drain(args) => drain::run(&args, &location)?,
         Command::Region(command) => region::run(command, &location)?,
         Command::Service(command) => service::run(command, &location)?,

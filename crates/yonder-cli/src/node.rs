@@ -17,7 +17,7 @@ use crate::config::{ConfigArgs, Reloader};
 use crate::etcd::EtcdArgs;
 use crate::logging::LogArgs;
 use crate::options::{AddressArgs, Location, NodeArgs};
-use crate::{interrupt, output, systemd};
+use crate::{interrupt, metrics, output, systemd};
 
 /// Stands between the name and the address in the line that a node prints once it has joined.
 pub const READY_AT: &str = " ready at ";
@@ -39,6 +39,9 @@ pub struct Args {
     /// The cluster's key; a node that joins never makes one [default: DIR/key]
     #[arg(long, value_name = "FILE")]
     key_file: Option<PathBuf>,
+    /// Serve /metrics, /health and /live over HTTP at this HOST:PORT, to anyone [default: off]
+    #[arg(long, value_name = "ADDR")]
+    metrics: Option<String>,
     /// Check the options and the configuration file, and start nothing
     #[arg(long)]
     check: bool,
@@ -78,10 +81,13 @@ pub fn run(args: Args, location: &Location) -> Result<()> {
         signal_hook::flag::register_conditional_shutdown(signal, 0, joining.clone())?;
     }
     let mut signals = Signals::new(interrupt::signals().chain(reload))?;
+    let metrics = args.metrics.as_deref().map(metrics::Server::start).transpose()?;
+    metrics.as_ref().inspect(|server| info!(address = %server.address, "serving metrics"));
     systemd::notify("STATUS=joining the cluster");
     let transport = options.transport;
     let node = Node::start(options)?;
     joining.store(false, Ordering::SeqCst);
+    metrics.as_ref().inspect(|server| server.watch(&node));
     let (name, address, version) = (node.name(), node.address(), env!("CARGO_PKG_VERSION"));
     info!(node = name, address, %transport, version, pid = std::process::id(), "started");
     systemd::notify(&format!("READY=1\nSTATUS={name}{READY_AT}{address}"));

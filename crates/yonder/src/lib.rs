@@ -25,7 +25,9 @@
 //! A child of `fork` can make clients of its own, but must neither use nor drop its parent's: see
 //! [`Origin`].
 
+mod cgroup;
 mod client;
+mod diagnosis;
 mod directory;
 mod folder;
 #[cfg(test)]
@@ -41,12 +43,14 @@ mod policy;
 mod protocol;
 mod records;
 mod region;
+mod report;
 mod service;
 mod status;
 mod sync;
 mod workers;
 
 pub use client::{Buffer, Bytes, BytesMut, Client};
+pub use diagnosis::{Finding, Severity, diagnose};
 pub use folder::default_dir;
 pub use identity::{Address, ClientId};
 pub use key::create_key;
@@ -61,6 +65,7 @@ pub use policy::{
 };
 pub use records::{Change, Lease, MAX_RECORD_LEN, Record, RecordOptions, Records, Watch};
 pub use region::{Batch, BufferBatch, Failure, Pending, Region};
+pub use report::{Latencies, LinkReport, Report};
 pub use service::{
     Call, Callback, Delivery, MAX_ITEMS, MAX_PAYLOAD_LEN, MAX_SHORT_LEN, MemberInfo, Message,
     Offer, Receiving, Reply, Request, Service, ServiceInfo, ServiceOptions, Target, multicast,

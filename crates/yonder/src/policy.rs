@@ -6,6 +6,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use yonder_fabric::{Result, error};
 
+use crate::Latencies;
 use crate::options::words;
 
 /// What a tenant may do with a region. Each level includes those before it.
@@ -174,6 +175,9 @@ pub struct TenantStatus {
     pub clients: u64,
     /// What its clients have sent through the node, calls and messages included.
     pub traffic: Traffic,
+    /// Its attached clients' operations on memory, from their posting by the node until it saw them
+    /// succeed. Only the operator is told.
+    pub latency: Latencies,
     /// How many of its requests were refused for want of a permission or quota, or as nonsense.
     pub refusals: u64,
     /// How often it was flagged for traffic far above its usual.

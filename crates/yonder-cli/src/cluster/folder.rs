@@ -53,7 +53,7 @@ impl Folder {
             .mode(0o600)
             .custom_flags(libc::O_NOFOLLOW)
             .open(path.join("up.guard"))?;
-        if !try_lock(&lock)? || has_live_node(&path)? {
+        if !try_lock(&lock)? || !live_nodes(&path)?.is_empty() {
             return Ok(None);
         }
         Ok(Some(Self { path, _lock: Some(lock), _temporary: None }))
@@ -74,17 +74,18 @@ impl Folder {
 }
 
 /// A daemon holds a lock on NAME.lock while it lives, even when it is paused or still joining.
-fn has_live_node(dir: &Path) -> io::Result<bool> {
+pub fn live_nodes(dir: &Path) -> io::Result<Vec<String>> {
+    let mut names = Vec::new();
     for entry in fs::read_dir(dir)? {
         let path = entry?.path();
         if path.extension().is_some_and(|extension| extension == "lock")
             && path.is_file()
-            && !try_lock(&File::open(path)?)?
+            && !try_lock(&File::open(&path)?)?
         {
-            return Ok(true);
+            names.extend(path.file_stem().map(|name| name.to_string_lossy().into_owned()));
         }
     }
-    Ok(false)
+    Ok(names)
 }
 
 fn try_lock(file: &File) -> io::Result<bool> {

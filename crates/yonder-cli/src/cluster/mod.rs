@@ -13,7 +13,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 use rustix::process::Signal;
 
-pub use self::folder::Folder;
+pub use self::folder::{Folder, live_nodes};
 use crate::config::ConfigArgs;
 use crate::node::READY_AT;
 use crate::options::{NodeArgs, flag};

@@ -288,9 +288,11 @@ impl State {
         while let Some(run) = self.runs.front_mut().filter(|run| run.job.is_done()) {
             let now = *clock.get_or_insert_with(Instant::now);
             let due = *run.due.get_or_insert_with(|| {
-                self.terms
-                    .turnstile
-                    .finish(run.cost, now - run.started.max(self.last_due).min(now));
+                let trip = now - run.started.max(self.last_due).min(now);
+                self.terms.turnstile.finish(run.cost, trip);
+                if run.refusal.is_none() && run.job.fault().is_none() {
+                    self.terms.turnstile.time(trip);
+                }
                 // Requests that end together share one delay, or the delays would add up.
                 let is_first = before == self.outstanding && !self.terms.noise.is_zero();
                 now + if is_first { random_part(self.terms.noise) } else { Duration::ZERO }

@@ -26,7 +26,7 @@ pub(crate) use staging::Staging;
 pub use work::{Anchor, Fault, Local, Op, Work};
 
 use crate::engine::{Engine, Interest, Source, Ticket, Turn};
-use crate::traffic::Arbiter;
+use crate::traffic::{Arbiter, Gauge};
 use crate::wait::{Backoff, Deadline, thread_waker, wake};
 
 /// A link that has this much work waiting refuses more.
@@ -104,6 +104,11 @@ impl Link {
             arbiter: Arbiter::default(),
             ticket,
         })
+    }
+
+    /// Has it count its work from now on, in a gauge that nothing else writes.
+    pub fn count_in(&self, gauge: Arc<Gauge>) {
+        self.state.lock().queue.gauge = Some(gauge);
     }
 
     /// Queues `works`, one after another, as a part of `job`.

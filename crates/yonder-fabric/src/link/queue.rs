@@ -4,12 +4,15 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use super::{Failure, Fault, Job, Op, Work};
+use crate::traffic::{Gauge, Sampler, Stamp};
 
 pub(crate) struct Entry {
     pub work: Work,
     job: Arc<Job>,
     /// The number of the work that it is a piece of, and where in that it starts.
     origin: (usize, usize),
+    /// When it was posted, if it is the last piece of work that is being timed.
+    posted: Option<Stamp>,
 }
 
 impl Entry {
@@ -28,6 +31,8 @@ pub(crate) struct Queue {
     pub(super) watched: usize,
     /// Jobs to announce once the link's lock is released.
     pub(super) finished: Vec<Arc<Job>>,
+    pub(super) gauge: Option<Arc<Gauge>>,
+    sampler: Sampler,
 }
 
 impl Queue {
@@ -75,7 +80,10 @@ impl Queue {
         self.complete(Err(Fault::Interrupted));
     }
 
-    fn finish(&mut self, Entry { work, job, origin }: Entry, outcome: Result<u64, Fault>) {
+    fn finish(&mut self, Entry { work, job, origin, posted }: Entry, outcome: Result<u64, Fault>) {
+        if posted.is_some() || outcome.is_err() {
+            self.note_end(&work, posted, outcome);
+        }
         if let Err(fault) = outcome {
             job.note_failure(Failure {
                 work: origin.0,
@@ -91,14 +99,36 @@ impl Queue {
         }
     }
 
+    #[cold]
+    fn note_end(&self, work: &Work, posted: Option<Stamp>, outcome: Result<u64, Fault>) {
+        let Some(gauge) = self.gauge.as_ref().filter(|_| work.local.len > 0) else { return };
+        match (outcome, posted) {
+            (Ok(_), Some(posted)) => gauge.latency.record(posted.elapsed()),
+            (Err(Fault::Lost | Fault::Broken | Fault::Cancelled), _) => gauge.failures.add(1),
+            _ => {}
+        }
+    }
+
+    /// Counts work, and gives the time if it is to be timed. Empty work only marks a place.
+    #[inline]
+    fn note_start(&mut self, work: &Work) -> Option<Stamp> {
+        let gauge = self.gauge.as_ref().filter(|_| work.local.len > 0)?;
+        let bytes = if work.op == Op::Read { &gauge.bytes_read } else { &gauge.bytes_written };
+        bytes.add(work.local.len as u64);
+        gauge.operations.add(1);
+        self.sampler.is_due().then(Stamp::now)
+    }
+
     /// Adds `work`, in pieces of at most `limit` bytes, and returns their number.
     pub(super) fn push(&mut self, work: &Work, limit: usize, job: &Arc<Job>) -> usize {
         let (len, number) = (work.local.len, job.number(1));
         let pieces = if len <= limit { 1 } else { len.div_ceil(limit) };
+        let stamp = self.note_start(work);
         for start in (0..pieces).map(|piece| piece * limit) {
             let local = work.local.part(start, limit.min(len - start));
             let work = Work { offset: work.offset + start as u64, local, ..*work };
-            self.entries.push_back(Entry { work, job: job.clone(), origin: (number, start) });
+            let (origin, posted) = ((number, start), stamp.filter(|_| start + local.len == len));
+            self.entries.push_back(Entry { work, job: job.clone(), origin, posted });
         }
         pieces
     }

@@ -15,7 +15,7 @@ use parking_lot::Mutex;
 use super::{Haste, Medium, Pipe, Sink, frame};
 use crate::alarm::Alarm;
 use crate::engine::{Engine, Interest, Source, Ticket, Turn};
-use crate::traffic::Toll;
+use crate::traffic::{Gauge, Toll};
 use crate::wait::Deadline;
 
 /// Records that share one system call, and their bytes.
@@ -40,6 +40,8 @@ pub struct Trunk {
     pub(super) outlet: OnceLock<(Arc<Trunk>, Arc<Toll>)>,
     /// Relays have no thread of their own, so the progress thread polls for them.
     pub(super) relays: AtomicUsize,
+    /// What is sent is counted under `io`, and what has come under `input`.
+    gauge: OnceLock<Arc<Gauge>>,
     watchers: AtomicUsize,
     /// Whether records that have come wait for their sender's rate.
     is_held: AtomicBool,
@@ -90,6 +92,7 @@ impl Trunk {
             only,
             outlet: OnceLock::new(),
             relays: AtomicUsize::new(0),
+            gauge: OnceLock::new(),
             watchers: AtomicUsize::new(0),
             is_held: AtomicBool::new(false),
             polled: AtomicBool::new(false),
@@ -108,6 +111,11 @@ impl Trunk {
             id,
             closed: false.into(),
         })
+    }
+
+    /// Has it count its records from now on, in a gauge that nothing else writes.
+    pub fn count_in(&self, gauge: Arc<Gauge>) {
+        self.gauge.get_or_init(|| gauge);
     }
 
     /// How many pipes are open.
@@ -195,8 +203,13 @@ impl Trunk {
             return self.shut(io);
         }
         io.gathered += 1;
+        let len = frame::len_of(parts) as u64;
+        if let Some(gauge) = self.gauge.get() {
+            gauge.operations.add(1);
+            gauge.bytes_written.add(len);
+        }
         // No medium takes more than this for a record, so what has left is never understated.
-        io.queued += (frame::len_of(parts) + 64) as u64;
+        io.queued += len + 64;
         if haste == Haste::Soon && io.gathered < GATHER_RECORDS && medium.backlog() < GATHER_BYTES {
             self.start_sweeps(io);
         } else {
@@ -275,6 +288,7 @@ impl Trunk {
                 last = None;
                 continue;
             }
+            self.gauge.get().inspect(|gauge| gauge.bytes_read.add(frame.record.len() as u64));
             if last.as_ref().is_none_or(|last| last.0 != frame.pipe) {
                 last = self.sink(frame.pipe).map(|sink| (frame.pipe, sink));
             }

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
+use super::Histogram;
 use crate::link::Op;
 
 /// How much unused rate can be made up for, which covers a late wake-up.
@@ -70,6 +71,8 @@ impl Pace {
 pub struct Meter {
     /// All of its traffic.
     pub counters: Counters,
+    /// A sample of its attached clients' round trips.
+    pub latency: Histogram,
     state: Mutex<(Rules, [Pace; 2])>,
     is_limited: AtomicBool,
     /// Set while the audit log lags, so that no access goes unrecorded.
@@ -83,7 +86,8 @@ impl Meter {
     pub fn new(brake: Arc<AtomicBool>) -> Self {
         let state = Mutex::new((Rules::default(), [Pace(Instant::now()); 2]));
         let pages = (0..SKETCH_WORDS).map(|_| AtomicU64::new(0)).collect();
-        Self { counters: Counters::default(), state, is_limited: false.into(), brake, pages }
+        let (counters, latency) = Default::default();
+        Self { counters, latency, state, is_limited: false.into(), brake, pages }
     }
 
     /// Replaces the rules, and forgives any debt under the old ones.

@@ -3,12 +3,15 @@
 //! All of it happens at the sender, as in LITE: a holder's NIC can neither see nor slow a tenant.
 
 mod arbiter;
+mod gauge;
 mod governor;
 mod meter;
 mod toll;
 mod turnstile;
 
 pub use arbiter::Arbiter;
+pub use gauge::{Count, Gauge, Histogram};
+pub(crate) use gauge::{Sampler, Stamp};
 pub use governor::Governor;
 pub use meter::{Counters, Ledger, Meter, Rules, Tally, Witness};
 pub use toll::Toll;

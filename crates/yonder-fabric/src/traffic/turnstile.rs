@@ -5,7 +5,7 @@ use std::task::Waker;
 use std::time::{Duration, Instant};
 
 use super::arbiter::Bid;
-use super::{Governor, Meter};
+use super::{Governor, Meter, Sampler};
 use crate::link::Link;
 
 /// What a request costs beside its bytes.
@@ -31,6 +31,7 @@ pub struct Turnstile {
     governor: Option<Arc<Governor>>,
     waits: bool,
     in_flight: u64,
+    sampler: Sampler,
 }
 
 impl Turnstile {
@@ -41,7 +42,15 @@ impl Turnstile {
         shares: bool,
         governor: Option<Arc<Governor>>,
     ) -> Self {
-        Self { meter, link, shares, governor, waits: false, in_flight: 0 }
+        Self {
+            meter,
+            link,
+            shares,
+            governor,
+            waits: false,
+            in_flight: 0,
+            sampler: Sampler::default(),
+        }
     }
 
     /// The link that it leads to.
@@ -92,6 +101,13 @@ impl Turnstile {
             governor.note_round_trip(self.link.arbiter.has_grown(trip));
         }
         self.release(cost, false);
+    }
+
+    /// Offers the time of requests that have succeeded to the tenant's sample.
+    pub(crate) fn time(&mut self, trip: Duration) {
+        if self.sampler.is_due() {
+            self.meter.latency.record(trip);
+        }
     }
 
     /// Gives up the place in line that a request which was held has kept.

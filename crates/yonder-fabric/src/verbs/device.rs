@@ -13,7 +13,7 @@ use rustix::process::{Resource, getrlimit};
 use zerocopy::FromZeros;
 
 use super::loopback::Loopback;
-use super::port::{self, Opened, Port, VerbsOptions};
+use super::port::{self, Choice, Opened, Port, VerbsOptions};
 use super::sys;
 use crate::engine::{Engine, Interest, Source, Ticket, Turn};
 use crate::link::{Fault, Op};
@@ -86,6 +86,11 @@ impl Device {
         self.domain.number
     }
 
+    /// What was chosen when it was opened.
+    pub fn choice(&self) -> Choice {
+        Choice::of(&self.domain.opened, &self.domain.port)
+    }
+
     /// The counts at this moment.
     pub fn counts(&self) -> Counts {
         let Domain { registrations, work_requests, .. } = &*self.domain;
@@ -134,7 +139,8 @@ impl Source for Device {
                 let kind = event.event_type;
                 (library.ack_async_event)(&mut event);
                 if kind != sys::EVENT_COMM_EST {
-                    tracing::warn!(device = name, event = ?CStr::from_ptr((library.event_type_str)(kind)));
+                    let event = CStr::from_ptr((library.event_type_str)(kind)).to_string_lossy();
+                    tracing::warn!(device = name, %event, "the RDMA device reports an event");
                 }
             }
         }

@@ -13,7 +13,7 @@ mod trunk;
 pub(crate) use device::Registration;
 pub use device::{Counts, Device};
 pub use loans::{Loan, Loans};
-pub use port::VerbsOptions;
+pub use port::{Choice, VerbsOptions, choice, load_library};
 pub use queue_pair::Endpoint;
 pub use requester::Dialling;
 pub use responder::{Accepted, Responder};

@@ -45,6 +45,52 @@ pub(super) struct Port {
     merit: u8,
 }
 
+/// What was chosen, for an operator to see.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Choice {
+    /// The device's name.
+    pub device: String,
+    /// Its port.
+    pub port: u8,
+    /// The GID's place in that port's table.
+    pub gid_index: u8,
+    /// The GID.
+    pub gid: Ipv6Addr,
+    /// Whether the port is on Ethernet.
+    pub is_roce: bool,
+    /// The most bytes in a packet.
+    pub mtu: u32,
+    /// What the port allows now.
+    pub active_mtu: u32,
+    /// What it could.
+    pub max_mtu: u32,
+}
+
+impl Choice {
+    pub(super) fn of(device: &Opened, port: &Port) -> Self {
+        Self {
+            device: device.name.clone(),
+            port: port.number,
+            gid_index: port.gid_index,
+            gid: port.gid.into(),
+            is_roce: port.attributes.link_layer == sys::LINK_LAYER_ETHERNET,
+            mtu: 128 << port.mtu,
+            active_mtu: 128 << port.attributes.active_mtu,
+            max_mtu: 128 << port.attributes.max_mtu,
+        }
+    }
+}
+
+/// Loads the system's libibverbs, or says why that fails.
+pub fn load_library() -> Result<()> {
+    sys::library().map(drop)
+}
+
+/// What a node would choose now. It leaves nothing open.
+pub fn choice(options: &VerbsOptions, local_ip: Option<IpAddr>) -> Result<Choice> {
+    choose(options, local_ip).map(|(device, port)| Choice::of(&device, &port))
+}
+
 /// Opens the device that best fits `options`, or says why each was passed over.
 pub(super) fn choose(options: &VerbsOptions, local_ip: Option<IpAddr>) -> Result<(Opened, Port)> {
     if let Some(mtu) =

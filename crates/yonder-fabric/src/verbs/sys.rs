@@ -154,7 +154,7 @@ structs! {
     #[derive(FromZeros)]
     PortAttr = "ibv_port_attr" true {
         state: c_uint,
-        _max_mtu: c_uint,
+        max_mtu: c_uint,
         active_mtu: c_uint,
         gid_tbl_len: c_int,
         _port_cap_flags: u32,

@@ -4,7 +4,7 @@ use yonder_fabric::{Context, Result};
 
 use crate::protocol::Errand;
 use crate::region::until_done;
-use crate::{Client, Limits, TenantStatus, names};
+use crate::{Client, Finding, Limits, Report, TenantStatus, names};
 
 /// Where these say so, only the operator may: the tenant of the Unix user that runs this client's node.
 impl Client {
@@ -29,6 +29,23 @@ impl Client {
         self.core
             .run(errand, self.deadline())
             .context(format_args!("cannot set the limits of {tenant:?}"))
+    }
+
+    /// The report of each node that answers within two seconds, by name. Only the operator may.
+    pub fn reports(&self) -> Result<Vec<Report>> {
+        let reports = self.core.run(Errand::Reports, self.deadline());
+        reports.map_err(|cause| cause.uncertain(false)).context("cannot get the nodes' reports")
+    }
+
+    /// Has a node check its own host and limits, as [`diagnose`](crate::diagnose) does, and the
+    /// directory. It then writes to every other daemon and reads that back, and says which link that
+    /// took and why. Only the operator may.
+    pub fn diagnose(&self, node: &str) -> Result<Vec<Finding>> {
+        names::check_node_name(node)?;
+        self.core
+            .run(Errand::Diagnose(node.into()), self.deadline())
+            .map_err(|cause| cause.uncertain(false))
+            .context(format_args!("cannot examine node {node}"))
     }
 
     /// Moves every tenant's regions off a node while they are in use. Until it restarts, it then gets

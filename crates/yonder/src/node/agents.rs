@@ -73,7 +73,7 @@ impl Shared {
         Engagement(self.clone(), client)
     }
 
-    fn agent(self: &Arc<Self>, tenant: &Arc<str>) -> Client {
+    pub(super) fn agent(self: &Arc<Self>, tenant: &Arc<str>) -> Client {
         let mut clients = self.agents.clients.lock();
         let known = clients.remove(tenant).filter(|client| client.core.switchboard.check().is_ok());
         let client = known.unwrap_or_else(|| Client::embedded(self, None, tenant.clone()));

@@ -72,6 +72,8 @@ impl Account {
                 let (directory, request) = self.address_records(request)?;
                 directory.exchange(request, vec![], deadline).map_err(blame_directory)?.0
             }
+            Errand::Reports => self.reports(deadline)?.into(),
+            Errand::Diagnose(node) => self.diagnose(&node, deadline)?.into(),
             Errand::Release(_) => unreachable!("handled above"),
         })
     }

@@ -9,6 +9,7 @@ use yonder_fabric::memory::Key;
 use yonder_fabric::net::Stream;
 use yonder_fabric::pipe::{Pipe, Trunk};
 use yonder_fabric::verbs::{Accepted, Endpoint, TrunkEnd, TrunkEndpoint};
+use yonder_fabric::wait::Deadline;
 use yonder_fabric::{Context, Result, error, tcp, verbs};
 
 use super::shared::Shared;
@@ -131,6 +132,9 @@ impl Inbound {
             }
             LinkRequest::Lend(key) => self.lend(shared, key).map(Reply::from),
             LinkRequest::Usage => Ok(shared.usage().into()),
+            LinkRequest::Report => Ok(vec![shared.report()].into()),
+            LinkRequest::Diagnose(timeout) => Ok(shared.diagnose(Deadline::after(timeout)).into()),
+            LinkRequest::Probe => shared.offer_probe().map(Reply::from),
             LinkRequest::Trunk(endpoint) => self.accept_trunk(shared, &endpoint).map(Reply::from),
             LinkRequest::Pass(client) => shared
                 .passes
@@ -200,7 +204,8 @@ fn share_pool(
     presence: Vec<OwnedFd>,
 ) -> Result<Vec<OwnedFd>> {
     let storage = &shared.storage;
-    let pool = storage.pools.find(id).ok_or_else(|| error!(Stale, "the region has been freed"))?;
+    let pool = storage.pools.find(id).or_else(|| shared.probe.pool(id));
+    let pool = pool.ok_or_else(|| error!(Stale, "the region has been freed"))?;
     if let Some(tenant) = tenant.as_ref().filter(|tenant| *tenant != pool.tenant()) {
         return Err(error!(PermissionDenied, "tenant {tenant:?} may not map another's pool"));
     }

@@ -6,6 +6,7 @@
 mod account;
 mod agents;
 mod attachment;
+mod checkup;
 mod chores;
 mod control;
 mod deeds;
@@ -18,6 +19,7 @@ pub(crate) mod fixture;
 mod forwarder;
 #[cfg(test)]
 mod fuzz;
+mod gauges;
 mod inbound;
 mod life;
 mod listener;
@@ -29,6 +31,7 @@ mod operator;
 mod passes;
 mod peers;
 mod pipes;
+mod probe;
 mod session;
 mod shared;
 mod storage;
@@ -128,6 +131,11 @@ impl Node {
     /// A new client of this node, for the tenant of this process's Unix user.
     pub fn client(&self) -> Client {
         Client::embedded(&self.0.shared, Some(self.clone()), self.0.shared.tenant.clone())
+    }
+
+    /// Its counts at this moment. This waits for no other node.
+    pub fn report(&self) -> crate::Report {
+        self.0.shared.report()
     }
 
     /// The node's name.

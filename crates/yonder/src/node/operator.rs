@@ -8,11 +8,11 @@ use yonder_fabric::{Context, ErrorKind, Result, error};
 use super::Account;
 use super::account::RETRY_INTERVAL;
 use super::opening::Opening;
-use super::survey::ask_each;
+use super::survey::{USAGE_TIMEOUT, ask_each};
 use super::tenancy::Line;
 use crate::lifecycle::Record;
 use crate::protocol::{LinkRequest, Member, NodeRef, RegionRequest};
-use crate::{Limits, TenantStatus, names};
+use crate::{Finding, Limits, Report, TenantStatus, names};
 
 impl Account {
     fn is_operator(&self) -> bool {
@@ -73,6 +73,32 @@ impl Account {
             ask_each(&self.members(deadline), ask).into_iter().flatten().flatten().collect();
         all.sort_by(|a, b| (&a.tenant, &a.node).cmp(&(&b.tenant, &b.node)));
         all
+    }
+
+    /// A node that doesn't answer is left out. The directory is not asked, so its loss delays nothing.
+    pub(super) fn reports(&self, deadline: Deadline) -> Result<Vec<Report>> {
+        self.check_operator()?;
+        let shared = &self.shared;
+        let mut peers: Vec<_> = shared.roster.read().up().map(|it| it.node.clone()).collect();
+        peers.retain(|peer| peer.id != shared.id());
+        let ask = |peer: &NodeRef| {
+            shared.ask::<Vec<Report>>(peer, LinkRequest::Report, deadline.within(USAGE_TIMEOUT))
+        };
+        let mut all = vec![shared.report()];
+        all.extend(ask_each(&peers, ask).into_iter().flatten().flatten());
+        all.sort_by(|a, b| a.node.cmp(&b.node));
+        Ok(all)
+    }
+
+    pub(super) fn diagnose(&self, node: &str, deadline: Deadline) -> Result<Vec<Finding>> {
+        self.check_operator()?;
+        if node == self.shared.options.name {
+            return Ok(self.shared.diagnose(deadline));
+        }
+        self.shared.refresh_roster(deadline);
+        let node = self.shared.roster.read().named(node)?.node.clone();
+        let session = self.shared.session(&node, deadline)?;
+        session.ask(LinkRequest::Diagnose(deadline.left().mul_f32(0.9)), deadline)
     }
 
     /// Moves some of a node's bytes away. Returns a number that falls with progress, and is 0 at the end.

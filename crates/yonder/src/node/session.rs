@@ -16,7 +16,6 @@ use yonder_fabric::{Context, Error, ErrorKind, Result, error, tcp};
 use super::control::Event;
 use super::dial::Dialled;
 use super::shared::Shared;
-use super::way::best_of;
 use crate::mapper::Mapper;
 use crate::protocol::{
     Connection, Hello, Incoming, LinkRequest, Member, Notice, Reply, Request, SessionId, random_id,
@@ -38,6 +37,8 @@ pub struct Session {
     making_trunk: Mutex<()>,
     /// Held while asking for a pool on an attached client's behalf.
     pub mapping: Mutex<()>,
+    /// Why `auto` last took TCP.
+    pub verbs_refusal: Mutex<Option<Error>>,
 }
 
 /// What the connection's handler needs too.
@@ -71,10 +72,7 @@ pub struct Connected {
 
 impl Session {
     pub fn open(shared: &Shared, peer: Member, deadline: Deadline) -> Result<Self> {
-        let allows_shm = |transport| matches!(transport, Transport::Auto | Transport::Shm);
-        let neighbour = peer.host.is_some() && peer.host == shared.host;
-        let is_local = peer.node.id == shared.id()
-            || (neighbour && allows_shm(peer.transport) && allows_shm(shared.options.transport));
+        let is_local = peer.node.id == shared.id() || shared.why_not_shm(&peer).is_none();
         let dialled = if is_local {
             Dialled::local(&peer.local_socket)
         } else {
@@ -96,6 +94,7 @@ impl Session {
             making: Mutex::new(()),
             making_trunk: Mutex::new(()),
             mapping: Mutex::new(()),
+            verbs_refusal: Mutex::new(None),
         })
     }
 
@@ -149,11 +148,11 @@ impl Session {
         let _turn = turn.ok_or_else(|| error!(TimedOut, "node {name} does not answer"))?;
         let known = self.state.links.lock().trunk.clone();
         let make = || {
-            best_of(
-                transport,
-                || self.verbs_trunk(shared, deadline),
-                || self.tcp_trunk(shared, deadline),
-            )
+            let verbs = || self.verbs_trunk(shared, deadline);
+            let made = self.best_of(shared, transport, verbs, || self.tcp_trunk(shared, deadline));
+            made.inspect(|(trunk, kind, _)| {
+                trunk.count_in(shared.gauges.add(&self.peer, *kind, true))
+            })
         };
         let (trunk, kind, encrypted) =
             known.map_or_else(make, Ok).context(format_args!("cannot reach node {name}"))?;
@@ -244,7 +243,14 @@ impl Session {
             _ if links.closed => {
                 return Err(error!(Unreachable, "the connection to node {name} was lost"));
             }
-            Ok(connected) => drop(links.made.insert(domains, connected.clone())),
+            Ok(connected) => {
+                for link in connected.lanes.all() {
+                    link.count_in(shared.gauges.add(&self.peer, kind, false));
+                }
+                let encrypted = connected.encrypted;
+                tracing::info!(peer = &**name, link = %kind, encrypted, "made a link");
+                links.made.insert(domains, connected.clone());
+            }
             Err(cause)
                 if verbs.is_some()
                     && matches!(cause.kind(), ErrorKind::Unsupported | ErrorKind::LockedMemory) =>

@@ -9,18 +9,20 @@ use std::time::Duration;
 use parking_lot::{Mutex, RwLock};
 use yonder_fabric::engine::Engine;
 use yonder_fabric::net::Tls;
-use yonder_fabric::verbs::Device;
+use yonder_fabric::verbs::{Choice, Device};
 use yonder_fabric::wait::Deadline;
 use yonder_fabric::{Context, Result, error};
 
 use super::agents::Agents;
 use super::control::Event;
+use super::gauges::Gauges;
 use super::inbound::Inbounds;
 use super::life::Lives;
 use super::obituaries::Obituaries;
 use super::offices::Offices;
 use super::passes::Passes;
 use super::peers::Peers;
+use super::probe::ProbeMemory;
 use super::storage::Storage;
 use super::tenancy::Tenancy;
 use super::tidings::Tidings;
@@ -59,6 +61,8 @@ pub struct Shared {
     pub tenancy: Tenancy,
     pub agents: Agents,
     pub tidings: Tidings,
+    pub gauges: Gauges,
+    pub probe: ProbeMemory,
     pub draining: AtomicBool,
     pub chores: Workers,
     pub events: mpsc::Sender<Event>,
@@ -116,6 +120,8 @@ impl Shared {
             tenancy,
             agents: Agents::default(),
             tidings: Tidings::default(),
+            gauges: Gauges::default(),
+            probe: ProbeMemory::default(),
             draining: AtomicBool::new(false),
             chores: Workers::default(),
             events,
@@ -233,6 +239,11 @@ impl Shared {
 
     pub fn opened_device(&self) -> Option<&Arc<Device>> {
         self.device.get()?.as_ref().ok()
+    }
+
+    /// What came of opening the device, if that has been tried.
+    pub fn device_choice(&self) -> Option<Result<Choice>> {
+        self.device.get().map(|device| device.clone().map(|device| device.choice()))
     }
 
     pub fn wants_encryption(&self, on_loopback: bool) -> bool {

@@ -36,11 +36,11 @@ pub struct Storage {
 
 impl Storage {
     pub fn new(options: &NodeOptions, tenant: Arc<str>) -> Result<Self> {
-        let host = host_memory();
+        let host = crate::cgroup::memory_ceiling("/".as_ref());
         let limit = options.memory.unwrap_or(host / 4);
         if limit > host {
             // Pages are supplied at their first touch, so a larger promise would end with the node killed.
-            tracing::warn!("the memory limit is lowered to the {host} bytes that this host has");
+            tracing::warn!(limit, to = host, "the memory limit is lowered to what this host has");
         }
         let mut pools = Pools::new(limit.min(host), tenant);
         (pools.huge_pages, pools.at_random) =
@@ -94,15 +94,6 @@ pub fn outwait_visitors(mut have_left: impl FnMut() -> bool) -> bool {
         pause *= 2;
     }
     true
-}
-
-/// The host's memory, or the container's if that is less.
-fn host_memory() -> u64 {
-    let host = rustix::system::sysinfo();
-    let limits = ["/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"];
-    let limits =
-        limits.iter().filter_map(|path| std::fs::read_to_string(path).ok()?.trim().parse().ok());
-    limits.fold(host.totalram * u64::from(host.mem_unit), u64::min)
 }
 
 impl Shared {

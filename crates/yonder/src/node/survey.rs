@@ -13,8 +13,8 @@ use super::shared::Shared;
 use crate::protocol::{LinkRequest, Member, PAGE_LEN, RegionId, RegionRequest};
 use crate::{NodeState, NodeStatus, RegionInfo, Status};
 
-const USAGE_TIMEOUT: Duration = Duration::from_secs(2);
-const ASKERS: usize = 16;
+pub const USAGE_TIMEOUT: Duration = Duration::from_secs(2);
+pub const ASKERS: usize = 16;
 
 impl Shared {
     pub fn status(&self, deadline: Deadline) -> Status {

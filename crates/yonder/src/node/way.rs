@@ -4,13 +4,13 @@ use std::sync::Arc;
 
 use yonder_fabric::memory::Key;
 use yonder_fabric::wait::Deadline;
-use yonder_fabric::{ErrorKind, Result, error};
+use yonder_fabric::{Error, ErrorKind, Result, error};
 
 use super::session::{Connected, Session};
 use super::shared::Shared;
 use crate::Transport;
 use crate::lifecycle::Place;
-use crate::protocol::{Location, NodeRef};
+use crate::protocol::{Location, Member, NodeRef};
 
 /// How this node reaches an extent.
 pub enum Way {
@@ -43,7 +43,36 @@ impl Shared {
             session.connect(self, Some((&device, theirs)), deadline)
         };
         let tcp = || session.connect(self, None, deadline);
-        Ok(Way::Linked(session.clone(), best_of(transport, verbs, tcp)?, *place))
+        Ok(Way::Linked(session.clone(), session.best_of(self, transport, verbs, tcp)?, *place))
+    }
+
+    /// Why a peer's pools cannot be mapped, if they can't.
+    pub fn why_not_shm(&self, peer: &Member) -> Option<String> {
+        let boot = |host: &str| host.split('/').next().map(str::to_owned);
+        let apart = match (&self.host, &peer.host) {
+            (Some(ours), Some(theirs)) if ours == theirs => {
+                return self
+                    .whose_transport(peer, |it| !matches!(it, Transport::Auto | Transport::Shm));
+            }
+            (Some(ours), Some(theirs)) if boot(ours) == boot(theirs) => {
+                "it is in another network namespace of this host"
+            }
+            (Some(_), Some(_)) => "it is on another host",
+            _ => "one of the two cannot read its host's identity in /proc",
+        };
+        Some(apart.into())
+    }
+
+    /// Names the node, of this one and a peer, whose setting `is_meant`.
+    pub fn whose_transport(
+        &self,
+        peer: &Member,
+        is_meant: fn(Transport) -> bool,
+    ) -> Option<String> {
+        let both =
+            [(&*self.options.name, self.options.transport), (&peer.node.name, peer.transport)];
+        let (name, transport) = both.into_iter().find(|node| is_meant(node.1))?;
+        Some(format!("node {name} has --transport {transport}"))
     }
 
     pub fn transport_to(&self, session: &Session) -> Result<Transport> {
@@ -63,23 +92,36 @@ impl Shared {
     }
 }
 
-/// Connects over the network as `transport` says.
-pub fn best_of<T>(
-    transport: Transport,
-    verbs: impl FnOnce() -> Result<T>,
-    tcp: impl FnOnce() -> Result<T>,
-) -> Result<T> {
-    match transport {
-        Transport::Tcp => tcp(),
-        Transport::Verbs => verbs(),
-        // Under `shm`, only what cannot be done through a mapping comes this far.
-        Transport::Auto | Transport::Shm => verbs().or_else(|cause| match cause.kind() {
-            ErrorKind::Unsupported | ErrorKind::LockedMemory | ErrorKind::Io => {
-                tracing::debug!("using TCP: {cause}");
-                tcp()
-            }
-            _ => Err(cause),
-        }),
+impl Session {
+    /// Connects over the network as `transport` says.
+    pub fn best_of<T>(
+        &self,
+        shared: &Shared,
+        transport: Transport,
+        verbs: impl FnOnce() -> Result<T>,
+        tcp: impl FnOnce() -> Result<T>,
+    ) -> Result<T> {
+        match transport {
+            Transport::Tcp => tcp(),
+            Transport::Verbs => verbs(),
+            // Under `shm`, only what cannot be done through a mapping comes this far.
+            Transport::Auto | Transport::Shm => verbs().or_else(|cause| match cause.kind() {
+                ErrorKind::Unsupported | ErrorKind::LockedMemory | ErrorKind::Io => {
+                    self.pass_verbs_over(shared, cause);
+                    tcp()
+                }
+                _ => Err(cause),
+            }),
+        }
+    }
+
+    fn pass_verbs_over(&self, shared: &Shared, cause: Error) {
+        let is_news = self.verbs_refusal.lock().replace(cause.clone()).is_none();
+        let peer = &*self.peer.node.name;
+        match shared.opened_device() {
+            Some(_) if is_news => tracing::warn!(peer, %cause, "using TCP in place of verbs"),
+            _ => tracing::debug!(peer, %cause, "using TCP in place of verbs"),
+        }
     }
 }
 

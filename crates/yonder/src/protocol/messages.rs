@@ -182,6 +182,12 @@ pub enum LinkRequest {
     Tenants(Option<Arc<str>>),
     /// From the source of a move. Answered when no work by an older route will be sent.
     Moved(Arc<Record>),
+    /// Gives `Reports`, with the node's own.
+    Report,
+    /// Gives `Findings`, within about this time.
+    Diagnose(Duration),
+    /// Gives `Parcel`: memory to test the link on.
+    Probe,
 }
 
 /// From an attached client, which is not trusted.
@@ -356,6 +362,8 @@ replies! {
     /// The version that was written or deleted.
     Written(Option<u64>),
     Changes(Changes),
+    Reports(Vec<crate::Report>),
+    Findings(Vec<crate::Finding>),
 }
 
 macro_rules! requests {

@@ -35,6 +35,10 @@ pub enum Errand {
     /// Gives `Bytes`, which falls with progress and is 0 at the end.
     Drain(String),
     Records(RecordRequest),
+    /// Gives `Reports`.
+    Reports,
+    /// Gives `Findings`, from the node of that name.
+    Diagnose(String),
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]

@@ -77,6 +77,10 @@ impl Region {
     pub fn placement(&self) -> Vec<Placement> {
         // A holder that is slow to answer leaves the handle with what it knew.
         let _ = self.with_timeout(self.timeout.min(Duration::from_secs(1))).info();
+        self.known_placement()
+    }
+
+    pub(crate) fn known_placement(&self) -> Vec<Placement> {
         self.handle.placement(self.deadline())
     }
 

@@ -3,8 +3,10 @@
 mod bench;
 mod config;
 mod daemon;
+mod doctor;
 mod examples;
 mod forms;
+mod monitoring;
 mod namespaces;
 mod regions;
 mod services;

@@ -70,7 +70,12 @@ impl Process {
 
     /// The whole lines of its standard error so far.
     pub fn log(&self) -> String {
-        text(&self.stderr).split_inclusive('\n').filter(|line| line.ends_with('\n')).collect()
+        whole_lines(&self.stderr)
+    }
+
+    /// The same of its standard output.
+    pub fn output(&self) -> String {
+        whole_lines(&self.stdout)
     }
 
     /// Waits for the process to end.
@@ -167,6 +172,10 @@ fn bytes(file: &File) -> Vec<u8> {
 
 fn text(file: &File) -> String {
     String::from_utf8_lossy(&bytes(file)).into_owned()
+}
+
+fn whole_lines(file: &File) -> String {
+    text(file).split_inclusive('\n').filter(|line| line.ends_with('\n')).collect()
 }
 
 /// Tests that run side by side hold more descriptors than the usual soft limit allows.

@@ -142,7 +142,7 @@ impl Audit {
         }
         // Refusing to go on would turn a full disk into an outage.
         if let Err(cause) = file.write_all(text.as_bytes()) {
-            tracing::error!("cannot write the audit log: {cause}");
+            tracing::error!(%cause, "cannot write the audit log");
             self.queue.0.lock().1 += lines.len() as u64 - u64::from(lost > 0) + lost;
         }
     }

@@ -121,6 +121,7 @@ impl Shared {
     }
 
     pub fn set_limits(&self, tenant: &Arc<str>, limits: Limits) {
+        tracing::info!(tenant = &**tenant, ?limits, "set a tenant's limits");
         self.tenancy.policy.write().limits.insert(tenant.clone(), limits);
         self.apply_limits(&self.tenant_named(tenant));
     }
@@ -143,7 +144,13 @@ impl Shared {
             .filter(|tenant| only.is_none_or(|only| *tenant.name == *only));
         wanted
             .map(|tenant| {
-                tenant.status(&self.options.name, self.storage.pools.used_by(&tenant.name))
+                let memory = self.storage.pools.used_by(&tenant.name);
+                let status = tenant.status(&self.options.name, memory);
+                // Its own exact times would tell a tenant what the noise of its defences hides.
+                match only {
+                    Some(_) => TenantStatus { latency: Default::default(), ..status },
+                    None => status,
+                }
             })
             .collect()
     }

@@ -16,7 +16,9 @@ use super::flags::Habits;
 use super::{Audit, Line};
 use crate::protocol::FullName;
 use crate::workers::Workers;
-use crate::{ClientId, Defences, Limits, Priority, RegionTraffic, TenantStatus, Traffic};
+use crate::{
+    ClientId, Defences, Latencies, Limits, Priority, RegionTraffic, TenantStatus, Traffic,
+};
 
 const REQUEST_THREADS: usize = 128;
 const CHORE_THREADS: usize = 16;
@@ -215,7 +217,7 @@ impl Tenant {
     /// To be called about every second.
     pub fn watch(&self, defences: &Defences, now: Instant) {
         for reason in self.habits.lock().review(&self.meter, defences, now) {
-            tracing::warn!(tenant = ?self.name, "flagged: {reason}");
+            tracing::warn!(tenant = &*self.name, reason, "flagged a tenant");
             self.audit.log(Line { reason: Some(reason), ..self.line("flag", None) });
         }
     }
@@ -248,6 +250,7 @@ impl Tenant {
             services: self.counts[Quota::Services as usize].load(Relaxed),
             clients: self.counts[Quota::Clients as usize].load(Relaxed),
             traffic: traffic(&self.meter.counters),
+            latency: Latencies::of(&self.meter.latency),
             refusals: self.refusals.lock().count,
             surges,
             sweeps,
