@@ -10,6 +10,7 @@ use yonder::{AttachOptions, Client, ErrorKind, Finding, Node, NodeOptions, NodeS
 
 use crate::cluster::live_nodes;
 use crate::config::ConfigArgs;
+use crate::etcd::EtcdArgs;
 use crate::options::{AddressArgs, Location, NodeArgs};
 use crate::output::{self, ClosedPipe, escape};
 use crate::units::parse_seconds;
@@ -51,6 +52,8 @@ struct Planned {
     address: AddressArgs,
     #[command(flatten)]
     node: NodeArgs,
+    #[command(flatten)]
+    etcd: EtcdArgs,
 }
 
 /// The findings about one node, or with no `node` about this process.
@@ -89,7 +92,8 @@ fn examine(args: &Args, location: &Location) -> Result<Vec<Section>> {
     };
     let mut local = yonder::diagnose(&options);
     let Some(client) = client else {
-        let from_cluster = (!options.join.is_empty()).then(|| visit(args, location));
+        let has_cluster = !options.join.is_empty() || options.etcd.is_some();
+        let from_cluster = has_cluster.then(|| visit(args, location));
         let findings = [local, own, from_cluster.transpose()?.unwrap_or_default()].concat();
         return Ok(vec![Section { node: None, findings }]);
     };
@@ -188,6 +192,7 @@ impl Planned {
         options.defences = file.load(&options)?.options.defences;
         options.dir = location.dir();
         options.join.clone_from(&self.join);
+        options.etcd = self.etcd.clone().options();
         options.key_file.clone_from(&self.key_file);
         self.address.apply(&mut options);
         self.node.apply(&mut options);

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use yonder::EtcdOptions;
 
-#[derive(Debug, clap::Args)]
+#[derive(Debug, Clone, clap::Args)]
 #[command(next_help_heading = "etcd")]
 pub struct EtcdArgs {
     /// Keep the directory in this etcd cluster, so that it outlives any one machine

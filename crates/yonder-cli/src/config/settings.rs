@@ -13,8 +13,8 @@ use clap::{Arg, ArgAction, Command, CommandFactory};
 
 use super::entry::Entry;
 
-/// These say what to do with a file, or concern only clients.
-const NOT_KEYS: [&str; 4] = ["check", "config", "help", "via"];
+/// These are for one run only, or concern only clients.
+const NOT_KEYS: [&str; 5] = ["check", "config", "forget-members", "help", "via"];
 
 /// One key of the table.
 #[derive(Debug, Clone)]

@@ -81,12 +81,34 @@ fn the_node_table_stands_for_flags_that_were_not_given() {
 }
 
 #[test]
+fn etcd_is_set_up_from_the_file_unless_the_line_says_to_join() {
+    let text = "[node]\nname = 'a'\netcd = ['https://e:1']\netcd_cert = 'c'\netcd_key = 'k'\n";
+    assert_eq!(
+        added("node", text).unwrap(),
+        "--name=a --etcd=https://e:1 --etcd-cert=DIR/c --etcd-key=DIR/k"
+    );
+    assert!(!added("node --join b:1", text).unwrap().contains("--etcd="));
+    let login = added("node --etcd-user u --etcd-password-file p", text);
+    assert!(login.unwrap().contains("--etcd=https://e:1"));
+    for (text, expected) in [
+        (text.replace("etcd_key", "#"), "line 4: node.etcd_cert: this needs etcd_key too"),
+        (format!("{text}join = 'b:1'"), "line 6: node.join: cannot be set together with etcd"),
+        (format!("{text}forget_members = true"), "line 6: node.forget_members: unknown key"),
+    ] {
+        let error = added("node", &text).unwrap_err().to_string();
+        assert!(error.contains(expected), "{error}");
+    }
+}
+
+#[test]
 fn the_packaged_file_loads_also_with_its_examples_uncommented() {
     let text = include_str!("../../../../packaging/yonder.toml");
     assert!(added("node", text).unwrap().contains("--dir=/var/lib/yonder --shared"));
-    let all = text.replace("\n# ", "\n##").replace("\n#", "\n");
-    assert!(added("node", &all).unwrap().contains("--join=192.0.2.1:7400"));
-    assert_eq!(parse(&all).unwrap().tenants["web"].limits.clients, Some(64));
+    for (without, flag) in [("#etcd", "--join=192.0.2.1:7400"), ("#join", "--etcd-ca=")] {
+        let all = text.replace(without, "##").replace("\n# ", "\n##").replace("\n#", "\n");
+        assert!(added("node", &all).unwrap().contains(flag));
+        assert_eq!(parse(&all).unwrap().tenants["web"].limits.clients, Some(64));
+    }
 }
 
 #[test]

@@ -114,7 +114,11 @@ impl Host<'_> {
             Some(Ok(opened)) if opened != choice => format!("it opened {}", show(opened)),
             Some(Err(cause)) => format!("its one try failed: {cause}"),
             _ => {
-                return Finding::new("rdma-device", Severity::Ok, format!("using {}", show(choice)));
+                return Finding::new(
+                    "rdma-device",
+                    Severity::Ok,
+                    format!("using {}", show(choice)),
+                );
             }
         };
         let text = format!("the node would now use {}, but {then}", show(choice));

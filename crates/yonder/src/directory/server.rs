@@ -410,7 +410,10 @@ impl Server {
         let Some(seat) = self.seats.get(&id) else { return };
         self.lost.extend((!seat.announced).then_some((id, now)));
         self.actions.push(Action::Save(member_change(&seat.member, false)));
+        // Loads travel with heartbeats, so word of a drain may not have reached everyone.
+        let drained = seat.member.load.draining.then(|| Notice::Up(seat.member.clone()));
         self.unseat(id);
+        drained.inspect(|notice| self.tell_all(notice));
         self.tell_all(&Notice::Down(id));
     }
 

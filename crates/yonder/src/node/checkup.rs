@@ -42,9 +42,14 @@ impl Shared {
             }
             std::thread::sleep(super::account::RETRY_INTERVAL);
         }
-        let text = format!("{address} is down or cut off, so names cannot be made or looked up");
-        Finding::new("directory", Severity::Fault, text)
-            .fix("start it again at that address, and check the network to it")
+        let silent = format!("the directory at {address} does not answer");
+        let cause = self.directory().err().map_or(silent, |cause| cause.to_string());
+        let fix = match self.options.etcd {
+            Some(_) => "see `etcdctl endpoint health`, and check the network to that address",
+            None => "start it again at that address, and check the network to it",
+        };
+        Finding::new("directory", Severity::Fault, format!("{cause}, so names cannot be used"))
+            .fix(fix)
     }
 
     fn check_peer(self: &Arc<Self>, peer: &Member, timeout: Duration) -> Finding {

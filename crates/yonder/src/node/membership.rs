@@ -4,6 +4,7 @@ use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
+use parking_lot::RwLock;
 use yonder_fabric::wait::Deadline;
 use yonder_fabric::{Context, Error, ErrorKind, Result, error};
 
@@ -12,8 +13,8 @@ use super::dial::Dialled;
 use super::election::Election;
 use super::shared::Shared;
 use super::whereabouts::{ask_around, is_silence};
-use crate::directory::{HEARTBEAT_INTERVAL, LEASE};
-use crate::protocol::{Connection, DirectoryRequest, Hello, Incoming};
+use crate::directory::{HEARTBEAT_INTERVAL, LEASE, Roster};
+use crate::protocol::{Connection, DirectoryRequest, Hello, Incoming, Member, NodeId, Notice};
 
 const RETRY_INTERVAL: Duration = Duration::from_millis(100);
 const LONGEST_RETRY_INTERVAL: Duration = Duration::from_millis(500);
@@ -222,9 +223,10 @@ impl Keeper {
                 "this node listens on loopback, where other hosts cannot reach it; pass --listen"
             );
         }
+        let is_guest = shared.options.guest;
         let connection = dialled.start(shared, move |id, incoming| match incoming {
             Incoming::Notice(notice) => {
-                let gone = roster.write().apply(id, notice);
+                let gone = apply_and_log(&roster, id, notice, is_guest);
                 gone.into_iter().for_each(|node| drop(events.send(Event::Gone(node))));
             }
             Incoming::Closed(_) => drop(signals.send(Signal::Closed(id))),
@@ -248,4 +250,24 @@ impl Keeper {
         self.shared.send(event(done));
         handled.recv().map_err(|_| error!(Unreachable, "the node is stopping"))
     }
+}
+
+/// A daemon logs the comings and goings of other daemons. Returns the nodes that have gone.
+fn apply_and_log(roster: &RwLock<Roster>, source: u64, notice: Notice, quiet: bool) -> Vec<NodeId> {
+    let newcomer = match &notice {
+        Notice::Up(member) if roster.read().get(member.node.id).is_none() => Some(member.clone()),
+        _ => None,
+    };
+    let gone = roster.write().apply(source, notice);
+    if !quiet {
+        if let Some(Member { node, address, guest: false, .. }) = newcomer {
+            tracing::info!(peer = &*node.name, address, "a node is up");
+        }
+        let down: Vec<_> =
+            roster.read().down().filter(|it| gone.contains(&it.node.id)).cloned().collect();
+        for Member { node, address, load, .. } in down {
+            tracing::warn!(peer = &*node.name, address, drained = load.draining, "a node is down");
+        }
+    }
+    gone
 }

@@ -81,6 +81,8 @@ fn sigterm_leaves_the_cluster_at_once_and_removes_the_sockets() {
     end.ok();
     // A node that merely dies stays listed as up for a moment, so this does not wait.
     assert_eq!(observer.status().unwrap().nodes[1].state, NodeState::Down);
+    await_log(cluster.process("n1"), r#"a node is down peer="n2""#);
+    assert_mentions(&cluster.process("n1").log(), r#"a node is up peer="n2""#);
     assert!(!sockets.iter().any(|socket| socket.exists()));
     let [started, stopping] = ["started", "stopping"].map(|it| events(&end.stderr, it).remove(0));
     assert_eq!(

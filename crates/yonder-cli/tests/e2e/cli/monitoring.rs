@@ -70,8 +70,9 @@ fn metrics_are_exact_outlast_a_connection_and_pass_promtool() {
     (0..62).for_each(|_| region.write(0, &[7; 100]).unwrap());
     (0..31).for_each(|_| region.read(0, &mut [0; 10]).unwrap());
     let door = Door::attached(&cluster.dir(), "n1");
-    let _echo = Echo::serve("echo", |script| Actor::spawn(&cluster, &door, script));
+    let echo = Echo::serve("echo", |script| Actor::spawn(&cluster, &door, script));
     cluster.attach("n2").connect("echo").unwrap().call(&[1; 5000]).unwrap();
+    drop(echo);
 
     let page = get(&address, "/metrics").1;
     let link = |page: &str, name: &str, carries: &str| {
@@ -131,7 +132,7 @@ fn prometheus_scrapes_a_node_and_keeps_its_types_and_names() {
         let answer = serde_json::from_str::<Value>(&get(&own, &format!("/api/v1/{path}")).1);
         answer.unwrap_or_default()["data"].take()
     };
-    let query = || ask("query?query=yonder_tenant_latency_seconds_count")["result"][0].take();
+    let query = || ask("query?query=yonder_tenant_latency_seconds_count")["result"][0].clone();
     let series = until("a scrape", query, Value::is_object);
     assert_eq!(json!([series["metric"]["tenant"], series["value"][1]]), json!([ODD, "1"]));
     let metadata = ask("metadata");
