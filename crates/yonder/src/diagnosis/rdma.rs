@@ -45,6 +45,9 @@ impl Host<'_> {
                 ),
             ),
         }
+        // Nothing is amiss with RDMA that is not wanted.
+        let worst = self.without_rdma();
+        findings.iter_mut().for_each(|finding| finding.severity = finding.severity.min(worst));
         findings
     }
 
@@ -117,7 +120,7 @@ impl Host<'_> {
                 return Finding::new(
                     "rdma-device",
                     Severity::Ok,
-                    format!("using {}", show(choice)),
+                    format!("verbs uses {}", show(choice)),
                 );
             }
         };
