@@ -7,6 +7,7 @@ mod doctor;
 mod drain;
 mod etcd;
 mod interrupt;
+mod key;
 mod logging;
 mod metrics;
 mod node;
@@ -22,7 +23,7 @@ mod top;
 mod units;
 mod up;
 
-use std::{env, path::PathBuf, process::ExitCode};
+use std::{env, process::ExitCode};
 
 use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
@@ -56,9 +57,9 @@ enum Command {
     Up(up::Args),
     /// Run one node until it is interrupted
     Node(Box<node::Args>),
-    /// Manage cluster keys
+    /// Make and rotate cluster keys
     #[command(subcommand)]
-    Key(KeyCommand),
+    Key(key::Command),
     /// Show the cluster's nodes
     Status(status::Args),
     /// Check this host, a node and its links, and say how to mend what is wrong
@@ -86,15 +87,6 @@ enum Command {
     },
 }
 
-#[derive(Debug, Subcommand)]
-enum KeyCommand {
-    /// Write a new key that only its owner can read
-    New {
-        /// Where to write it; must not exist
-        file: PathBuf,
-    },
-}
-
 /// A mistake in the arguments that the parser cannot see.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
@@ -113,7 +105,7 @@ fn run(Cli { command, location }: Cli) -> Result<ExitCode> {
     match command {
         Command::Up(args) => return up::run(&args, &location),
         Command::Node(args) => node::run(*args, &location)?,
-        Command::Key(KeyCommand::New { file }) => yonder::create_key(&file)?,
+        Command::Key(command) => key::run(&command)?,
         Command::Status(args) => status::run(&args, &location)?,
         Command::Doctor(args) => doctor::run(&args, &location)?,
         Command::Top(args) => top::run(&args, &location)?,
@@ -162,7 +154,7 @@ mod tests {
     fn the_location_goes_before_or_after_the_subcommand() {
         for line in ["yonder --dir d --via n2 region ls", "yonder region --via n2 ls --dir d"] {
             let location = Cli::try_parse_from(line.split(' ')).unwrap().location;
-            assert_eq!(location.dir(), PathBuf::from("d"));
+            assert_eq!(location.dir(), std::path::Path::new("d"));
             assert_eq!(location.via.as_deref(), Some("n2"));
         }
     }

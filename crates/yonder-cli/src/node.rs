@@ -36,7 +36,7 @@ pub struct Args {
     /// Start the directory with its records but no members, which must all have stopped
     #[arg(long, conflicts_with_all = ["join", "etcd"])]
     forget_members: bool,
-    /// The cluster's key; a node that joins never makes one [default: DIR/key]
+    /// The cluster's key; a node that joins never makes one, and SIGHUP reads it again [default: DIR/key]
     #[arg(long, value_name = "FILE")]
     key_file: Option<PathBuf>,
     /// Serve /metrics, /health and /live over HTTP at this HOST:PORT, to anyone [default: off]
@@ -74,13 +74,12 @@ pub fn run(args: Args, location: &Location) -> Result<()> {
     }
     raise_descriptor_limit();
 
-    let reload = args.config.reloads().then_some(SIGHUP);
     // Joining may take for ever, and until then there is nothing to leave in good order.
     let joining = Arc::new(AtomicBool::new(true));
-    for signal in interrupt::signals().filter(|&signal| Some(signal) != reload) {
+    for signal in interrupt::signals().filter(|&signal| signal != SIGHUP) {
         signal_hook::flag::register_conditional_shutdown(signal, 0, joining.clone())?;
     }
-    let mut signals = Signals::new(interrupt::signals().chain(reload))?;
+    let mut signals = Signals::new(interrupt::signals().chain([SIGHUP]))?;
     let metrics = args.metrics.as_deref().map(metrics::Server::start).transpose()?;
     metrics.as_ref().inspect(|server| info!(address = %server.address, "serving metrics"));
     systemd::notify("STATUS=joining the cluster");
@@ -95,7 +94,7 @@ pub fn run(args: Args, location: &Location) -> Result<()> {
     // A node serves whether or not anybody reads its output.
     let _ = output::print(format_args!("{name}{READY_AT}{address}"));
     for signal in signals.forever() {
-        if Some(signal) != reload {
+        if signal != SIGHUP {
             info!(node = name, signal = signal_name(signal), "stopping");
             break;
         }

@@ -4,7 +4,7 @@ use std::net::ToSocketAddrs;
 
 use anyhow::Result;
 use serde_json::{Value, json};
-use yonder::{NodeStatus, Status, Usage};
+use yonder::{About, NodeStatus, Status, Usage};
 
 use crate::options::Location;
 use crate::output::{self, Table};
@@ -26,8 +26,19 @@ pub fn run(args: &Args, location: &Location) -> Result<()> {
         let Status { directory, via, .. } = &status;
         output::note(format_args!("the directory ({directory}) is down; this is {via}'s view"));
     }
-    let headings =
-        ["NAME", "STATE", "ROLE", "ADDRESS", "PID", "TRANSPORT", "MEMORY", "REGIONS", "CLIENTS"];
+    let headings = [
+        "NAME",
+        "STATE",
+        "ROLE",
+        "ADDRESS",
+        "PID",
+        "TRANSPORT",
+        "MEMORY",
+        "REGIONS",
+        "CLIENTS",
+        "VERSION",
+        "KEYS",
+    ];
     let directory = directory_node(&status);
     let rows = status.nodes.iter().map(|node| row(node, directory));
     output::print(Table::new(headings, rows).plain())
@@ -41,8 +52,9 @@ pub fn directory_node(status: &Status) -> Option<&str> {
     at(&status.directory).or_else(resolved).map(|node| node.name.as_str())
 }
 
-fn row(node: &NodeStatus, directory: Option<&str>) -> [String; 9] {
+fn row(node: &NodeStatus, directory: Option<&str>) -> [String; 11] {
     let usage = |show: fn(&Usage) -> String| node.usage.as_ref().map_or("-".to_owned(), show);
+    let about = |show: fn(&About) -> String| node.about.as_ref().map_or("-".to_owned(), show);
     let role = match node.guest {
         true => "guest",
         false if directory == Some(&node.name) => "directory",
@@ -58,6 +70,8 @@ fn row(node: &NodeStatus, directory: Option<&str>) -> [String; 9] {
         usage(|u| format!("{} of {}", units::size(u.memory_used), units::size(u.memory_limit))),
         usage(|u| u.regions.to_string()),
         usage(|u| u.clients.to_string()),
+        about(|about| format!("{} (protocol {})", about.release, about.protocols.end())),
+        about(|about| about.keys.join(",")),
     ]
 }
 
@@ -79,6 +93,9 @@ fn node_json(node: &NodeStatus) -> Value {
         "draining": node.draining,
         "guest": node.guest,
         "transport": node.transport.to_string(),
+        "release": node.about.as_ref().map(|about| &about.release),
+        "protocols": node.about.as_ref().map(|about| about.protocols.clone().collect::<Vec<_>>()),
+        "keys": node.about.as_ref().map(|about| &about.keys),
         "usage": node.usage.as_ref().map(usage_json),
     })
 }

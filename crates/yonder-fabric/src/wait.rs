@@ -14,6 +14,28 @@ use crate::interrupt;
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Deadline(Instant);
 
+/// A moment, to within a few milliseconds. Reading it costs a fraction of what the exact time does,
+/// which suits calls that seldom need a deadline.
+#[derive(Debug, Clone, Copy)]
+pub struct Start(Duration);
+
+impl Start {
+    /// This moment.
+    #[inline]
+    pub fn now() -> Self {
+        let now = rustix::time::clock_gettime(rustix::time::ClockId::MonotonicCoarse);
+        Self(now.try_into().unwrap_or_default())
+    }
+
+    /// `timeout` after it, and never less.
+    pub fn deadline(self, timeout: Duration) -> Deadline {
+        /// Twice the longest tick of any kernel.
+        const ERROR: Duration = Duration::from_millis(20);
+        let spent = Self::now().0.saturating_sub(self.0 + ERROR);
+        Deadline::after(timeout.saturating_sub(spent))
+    }
+}
+
 impl Deadline {
     /// `timeout` from now. `Duration::MAX` is allowed, and means a century.
     pub fn after(timeout: Duration) -> Self {

@@ -8,10 +8,17 @@ use crate::{Address, ClientId, MAX_NAME_LEN, key, names};
 fn key_files() {
     let line = format!("yonder-key-1:{}\n", "aB".repeat(32));
     let utf16 = format!("\u{feff}{line}").encode_utf16().flat_map(u16::to_le_bytes).collect();
-    Fuzz::from([line.into_bytes(), utf16]).run(|input| {
-        let Some(key) = key::parse(input) else { return false };
-        let shown = input.iter().filter(|byte| byte.is_ascii_graphic()).map(u8::to_ascii_lowercase);
-        assert!(shown.eq(format!("yonder-key-1:{}", hex::encode(key)).bytes()));
+    let rotating = format!("# ours\n{line}{} old\n", line.trim().replace('B', "0"));
+    Fuzz::from([line.into_bytes(), utf16, rotating.into_bytes()]).run(|input| {
+        let Ok(keys) = key::parse(input) else { return false };
+        let shown = String::from_utf8_lossy(input)
+            .to_lowercase()
+            .replace(|c: char| !c.is_ascii_graphic(), "");
+        let lines: Vec<_> =
+            keys.iter().map(|key| format!("yonder-key-1:{}", hex::encode(key.secret))).collect();
+        assert!(!lines.is_empty() && lines.iter().all(|line| shown.contains(line)));
+        // Only a comment can hide anything.
+        assert!(shown.contains('#') || shown.replace("old", "") == lines.concat());
         true
     });
 }

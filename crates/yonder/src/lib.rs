@@ -53,7 +53,7 @@ pub use client::{Buffer, Bytes, BytesMut, Client};
 pub use diagnosis::{Finding, Severity, diagnose};
 pub use folder::default_dir;
 pub use identity::{Address, ClientId};
-pub use key::create_key;
+pub use key::{KeyStep, create_key, key_fingerprints, rotate_key};
 pub use names::MAX_NAME_LEN;
 pub use node::Node;
 pub use options::{
@@ -70,7 +70,7 @@ pub use service::{
     Call, Callback, Delivery, MAX_ITEMS, MAX_PAYLOAD_LEN, MAX_SHORT_LEN, MemberInfo, Message,
     Offer, Receiving, Reply, Request, Service, ServiceInfo, ServiceOptions, Target, multicast,
 };
-pub use status::{LinkKind, NodeState, NodeStatus, Placement, RegionInfo, Status, Usage};
+pub use status::{About, LinkKind, NodeState, NodeStatus, Placement, RegionInfo, Status, Usage};
 pub use sync::{Barrier, Death, Lock, LockGuard};
 pub use yonder_fabric::fork::Origin;
 pub use yonder_fabric::verbs::VerbsOptions;

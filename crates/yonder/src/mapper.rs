@@ -1,11 +1,12 @@
-//! The pools of one node that this process has mapped.
+//! What this process has mapped through one node: its pools, and rings to its clients' services.
 
 use std::collections::HashMap;
 use std::os::fd::OwnedFd;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
 use yonder_fabric::memory::{PoolView, Presence, TableView};
+use yonder_fabric::pipe::{Pipe, Trunk};
 use yonder_fabric::{Result, error};
 
 use crate::protocol::two_fds;
@@ -20,6 +21,7 @@ pub struct Mapper(Mutex<State>);
 struct State {
     table: Option<Arc<TableView>>,
     pools: HashMap<u64, Arc<PoolView>>,
+    rings: Vec<Weak<Trunk>>,
     withdrawn: bool,
 }
 
@@ -50,10 +52,24 @@ impl Mapper {
         Ok(state.pools.entry(id).or_insert(pool).clone())
     }
 
-    /// Fails every window on these pools, because touch with their node is lost.
+    /// Has a pipe of rings end with the node. A paused server would not close its end, and its callers
+    /// would never look for its successor.
+    pub fn tie(&self, pipe: &Pipe) {
+        let mut state = self.0.lock();
+        if state.withdrawn {
+            return pipe.trunk().close_when_read();
+        }
+        if state.rings.len() == state.rings.capacity() {
+            state.rings.retain(|rings| rings.strong_count() > 0);
+        }
+        state.rings.push(Arc::downgrade(pipe.trunk()));
+    }
+
+    /// Fails every window on these pools and ends the pipes, because touch with their node is lost.
     pub fn withdraw(&self) {
         let state =
             std::mem::replace(&mut *self.0.lock(), State { withdrawn: true, ..State::default() });
+        state.rings.iter().filter_map(Weak::upgrade).for_each(|rings| rings.close_when_read());
         if let Some(table) = state.table {
             table.withdraw();
         }

@@ -202,6 +202,8 @@ pub struct AttachOptions {
     pub dir: Option<PathBuf>,
     /// The daemon's name, by default the first that is live.
     pub via: Option<String>,
+    /// How long to keep trying while no daemon is there, or one is still starting. The default is 0.
+    pub wait: Duration,
 }
 
 /// How to create a [`Region`](crate::Region).

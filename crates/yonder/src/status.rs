@@ -102,6 +102,20 @@ pub struct NodeStatus {
     pub transport: Transport,
     /// What it said when asked just now, or `None` if it did not answer within two seconds.
     pub usage: Option<Usage>,
+    /// Likewise.
+    pub about: Option<About>,
+}
+
+/// What a node runs, and whom it lets in: the two things that change one node at a time.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct About {
+    /// The version of its Yonder.
+    pub release: String,
+    /// The versions of the protocol that it speaks.
+    pub protocols: std::ops::RangeInclusive<u16>,
+    /// The fingerprints of the keys that it accepts. It proves the first.
+    pub keys: Vec<String>,
 }
 
 /// What a node holds and has done.

@@ -46,7 +46,7 @@ impl ConfigArgs {
         Ok(Loaded { contents: contents.transpose()?.unwrap_or_default(), options })
     }
 
-    /// Whether SIGHUP has a file to read or an audit log to reopen, and so does not stop the node.
+    /// Whether SIGHUP has a file to read or an audit log to reopen, and so does not stop `yonder up`.
     pub fn reloads(&self) -> bool {
         self.shared || self.config.is_some()
     }

@@ -31,7 +31,7 @@ impl<'a> Reloader<'a> {
         let loaded = self.args.load(&self.base)?;
         let source = match &self.args.config {
             Some(path) => path.display().to_string(),
-            None => "the audit log".to_owned(),
+            None => "the key or the audit log".to_owned(),
         };
         ensure!(
             loaded.contents.has_tenants || !self.has_tenants,

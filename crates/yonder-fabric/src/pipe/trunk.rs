@@ -57,6 +57,8 @@ struct Io {
     medium: Option<Box<dyn Medium>>,
     /// Sending has failed. What has come is still delivered.
     mute: bool,
+    /// It ends as soon as its backlog has left.
+    is_closing: bool,
     gathered: usize,
     queued: u64,
     armed: Option<Interest>,
@@ -172,6 +174,18 @@ impl Trunk {
         self.shut(&mut self.io.lock());
     }
 
+    /// Destroys the connection once all that is queued has left. The sinks hear of it then.
+    pub(super) fn close_when_sent(&self) {
+        self.io.lock().is_closing = true;
+        self.ticket.kick();
+    }
+
+    /// Sends nothing more, and destroys the connection once all that has come is delivered.
+    pub fn close_when_read(&self) {
+        self.io.lock().mute = true;
+        self.ticket.kick();
+    }
+
     /// Destroys the connection, and tells the sinks at once. No sink may call this.
     pub fn close_now(&self) {
         self.close();
@@ -266,6 +280,9 @@ impl Trunk {
             Some(_) => Ok(()),
             None => Err(io::ErrorKind::NotConnected.into()),
         };
+        if io.is_closing && io.medium.as_ref().is_some_and(|medium| medium.backlog() == 0) {
+            self.shut(&mut io);
+        }
         let (came, mute) = (input.len() > before, io.mute);
         drop(io);
         let delivered = if came { self.deliver(input) } else { Ok(()) };

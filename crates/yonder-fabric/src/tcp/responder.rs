@@ -34,6 +34,11 @@ impl Responder {
     pub fn close(&self) {
         self.connection.lock().take();
     }
+
+    /// Whether it still serves its stream.
+    pub fn is_open(&self) -> bool {
+        self.connection.lock().is_some()
+    }
 }
 
 impl Source for Responder {

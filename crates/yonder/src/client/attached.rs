@@ -14,14 +14,14 @@ use yonder_fabric::link::{Anchor, Lanes, Local, Route};
 use yonder_fabric::memory::PoolView;
 use yonder_fabric::net::Stream;
 use yonder_fabric::pipe::Pipe;
-use yonder_fabric::wait::Deadline;
-use yonder_fabric::{Context, Error, Result, error};
+use yonder_fabric::wait::{Deadline, nap};
+use yonder_fabric::{Context, Error, ErrorKind, Result, error};
 
-use super::DEFAULT_TIMEOUT;
 use super::backend::{Backend, Binder, Bound, Opened, foreign_buffer};
 use super::gate::{Gate, MOST_REQUESTS};
 use super::hearer::{Hearer, Session, Sessions};
 use super::switchboard::Switchboard;
+use super::{Client, DEFAULT_TIMEOUT, RETRY_INTERVAL};
 use crate::Address;
 use crate::lifecycle::Description;
 use crate::protocol::{
@@ -37,6 +37,8 @@ use crate::{AttachOptions, Buffer, RegionInfo, RegionOptions, Status, folder, na
 const DAEMON_PATIENCE: Duration = Duration::from_secs(2);
 
 pub struct Attached {
+    /// How it was asked for, with the folder filled in.
+    options: AttachOptions,
     party: Party,
     node_name: Arc<str>,
     connection: Arc<Connection>,
@@ -52,10 +54,24 @@ impl Attached {
 
     pub fn connect(options: &AttachOptions) -> Result<Arc<Self>> {
         let dir = options.dir.clone().unwrap_or_else(crate::default_dir);
-        folder::check_owner(&dir)?;
+        let deadline = Deadline::after(options.wait);
+        // A socket is closed to other users for a moment after it is made.
+        let may_pass = |kind| !matches!(kind, ErrorKind::InvalidInput | ErrorKind::Incompatible);
+        loop {
+            match Self::connect_in(&dir, options) {
+                Err(cause) if may_pass(cause.kind()) && deadline.left() > RETRY_INTERVAL => {
+                    nap(RETRY_INTERVAL)
+                }
+                outcome => return outcome,
+            }
+        }
+    }
+
+    fn connect_in(dir: &Path, options: &AttachOptions) -> Result<Arc<Self>> {
+        folder::check_owner(dir)?;
         let names = match &options.via {
             Some(name) => names::check_node_name(name).map(|()| vec![name.clone()])?,
-            None => folder::daemons(&dir)?,
+            None => folder::daemons(dir)?,
         };
         let mut failure = error!(
             Unreachable,
@@ -63,7 +79,7 @@ impl Attached {
         );
         for (index, name) in names.iter().enumerate() {
             let timeout = if index + 1 < names.len() { DAEMON_PATIENCE } else { DEFAULT_TIMEOUT };
-            match Self::connect_to(&dir, name, Deadline::after(timeout)) {
+            match Self::connect_to(dir, name, options, Deadline::after(timeout)) {
                 Ok(attached) => return Ok(Arc::new(attached)),
                 Err(cause) => failure = cause.uncertain(false),
             }
@@ -71,7 +87,12 @@ impl Attached {
         Err(failure)
     }
 
-    fn connect_to(dir: &Path, name: &str, deadline: Deadline) -> Result<Self> {
+    fn connect_to(
+        dir: &Path,
+        name: &str,
+        options: &AttachOptions,
+        deadline: Deadline,
+    ) -> Result<Self> {
         use std::io::ErrorKind::{ConnectionRefused, NotFound};
         let attempt = format!("cannot attach to node {name} in {dir:?}");
         let socket = match folder::connect(dir, name) {
@@ -99,7 +120,8 @@ impl Attached {
             });
         hearer.connection.get_or_init(|| Arc::downgrade(&connection));
         let (party, node_name) = connection.ask(Hello::Attach, deadline).context(attempt)?;
-        Ok(Self { party, node_name, connection, hearer, gate: Gate::default(), engine })
+        let options = AttachOptions { dir: std::path::absolute(dir).ok(), ..options.clone() };
+        Ok(Self { options, party, node_name, connection, hearer, gate: Gate::default(), engine })
     }
 
     fn ask<T: TryFrom<Reply, Error = Error>>(
@@ -227,6 +249,10 @@ impl Backend for Attached {
         &self.node_name
     }
 
+    fn reconnect(&self, deadline: Deadline) -> Result<Client> {
+        Client::attach(&AttachOptions { wait: deadline.left(), ..self.options.clone() })
+    }
+
     fn create(
         self: Arc<Self>,
         size: u64,
@@ -308,7 +334,10 @@ impl Backend for Attached {
 
     fn dial(&self, address: Address, deadline: Deadline) -> Result<(Pipe, Reached)> {
         let (reply, fds) = self.exchange(ClientRequest::Dial(address), vec![], deadline)?;
-        Ok((Pipe::of_rings(&self.engine, two_fds(fds)?, true)?, reply.try_into()?))
+        let pipe = Pipe::of_rings(&self.engine, two_fds(fds)?, true)?;
+        let reached: Reached = reply.try_into()?;
+        reached.tied_to.inspect(|&session| self.session(session).mapper.tie(&pipe));
+        Ok((pipe, reached))
     }
 
     fn owns(&self, buffer: &Buffer) -> bool {

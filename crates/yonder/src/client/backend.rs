@@ -16,7 +16,7 @@ use crate::lifecycle::Description;
 use crate::protocol::{
     Deed, Errand, Location, NodeId, NodeRef, Parcel, Party, Reached, RegionId, Reply, Token,
 };
-use crate::{Address, Buffer, LinkKind, RegionInfo, RegionOptions, Status};
+use crate::{Address, Buffer, Client, LinkKind, RegionInfo, RegionOptions, Status};
 
 pub trait Backend: Any + Send + Sync {
     fn party(&self) -> &Party;
@@ -25,6 +25,8 @@ pub trait Backend: Any + Send + Sync {
     fn is_open(&self) -> bool {
         true
     }
+    /// Another client that enters as this one did.
+    fn reconnect(&self, deadline: Deadline) -> Result<Client>;
     fn create(
         self: Arc<Self>,
         size: u64,

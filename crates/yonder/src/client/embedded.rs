@@ -9,12 +9,12 @@ use yonder_fabric::interrupt::with_grace;
 use yonder_fabric::link::{Local, Route};
 use yonder_fabric::memory::Block;
 use yonder_fabric::pipe::Pipe;
-use yonder_fabric::wait::Deadline;
-use yonder_fabric::{Error, Result};
+use yonder_fabric::wait::{Deadline, nap};
+use yonder_fabric::{Error, Result, error};
 
-use super::DEFAULT_TIMEOUT;
 use super::backend::{Backend, Binder, Bound, Opened, foreign_buffer};
 use super::switchboard::{Switchboard, no_service};
+use super::{Client, DEFAULT_TIMEOUT, RETRY_INTERVAL};
 use crate::lifecycle::Description;
 use crate::node::{Account, Arrival, Contact, Opening, Shared, Way};
 use crate::protocol::{
@@ -26,7 +26,7 @@ pub struct Embedded {
     // Declared first, so that the node is still there to hear of the client's end.
     pub account: Account,
     /// Absent for the node's own client, which must not keep it running.
-    _node: Option<Node>,
+    node: Option<Node>,
 }
 
 struct Direct {
@@ -61,7 +61,7 @@ impl Embedded {
         switchboard: Arc<Switchboard>,
     ) -> Self {
         let contact = Arc::new(Direct { shared: Arc::downgrade(shared), switchboard });
-        Self { account: Account::new(shared.clone(), tenant, contact, node.is_none()), _node: node }
+        Self { account: Account::new(shared.clone(), tenant, contact, node.is_none()), node }
     }
 
     fn block(&self, buffer: &Buffer) -> Result<Arc<Block>> {
@@ -95,6 +95,19 @@ impl Backend for Embedded {
 
     fn node_name(&self) -> &str {
         &self.account.shared.options.name
+    }
+
+    fn reconnect(&self, deadline: Deadline) -> Result<Client> {
+        let Account { shared, tenant, .. } = &self.account;
+        // A node that was expelled may not know it yet, and would end the new client too.
+        while !shared.refresh_roster(deadline) {
+            if deadline.left() <= RETRY_INTERVAL {
+                let name = self.node_name();
+                return Err(error!(Unreachable, "node {name} is not in touch with its directory"));
+            }
+            nap(RETRY_INTERVAL);
+        }
+        Ok(Client::embedded(shared, self.node.clone(), tenant.clone()))
     }
 
     fn create(
@@ -168,7 +181,11 @@ impl Backend for Embedded {
 
     fn dial(&self, address: Address, deadline: Deadline) -> Result<(Pipe, Reached)> {
         let (end, reached) = self.account.dial(address, deadline)?;
-        Ok((end.into_pipe(&self.account.shared.engine, true)?, reached))
+        let pipe = end.into_pipe(&self.account.shared.engine, true)?;
+        if let Some(session) = reached.tied_to {
+            self.account.shared.peers.by_id(session)?.mapper().tie(&pipe);
+        }
+        Ok((pipe, reached))
     }
 
     fn owns(&self, buffer: &Buffer) -> bool {

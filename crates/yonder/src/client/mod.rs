@@ -37,6 +37,8 @@ use crate::{
 };
 
 pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
+/// Between two tries to reach a node that is starting.
+const RETRY_INTERVAL: Duration = Duration::from_millis(20);
 
 /// A program's access to regions, services and locks, on behalf of a tenant.
 ///
@@ -98,6 +100,14 @@ impl Client {
     #[must_use]
     pub fn with_timeout(&self, timeout: Duration) -> Self {
         Self { core: self.core.clone(), timeout }
+    }
+
+    /// A new client in place of one that has been fenced, or whose daemon has stopped. It enters the
+    /// cluster as this one did and has the same timeout, up to which it waits for its node to be back.
+    ///
+    /// It has a new identity and none of this client's handles, services or locks.
+    pub fn reconnect(&self) -> Result<Self> {
+        Ok(self.core.backend.reconnect(self.deadline())?.with_timeout(self.timeout))
     }
 
     /// The tenant that this client acts for.

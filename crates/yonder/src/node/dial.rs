@@ -1,7 +1,7 @@
 //! Opening connections to other nodes.
 
 use std::io;
-use std::net::{SocketAddr, ToSocketAddrs};
+use std::net::SocketAddr;
 use std::os::fd::OwnedFd;
 use std::sync::Arc;
 use std::time::Duration;
@@ -13,6 +13,7 @@ use yonder_fabric::net::{Stream, is_ready};
 use yonder_fabric::wait::Deadline;
 use yonder_fabric::{Result, error};
 
+use super::resolver::resolve;
 use super::shared::Shared;
 use crate::folder;
 use crate::protocol::{Connection, Incoming, NODE_FRAME_LIMIT};
@@ -65,7 +66,7 @@ impl Dialled {
     pub fn tcp(address: &str, deadline: Deadline) -> Result<Self> {
         let connect = || {
             let mut failure = io::Error::other("the name has no address");
-            let candidates: Vec<_> = address.to_socket_addrs()?.collect();
+            let candidates = resolve(address, deadline)?;
             for (index, candidate) in candidates.iter().enumerate() {
                 let share = deadline.left() / (candidates.len() - index) as u32;
                 match connect_tcp(candidate, Deadline::after(share.max(Duration::from_millis(1)))) {
@@ -97,7 +98,7 @@ impl Dialled {
         shared: &Shared,
         handler: impl Fn(u64, Incoming) + Send + Sync + 'static,
     ) -> Result<Arc<Connection>> {
-        let stream = shared.tls.dial(Stream::new(self.socket, self.fd_limit));
+        let stream = shared.keys().dial(Stream::new(self.socket, self.fd_limit));
         let stream = stream.map_err(|cause| error!(Io, "cannot start TLS: {cause}"))?;
         Ok(Connection::start(&shared.engine, stream, NODE_FRAME_LIMIT, handler))
     }

@@ -1,7 +1,7 @@
 //! Finding the directory's server through etcd, and becoming it when there is none.
 
 use std::io;
-use std::net::{TcpStream, ToSocketAddrs};
+use std::net::TcpStream;
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
@@ -9,6 +9,7 @@ use yonder_fabric::net::Tls;
 use yonder_fabric::wait::Deadline;
 use yonder_fabric::{Result, error};
 
+use super::resolver::resolve;
 use super::shared::Shared;
 use crate::directory::etcd::{Etcd, Incumbent, Term};
 use crate::directory::{HEARTBEAT_INTERVAL, Host, LEASE, Server};
@@ -118,5 +119,6 @@ fn refuses(address: &str) -> bool {
         let outcome = TcpStream::connect_timeout(&address, HEARTBEAT_INTERVAL / 2);
         outcome.is_err_and(|cause| cause.kind() == io::ErrorKind::ConnectionRefused)
     };
-    address.to_socket_addrs().is_ok_and(|mut addresses| addresses.all(is_refused))
+    let addresses = resolve(address, Deadline::after(HEARTBEAT_INTERVAL));
+    addresses.is_ok_and(|addresses| addresses.into_iter().all(is_refused))
 }

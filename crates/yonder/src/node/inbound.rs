@@ -48,7 +48,9 @@ impl Inbounds {
 
     pub fn connections(&self) -> usize {
         self.sum(|given| {
-            given.sockets.len() + given.queue_pairs.len() + usize::from(given.trunk.is_some())
+            given.sockets.iter().filter(|socket| socket.is_open()).count()
+                + given.queue_pairs.len()
+                + usize::from(given.trunk.is_some())
         })
     }
 
@@ -72,7 +74,8 @@ pub struct Inbound {
 #[derive(Default)]
 struct Given {
     sockets: Vec<Arc<tcp::Responder>>,
-    queue_pairs: Vec<Arc<verbs::Responder>>,
+    /// Each with the peer's end.
+    queue_pairs: Vec<(Endpoint, Arc<verbs::Responder>)>,
     trunk: Option<Arc<Trunk>>,
     loans: HashSet<Key>,
 }
@@ -85,13 +88,15 @@ impl Inbound {
         let mut given = self.given.lock();
         if let Some(given) = given.take() {
             given.sockets.iter().for_each(|socket| socket.close());
-            given.queue_pairs.iter().for_each(|pair| pair.close());
+            given.queue_pairs.iter().for_each(|(_, pair)| pair.close());
             given.trunk.inspect(|trunk| trunk.close());
         }
     }
 
     pub fn serve_socket(&self, shared: &Shared, stream: Stream) {
         if let Some(given) = &mut *self.given.lock() {
+            // A peer closes those that it made too late.
+            given.sockets.retain(|socket| socket.is_open());
             given.sockets.push(tcp::Responder::start(
                 &shared.engine,
                 stream,
@@ -130,6 +135,11 @@ impl Inbound {
             LinkRequest::QueuePair(endpoint, domain) => {
                 self.accept_queue_pair(shared, &endpoint, domain).map(Reply::from)
             }
+            LinkRequest::DropQueuePair(endpoint) => {
+                self.drop_queue_pair(&endpoint);
+                Ok(Reply::Done(()))
+            }
+            LinkRequest::About => Ok(shared.about().into()),
             LinkRequest::Lend(key) => self.lend(shared, key).map(Reply::from),
             LinkRequest::Usage => Ok(shared.usage().into()),
             LinkRequest::Report => Ok(vec![shared.report()].into()),
@@ -168,8 +178,15 @@ impl Inbound {
             peer,
             shared.storage.extents.clone(),
         )?;
-        self.given.lock().as_mut().ok_or_else(ended)?.queue_pairs.push(pair);
+        self.given.lock().as_mut().ok_or_else(ended)?.queue_pairs.push((*peer, pair));
         Ok(accepted)
+    }
+
+    fn drop_queue_pair(&self, peer: &Endpoint) {
+        if let Some(given) = &mut *self.given.lock() {
+            let unwanted = given.queue_pairs.extract_if(.., |pair| pair.0 == *peer);
+            unwanted.for_each(|(_, pair)| pair.close());
+        }
     }
 
     fn accept_trunk(&self, shared: &Shared, peer: &TrunkEndpoint) -> Result<TrunkEndpoint> {

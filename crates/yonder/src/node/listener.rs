@@ -104,11 +104,11 @@ impl Listener {
         let (origin, stream, frame_limit) = match &self.callers {
             Callers::Peers => {
                 let origin = Origin::Tcp { on_loopback: dial::prepare_tcp(&socket)? };
-                (origin, shared.tls.accept(Stream::new(socket, 0))?, NODE_FRAME_LIMIT)
+                (origin, shared.keys().accept(Stream::new(socket, 0))?, NODE_FRAME_LIMIT)
             }
             Callers::LocalPeers => (
                 Origin::Local,
-                shared.tls.accept(Stream::new(socket, PEER_FD_LIMIT))?,
+                shared.keys().accept(Stream::new(socket, PEER_FD_LIMIT))?,
                 NODE_FRAME_LIMIT,
             ),
             Callers::Clients(tenant) => {

@@ -32,6 +32,7 @@ mod passes;
 mod peers;
 mod pipes;
 mod probe;
+mod resolver;
 mod session;
 mod shared;
 mod storage;
@@ -96,7 +97,10 @@ impl Node {
         if options.guest && is_alone {
             options.join = addresses_known_in(&options)?;
         }
-        let tls = key::load(&key_file(&options, etcd.as_ref())?)?;
+        let key_file = key_file(&options, etcd.as_ref())?;
+        let tls = key::load(&key_file)?;
+        // It is read again later, perhaps from another working directory.
+        options.key_file = Some(std::path::absolute(&key_file).unwrap_or(key_file));
         let journal = serves_directory.then(|| Journal::open(&options.dir)).transpose()?;
         let (socket, address) = listener::bind(&options)?;
         let bound = socket.local_addr().context("cannot listen")?;
@@ -122,10 +126,14 @@ impl Node {
         Ok(Self(Arc::new(running)))
     }
 
-    /// Takes the users and limits of `options` in place of those that it has, and opens its audit log
-    /// anew. The other options take a restart. On an error nothing changes.
+    /// Takes the users and limits of `options` in place of those that it has, reads its key file again,
+    /// and opens its audit log anew. The other options take a restart. On an error nothing changes.
     pub fn reconfigure(&self, options: &NodeOptions) -> Result<()> {
-        self.0.shared.reconfigure(options)
+        let shared = &self.0.shared;
+        let keys = shared.options.key_file.as_deref().map(key::load).transpose()?;
+        shared.reconfigure(options)?;
+        keys.inspect(|keys| shared.tls.replace(keys));
+        Ok(())
     }
 
     /// A new client of this node, for the tenant of this process's Unix user.
@@ -211,7 +219,8 @@ fn check(options: &NodeOptions) -> Result<()> {
 
 /// Asks a daemon in the folder where to join: the directory, or if that has moved any daemon.
 fn addresses_known_in(options: &NodeOptions) -> Result<Vec<String>> {
-    let client = Client::attach(&AttachOptions { dir: Some(options.dir.clone()), via: None })?;
+    let client =
+        Client::attach(&AttachOptions { dir: Some(options.dir.clone()), ..Default::default() })?;
     client.join_addresses()
 }
 

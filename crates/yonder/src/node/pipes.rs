@@ -52,8 +52,8 @@ impl Shared {
         if session.is_local {
             let (reply, fds) =
                 session.connection.exchange(request(None).into(), vec![], deadline)?;
-            let reached =
-                Reached { server: reply.try_into()?, link: LinkKind::Shm, encrypted: false };
+            let (server, tied_to) = (reply.try_into()?, Some(session.id));
+            let reached = Reached { server, link: LinkKind::Shm, encrypted: false, tied_to };
             return Ok((End::Rings(two_fds(fds)?), reached));
         }
         let (pipe, link, encrypted) = session.open_pipe(self, transport, deadline)?;
@@ -66,7 +66,10 @@ impl Shared {
             deadline,
             Some(late),
         )?;
-        Ok((End::Trunk(pipe), Reached { server: reply.try_into()?, link, encrypted }))
+        Ok((
+            End::Trunk(pipe),
+            Reached { server: reply.try_into()?, link, encrypted, tied_to: None },
+        ))
     }
 
     /// Serves [`LinkRequest::OpenPipe`]. The answer waits for the service's process, and no thread does.

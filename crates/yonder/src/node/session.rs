@@ -9,7 +9,7 @@ use yonder_fabric::link::{Lanes, Link};
 use yonder_fabric::memory::Key;
 use yonder_fabric::net::Stream;
 use yonder_fabric::pipe::{Pipe, Trunk};
-use yonder_fabric::verbs::{Device, Dialling, Loans, TrunkEnd};
+use yonder_fabric::verbs::{Device, Dialling, Endpoint, Loans, TrunkEnd};
 use yonder_fabric::wait::{Deadline, waker_from};
 use yonder_fabric::{Context, Error, ErrorKind, Result, error, tcp};
 
@@ -222,15 +222,19 @@ impl Session {
         if let Some(connected) = known() {
             return connected;
         }
+        let mut offered = vec![];
         let make = |_| match verbs {
-            Some((device, theirs)) => {
-                self.queue_pair(shared, device, theirs, deadline).map(|link| (link, false))
+            Some(verbs) => {
+                self.queue_pair(shared, verbs, &mut offered, deadline).map(|link| (link, false))
             }
             None => self.socket(shared, deadline),
         };
         let kind = if verbs.is_some() { LinkKind::Verbs } else { LinkKind::Tcp };
         let made: Result<(Vec<Arc<Link>>, Vec<bool>)> =
             (0..shared.options.connections).map(make).collect();
+        if made.is_err() {
+            offered.into_iter().for_each(|end| take_back(&self.connection, end));
+        }
         let made = made.map(|(links, encrypted)| Connected {
             id: random_id(),
             lanes: Lanes::new(links),
@@ -294,15 +298,21 @@ impl Session {
         Ok((stream, encrypted))
     }
 
+    /// Adds to `offered` if the peer has made its end.
     fn queue_pair(
         &self,
         shared: &Shared,
-        device: &Device,
-        theirs: u32,
+        (device, theirs): (&Device, u32),
+        offered: &mut Vec<Endpoint>,
         deadline: Deadline,
     ) -> Result<Arc<Link>> {
         let dialling = Dialling::new(device)?;
-        let accepted = self.ask(LinkRequest::QueuePair(dialling.endpoint(), theirs), deadline)?;
+        let (end, connection) = (dialling.endpoint(), Arc::downgrade(&self.connection));
+        let late = Box::new(move |_| drop(connection.upgrade().inspect(|to| take_back(to, end))));
+        let request = LinkRequest::QueuePair(end, theirs).into();
+        let answer = self.connection.exchange_or(request, vec![], deadline, Some(late))?;
+        let accepted = answer.0.try_into()?;
+        offered.push(end);
         match dialling.connect(
             &shared.engine,
             &accepted,
@@ -315,6 +325,11 @@ impl Session {
             link => link,
         }
     }
+}
+
+/// A queue pair's other end never learns by itself that this one has gone.
+fn take_back(connection: &Connection, end: Endpoint) {
+    connection.ask_then(LinkRequest::DropQueuePair(end).into(), vec![], drop);
 }
 
 impl Drop for Session {

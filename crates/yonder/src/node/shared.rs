@@ -29,7 +29,7 @@ use super::tidings::Tidings;
 use crate::directory::{Host, Roster};
 use crate::protocol::{Connection, DirectoryRequest, Load, Member, NodeId, NodeRef, random_id};
 use crate::workers::Workers;
-use crate::{Encryption, NodeOptions, Transport, Usage, VerbsOptions};
+use crate::{About, Encryption, NodeOptions, Transport, Usage, VerbsOptions, key};
 
 pub struct Shared {
     pub options: NodeOptions,
@@ -199,6 +199,22 @@ impl Shared {
             loans: self.storage.loans.load(Relaxed),
             locks: self.locks.load(Relaxed),
         }
+    }
+
+    pub fn about(&self) -> About {
+        About {
+            release: env!("CARGO_PKG_VERSION").into(),
+            protocols: crate::protocol::spoken_versions(),
+            keys: key::fingerprints(self.keys()),
+        }
+    }
+
+    /// The keys for a new connection. Nobody signals a guest, so it looks at its file each time.
+    pub fn keys(&self) -> &Tls {
+        if let Some(path) = self.options.key_file.as_ref().filter(|_| self.options.guest) {
+            key::follow(path, &self.tls);
+        }
+        &self.tls
     }
 
     /// Events after the control thread has stopped concern nobody.

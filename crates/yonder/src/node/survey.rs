@@ -29,13 +29,21 @@ impl Shared {
                 self.ask(&member.node, LinkRequest::Usage, deadline.within(USAGE_TIMEOUT)).ok()
             }
         };
-        let usages = ask_each(&up, usage);
+        let about = |member: &Member| match member.node.id == self.id() {
+            true => Some(self.about()),
+            false => {
+                self.ask(&member.node, LinkRequest::About, deadline.within(USAGE_TIMEOUT)).ok()
+            }
+        };
+        let answers = ask_each(&up, |member| usage(member).map(|usage| (usage, about(member))));
         let (directory_up, directory) =
             (self.directory().is_ok(), self.directory.lock().address.clone());
-        let up = up.into_iter().zip(usages).map(|(member, usage)| {
+        let up = up.into_iter().zip(answers).map(|(member, answer)| {
+            let (usage, about) = answer.unzip();
             // With no directory nobody is expelled, so its own node's death would never show.
             let is_up = directory_up || usage.is_some();
-            describe(member, if is_up { NodeState::Up } else { NodeState::Down }, usage)
+            let state = if is_up { NodeState::Up } else { NodeState::Down };
+            NodeStatus { about: about.flatten(), ..describe(member, state, usage) }
         });
         let mut nodes: Vec<_> = up
             .chain(down.into_iter().map(|member| describe(member, NodeState::Down, None)))
@@ -138,5 +146,6 @@ fn describe(member: Member, state: NodeState, usage: Option<crate::Usage>) -> No
         draining: load.draining,
         transport,
         usage,
+        about: None,
     }
 }

@@ -13,6 +13,7 @@ use yonder_fabric::net::{Stream, is_wrong_key};
 use yonder_fabric::wait::Deadline;
 use yonder_fabric::{Error, Result, error};
 
+use super::versions::Version;
 use super::{Message, Notice, Reply, Request, framing};
 
 const MOST_UNSENT_FDS: usize = 256;
@@ -44,7 +45,9 @@ pub struct Connection {
 struct State {
     /// The stream, or why it has ended.
     stream: Result<Stream>,
-    version: Option<u16>,
+    version: Option<Version>,
+    /// What was sent before the version was agreed, and so before it could be encoded.
+    early: Vec<(Message, Vec<OwnedFd>)>,
     asks: HashMap<u64, Callback>,
     last_ask: u64,
     reported_closed: bool,
@@ -63,6 +66,7 @@ impl Connection {
         let state = State {
             stream: Ok(stream),
             version: None,
+            early: vec![],
             asks: HashMap::new(),
             last_ask: 0,
             reported_closed: false,
@@ -136,7 +140,7 @@ impl Connection {
             return number;
         }
         state.asks.insert(number, Box::new(then));
-        self.send(&mut state, &Message::Ask(number, request), fds);
+        self.send(&mut state, Message::Ask(number, request), fds);
         number
     }
 
@@ -147,18 +151,18 @@ impl Connection {
     pub fn answer_with(&self, number: u64, answer: Answer) {
         let (reply, fds) =
             answer.map_or_else(|error| (Err(error), vec![]), |(reply, fds)| (Ok(reply), fds));
-        self.send(&mut self.state.lock(), &Message::Answer(number, reply), fds);
+        self.send(&mut self.state.lock(), Message::Answer(number, reply), fds);
     }
 
     pub fn tell(&self, notice: Notice) {
-        self.send(&mut self.state.lock(), &Message::Notice(notice), vec![]);
+        self.send(&mut self.state.lock(), Message::Notice(notice), vec![]);
     }
 
     /// Ends the control protocol, after a last answer if one is given, and hands over the stream.
     pub fn take_stream(&self, last: Option<(u64, Reply)>) -> Result<Stream> {
         let mut state = self.state.lock();
         if let Some((number, reply)) = last {
-            self.send(&mut state, &Message::Answer(number, Ok(reply)), vec![]);
+            self.send(&mut state, Message::Answer(number, Ok(reply)), vec![]);
         }
         self.ticket.kick();
         std::mem::replace(&mut state.stream, Err(closed()))
@@ -168,9 +172,10 @@ impl Connection {
         self.fail(&mut self.state.lock(), closed());
     }
 
-    fn send(&self, state: &mut State, message: &Message, fds: Vec<OwnedFd>) {
+    fn send(&self, state: &mut State, message: Message, fds: Vec<OwnedFd>) {
         let Ok(stream) = &mut state.stream else { return };
-        let bytes = framing::frame(message, fds.len());
+        let Some(version) = state.version else { return state.early.push((message, fds)) };
+        let bytes = framing::frame(&message, fds.len(), version);
         // Room for many of the largest messages; more means that the other side has stopped reading.
         if stream.unsent() > (4 * self.frame_limit).max(16 << 20)
             || stream.unsent_fds() > MOST_UNSENT_FDS
@@ -195,19 +200,22 @@ impl Connection {
 
     /// Takes the next message, or else arms the connection.
     fn receive(&self, state: &mut State) -> Result<Option<(Message, Vec<OwnedFd>)>> {
-        let stream = state.stream.as_mut().map_err(|cause| cause.clone())?;
         loop {
-            if state.version.is_some() {
-                if let Some(frame) = framing::parse_frame(stream.input(), self.frame_limit)? {
+            let stream = state.stream.as_mut().map_err(|cause| cause.clone())?;
+            if let Some(version) = state.version {
+                let frame = framing::parse_frame(stream.input(), self.frame_limit, version)?;
+                if let Some(frame) = frame {
                     stream.consume(frame.len);
                     let fds = stream.take_fds(frame.fds);
                     let fds =
                         fds.ok_or_else(|| error!(Io, "descriptors were lost; raise `ulimit -n`"))?;
                     return Ok(Some((frame.message, fds)));
                 }
-            } else if let Some((len, version)) = framing::parse_preface(stream.input())? {
-                stream.consume(len);
+            } else if let Some(version) = take_preface(stream)? {
                 state.version = Some(version);
+                for (message, fds) in std::mem::take(&mut state.early) {
+                    self.send(state, message, fds);
+                }
                 continue;
             }
             if !stream.fill().map_err(broken)? {
@@ -221,6 +229,7 @@ impl Connection {
     fn report_closed(&self, cause: Error) {
         let mut state = self.state.lock();
         state.stream = Err(cause.clone());
+        state.early.clear();
         let asks = std::mem::take(&mut state.asks);
         let reported = std::mem::replace(&mut state.reported_closed, true);
         drop(state);
@@ -271,13 +280,25 @@ impl Drop for Connection {
     }
 }
 
+fn take_preface(stream: &mut Stream) -> Result<Option<Version>> {
+    // The other side needs this one's preface in order to say why it was refused.
+    let preface = framing::parse_preface(stream.input()).inspect_err(|_| drop(stream.flush()))?;
+    Ok(preface.map(|(len, version)| {
+        stream.consume(len);
+        version
+    }))
+}
+
 fn closed() -> Error {
     error!(Unreachable, "the connection was closed")
 }
 
 fn broken(cause: io::Error) -> Error {
     match is_wrong_key(&cause) {
-        true => error!(WrongKey, "it holds another cluster key; give every node the same key file"),
+        true => error!(
+            WrongKey,
+            "it holds another cluster key; give every node the same key file, and SIGHUP if that has changed"
+        ),
         false => error!(Unreachable, "{cause}"),
     }
 }

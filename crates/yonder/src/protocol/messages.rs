@@ -1,7 +1,7 @@
 //! Every control message, in version 1.
 //!
-//! They are encoded with postcard, so the order of fields and variants is the format. [`Hello`] is
-//! sent before the other side's version is known, and can only gain variants.
+//! They are encoded with postcard, so the order of fields and variants is the format. Changing it
+//! takes a new version: see [`super::versions`].
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -17,7 +17,7 @@ use super::{
 };
 use crate::lifecycle::{Description, Place, Record};
 use crate::{
-    Address, ClientId, Limits, LinkKind, RegionInfo, RegionOptions, Status, TenantStatus,
+    About, Address, ClientId, Limits, LinkKind, RegionInfo, RegionOptions, Status, TenantStatus,
     Transport, Usage,
 };
 
@@ -188,6 +188,10 @@ pub enum LinkRequest {
     Diagnose(Duration),
     /// Gives `Parcel`: memory to test the link on.
     Probe,
+    /// Gives `About`.
+    About,
+    /// The sender has given up on the queue pair that it offered with this end.
+    DropQueuePair(Endpoint),
 }
 
 /// From an attached client, which is not trusted.
@@ -364,6 +368,7 @@ replies! {
     Changes(Changes),
     Reports(Vec<crate::Report>),
     Findings(Vec<crate::Finding>),
+    About(About),
 }
 
 macro_rules! requests {

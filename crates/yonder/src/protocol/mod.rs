@@ -8,6 +8,7 @@ mod messages;
 mod records;
 mod regions;
 mod services;
+mod versions;
 
 use std::os::fd::OwnedFd;
 
@@ -18,6 +19,7 @@ pub use messages::*;
 pub use records::*;
 pub use regions::*;
 pub use services::*;
+pub use versions::spoken as spoken_versions;
 use yonder_fabric::{Result, error};
 
 /// Checks that a message brought the two descriptors that it should.

@@ -109,6 +109,8 @@ pub struct Reached {
     pub server: Party,
     pub link: LinkKind,
     pub encrypted: bool,
+    /// The session to the server's node, if the pipe is rings and so does not end with that by itself.
+    pub tied_to: Option<super::SessionId>,
 }
 
 /// Memory that a client has lent to whoever it gives this to.

@@ -167,7 +167,11 @@ fn replies() {
             (pipe_pair(&Engine::unattended().unwrap()), Leg::new(&caller.core.switchboard));
         let (address, server) =
             (Address { node: server.id().node, number: 1 }, server.core.backend.party().clone());
-        leg.connect(ours, address, Reached { server, link: LinkKind::Shm, encrypted: false });
+        leg.connect(
+            ours,
+            address,
+            Reached { server, link: LinkKind::Shm, encrypted: false, tied_to: None },
+        );
         let target = Target {
             line: Line::to(&caller.core, Goal::Address(address), Some(Arc::clone(&leg))),
             timeout: AGES,

@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::ops::Range;
+use std::time::Duration;
 
 use yonder_fabric::{Result, error};
 
@@ -16,6 +17,8 @@ use crate::{BytesMut, ClientId, Failure};
 pub struct Offer {
     duty: Duty,
     unpacked: Unpacked,
+    /// A limit on the time of its pull, besides the client's.
+    timeout: Duration,
 }
 
 impl Offer {
@@ -27,7 +30,7 @@ impl Offer {
             Ok(Unpacked { len, .. }) if len > limit => {
                 error!(TooLarge, "{len} bytes are over its limit of {limit}")
             }
-            Ok(unpacked) => return Some(Self { duty, unpacked }),
+            Ok(unpacked) => return Some(Self { duty, unpacked, timeout: Duration::MAX }),
             Err(cause) => cause,
         };
         duty.fail(refusal);
@@ -44,7 +47,12 @@ impl Offer {
         let contents =
             Contents { items, parcels: vec![], return_buffer: return_buffer.map(|parcel| *parcel) };
         let inline = if let Store::Own(bytes) = payload.store { bytes } else { Default::default() };
-        Self { duty, unpacked: Unpacked { contents, len: inline.len() as u64, inline } }
+        let unpacked = Unpacked { contents, len: inline.len() as u64, inline };
+        Self { duty, unpacked, timeout: Duration::MAX }
+    }
+
+    pub(super) fn within(self, timeout: Duration) -> Self {
+        Self { timeout, ..self }
     }
 
     /// As [`Request::sender`].
@@ -116,7 +124,7 @@ impl Offer {
         Ok(with(Fetch {
             core: &core,
             from: &caller.party,
-            timeout: caller.desk.timeout,
+            timeout: caller.desk.timeout.min(self.timeout),
             unpacked: &self.unpacked,
         }))
     }

@@ -17,13 +17,18 @@ pub struct Receiver {
 }
 
 impl Receiver {
-    /// Blocks until there is a request, or a reason why there will be none.
+    /// Blocks until there is a request, or a reason why there will be none. For `defers`, see
+    /// [`State::pop`].
     #[inline]
-    pub fn wait(desk: &Desk, mut deadline: impl FnMut() -> Deadline) -> Result<Taken> {
+    pub fn wait(
+        desk: &Desk,
+        defers: bool,
+        mut deadline: impl FnMut() -> Deadline,
+    ) -> Result<Taken> {
         let (mut receiver, mut pacer, mut may_spin) = (Self::default(), Pacer::default(), true);
         let mut state = desk.state.lock();
         let outcome = loop {
-            if let Some(outcome) = receiver.look(&mut state, false) {
+            if let Some(outcome) = receiver.look(&mut state, defers) {
                 break outcome;
             }
             if pacer.is_slow() && deadline().passed() {

@@ -22,6 +22,8 @@ use crate::client::{Claim, Core};
 
 /// How long closing waits for callers to confirm that their replies have come.
 const FAREWELL: Duration = Duration::from_millis(500);
+/// A request that comes just before a receive's deadline must not fail for that.
+const LEAST_PULL: Duration = Duration::from_millis(500);
 
 /// A name that receives calls and messages.
 ///
@@ -54,8 +56,11 @@ impl Service {
         self.open.address
     }
 
-    /// The same service with a limit on each wait for a request. By default there is none. A pull that
-    /// has begun has the client's limit instead, and 20 s more for each GB.
+    /// The same service with a limit on each wait for a request. By default there is none.
+    ///
+    /// A pull by [`receive`](Self::receive) that outlasts the limit goes on in the background, and its
+    /// request comes later. One by [`receive_into`](Self::receive_into) cannot, so it fails; it gets
+    /// at least half a second, and 20 s more for each GB.
     #[must_use]
     pub fn with_timeout(&self, timeout: Duration) -> Self {
         Self { open: self.open.clone(), timeout }
@@ -65,9 +70,12 @@ impl Service {
     /// be had whole is passed over, and its sender told.
     #[inline]
     pub fn receive(&self) -> Result<Request> {
-        let mut deadline = self.lazy_deadline();
+        let (desk, mut deadline) = (&self.open.desk, self.lazy_deadline());
+        let defers = self.timeout != Duration::MAX;
         loop {
-            if let Some(request) = make_whole(Receiver::wait(&self.open.desk, &mut deadline)?) {
+            let taken = Receiver::wait(desk, defers, &mut deadline)?;
+            if let Some(request) = if defers { pull_aside(desk, taken) } else { make_whole(taken) }
+            {
                 return Ok(request.handed_over());
             }
             if deadline().passed() {
@@ -119,9 +127,13 @@ impl Service {
     pub fn receive_into(&self, windows: &mut [&mut [u8]]) -> Result<Request> {
         let mut deadline = self.lazy_deadline();
         loop {
-            match self.next_offer(&mut deadline)?.pull_into(windows) {
+            let offer = self.next_offer(&mut deadline)?;
+            match offer.within(deadline().left().max(LEAST_PULL)).pull_into(windows) {
                 Err(cause) if cause.kind() != ErrorKind::TooLarge => {}
                 outcome => return outcome,
+            }
+            if deadline().passed() {
+                return Err(timed_out());
             }
         }
     }
@@ -146,7 +158,7 @@ impl Service {
 
     fn next_offer(&self, deadline: &mut impl FnMut() -> Deadline) -> Result<Offer> {
         loop {
-            let offer = match Receiver::wait(&self.open.desk, &mut *deadline)? {
+            let offer = match Receiver::wait(&self.open.desk, false, &mut *deadline)? {
                 Taken::Whole(request) => Some(Offer::of_whole(*request)),
                 Taken::Arrived(arrived) => Offer::new(arrived),
             };
@@ -186,6 +198,21 @@ fn make_whole(taken: Taken) -> Option<Request> {
         .ok()
 }
 
+/// As [`make_whole`], but a request that must be pulled comes back to the desk when it has been.
+#[inline]
+fn pull_aside(desk: &Desk, taken: Taken) -> Option<Request> {
+    match taken {
+        Taken::Arrived(arrived) if arrived.body.lends() => {
+            desk.pullers.run(move || {
+                let caller = arrived.duty.caller.clone();
+                caller.desk.pulled(&caller, make_whole(Taken::Arrived(arrived)).map(Box::new));
+            });
+            None
+        }
+        taken => make_whole(taken),
+    }
+}
+
 /// The next request that needs no waiting. If there is none, `waker` is woken when there may be.
 fn next_whole(
     desk: &Arc<Desk>,
@@ -210,12 +237,8 @@ fn next_whole(
         desk.unlock(state);
         match outcome {
             Err(cause) => return Some(Err(cause)),
-            Ok(Taken::Arrived(arrived)) if arrived.body.lends() => desk.pullers.run(move || {
-                let caller = arrived.duty.caller.clone();
-                caller.desk.pulled(&caller, make_whole(Taken::Arrived(arrived)).map(Box::new));
-            }),
             Ok(taken) => {
-                if let Some(request) = make_whole(taken) {
+                if let Some(request) = pull_aside(desk, taken) {
                     return Some(Ok(request.handed_over()));
                 }
             }

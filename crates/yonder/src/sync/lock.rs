@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use yonder_fabric::interrupt::with_grace;
-use yonder_fabric::wait::Deadline;
+use yonder_fabric::wait::{Deadline, Start};
 use yonder_fabric::{Context, ErrorKind, Result, error};
 
 use super::lock_state::{COUNT_SHIFT, TAKEN, released, taking};
@@ -78,6 +78,8 @@ impl Lock {
     }
 
     /// Takes the lock, waiting up to the timeout. A wait that fails leaves no trace.
+    ///
+    /// If the lock's home is slow to answer, the call can take up to 1.5 s longer.
     pub fn acquire(&self) -> Result<LockGuard> {
         let refusal = || error!(Incompatible, "{self}: its node's answer makes no sense");
         self.take(true)?.ok_or_else(refusal)
@@ -110,11 +112,16 @@ impl Lock {
     }
 
     fn take(&self, wait: bool) -> Result<Option<LockGuard>> {
-        let mut known = None;
-        let mut deadline = || *known.get_or_insert_with(|| Deadline::after(self.timeout));
-        let grant = match self.attempt(wait, &mut deadline) {
+        let start = Start::now();
+        let grant = match self.attempt(wait, start, self.timeout) {
             Err(cause) if is_passing(&cause) => {
-                self.shared.venue.persist(deadline(), || self.attempt(wait, &mut deadline))
+                let deadline = start.deadline(self.timeout);
+                let again = || self.attempt(wait, start, deadline.left());
+                if deadline.passed() {
+                    Err(cause)
+                } else {
+                    self.shared.venue.persist(deadline, again)
+                }
             }
             outcome => outcome,
         };
@@ -124,25 +131,22 @@ impl Lock {
         Ok(grant.map(|grant| LockGuard { lock: self.clone(), grant: Some(grant) }))
     }
 
-    fn attempt(
-        &self,
-        wait: bool,
-        deadline: &mut impl FnMut() -> Deadline,
-    ) -> Result<Option<Grant>> {
+    /// `left` is what remains of the timeout since `start`.
+    fn attempt(&self, wait: bool, start: Start, mut left: Duration) -> Result<Option<Grant>> {
+        let left_now = || start.deadline(self.timeout).left();
         // However short the wait for the lock may be, its node gets time to answer.
-        let patience = self.timeout.max(PATIENCE);
-        let mut seat = self
-            .shared
-            .venue
-            .take_idle()
-            .map_or_else(|| self.new_seat(deadline().max(Deadline::after(PATIENCE))), Ok)?;
-        seat.word.set_timeout(patience);
+        let mut seat = match self.shared.venue.take_idle() {
+            Some(seat) => seat,
+            None => {
+                self.new_seat(Deadline::after(left.max(PATIENCE))).inspect(|_| left = left_now())?
+            }
+        };
+        seat.word.set_timeout(left.max(PATIENCE));
         let verdict = seat.word.add_if_clear(0, TAKEN, taking(seat.number)).and_then(|former| {
             match former & TAKEN {
                 0 => Ok(Verdict::Granted { word: former + taking(seat.number), dead_holder: None }),
-                _ => seat
-                    .seat
-                    .ask(Wish::Acquire { wait }, if wait { deadline().left() } else { patience }),
+                _ if wait => seat.seat.ask(Wish::Acquire { wait }, left_now()),
+                _ => seat.seat.ask(Wish::Acquire { wait }, left_now().max(PATIENCE)),
             }
         });
         match verdict {

@@ -107,14 +107,14 @@ impl<S: Send + 'static> Venue<S> {
         if let Some(stay) = self.state.lock().0.clone() {
             return Ok(stay);
         }
-        let (client, claim) =
-            (self.client.with_timeout(deadline.left()), Claim::new(&self.client.core));
+        let client = || self.client.with_timeout(deadline.left());
+        let claim = Claim::new(&self.client.core);
         let errand = Errand::Join(claim.token, format!("{}/{}", self.kind, self.name));
-        let Kind::Kept(home) = client.core.run(errand, deadline)? else {
+        let Kind::Kept(home) = self.client.core.run(errand, deadline)? else {
             return Err(error!(Incompatible, "the name is a service's"));
         };
-        let warden = client.connect_to(Address::of_warden(home.node.id))?;
-        let death = client.watch(ClientId::of_node(home.node.id))?;
+        let warden = client().connect_to(Address::of_warden(home.node.id))?;
+        let death = client().watch(ClientId::of_node(home.node.id))?;
         let fresh = Arc::new(Stay { home, warden, death, claim: Some(claim) });
         let stay = self.state.lock().0.get_or_insert(fresh.clone()).clone();
         let (venue, left) = (Arc::downgrade(self), Arc::downgrade(&fresh));

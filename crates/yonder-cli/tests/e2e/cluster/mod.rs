@@ -1,13 +1,20 @@
 //! Nodes that come, go, fail and disagree.
 
+mod broken_links;
 mod entry;
+mod expulsion;
 mod failures;
 mod keys;
+mod load;
 mod membership;
+mod overruns;
+mod restarts;
+mod rotation;
 mod services;
 mod strangers;
 mod tenants;
 mod transports;
+mod upgrades;
 mod verbs;
 
 use yonder::{Client, NodeOptions, RegionOptions};

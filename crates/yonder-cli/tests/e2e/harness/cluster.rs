@@ -14,6 +14,8 @@ use super::{Door, Outcome, Process, Scratch, until};
 /// Daemons that share a [`Scratch`] folder. `n1` serves the directory.
 pub struct Cluster {
     daemons: BTreeMap<String, Daemon>,
+    /// What stands in place of `yonder` for some of them.
+    programs: BTreeMap<String, Vec<String>>,
     host: Ipv4Addr,
     scratch: Scratch,
 }
@@ -28,7 +30,12 @@ struct Daemon {
 impl Cluster {
     /// A cluster with no nodes yet.
     pub fn empty() -> Self {
-        Self { daemons: BTreeMap::new(), host: own_host(), scratch: Scratch::new() }
+        Self {
+            daemons: BTreeMap::new(),
+            programs: BTreeMap::new(),
+            host: own_host(),
+            scratch: Scratch::new(),
+        }
     }
 
     /// Nodes `n1` to `nCOUNT`, all with the same `flags`.
@@ -59,6 +66,11 @@ impl Cluster {
         self.await_ready(name);
     }
 
+    /// From now on, starts the node `name` with these words in place of `yonder`.
+    pub fn set_program(&mut self, name: &str, words: &[impl ToString]) {
+        self.programs.insert(name.into(), words.iter().map(ToString::to_string).collect());
+    }
+
     /// Starts a node on a free port, and does not wait for it.
     pub fn launch(&mut self, name: &str, flags: &str) {
         self.launch_at(name, &format!("{}:0", self.host), flags);
@@ -66,7 +78,12 @@ impl Cluster {
 
     pub fn launch_at(&mut self, name: &str, address: &str, flags: &str) {
         let line = format!("node --name {name} --listen {address} {flags}");
-        let process = Some(Process::spawn(&mut self.command(&line)));
+        let mut command = self.command(&line);
+        if let Some([program, words @ ..]) = self.programs.get(name).map(Vec::as_slice) {
+            command = self.program(program.as_ref());
+            command.args(words).args(line.split_whitespace());
+        }
+        let process = Some(Process::spawn(&mut command));
         let daemon = Daemon { process, address: address.into(), flags: flags.into() };
         self.daemons.insert(name.into(), daemon);
     }

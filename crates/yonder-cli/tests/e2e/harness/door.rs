@@ -65,6 +65,12 @@ impl Door {
         Self::Attached { dir: dir.into(), via: via.into() }
     }
 
+    /// For a guest with the default settings.
+    pub fn guest(dir: &Path) -> Self {
+        let (transport, encryption) = Default::default();
+        Self::Embedded { dir: dir.into(), transport, encryption, memory: 128 << 20, connections: 1 }
+    }
+
     /// A new client, and its node if that is embedded.
     #[track_caller]
     pub fn open(&self) -> (Option<Node>, Client) {

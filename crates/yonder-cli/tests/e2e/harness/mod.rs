@@ -13,6 +13,7 @@ mod etcd;
 mod machine;
 mod network;
 mod process;
+mod proxy;
 mod rig;
 mod scratch;
 
@@ -28,5 +29,6 @@ pub use etcd::Etcd;
 pub use machine::{NOBODY, become_user, in_guest, notice, scaled, skip, verbs_device};
 pub use network::Network;
 pub use process::{Outcome, Process, is_running};
+pub use proxy::Proxy;
 pub use rig::{Rig, Setup, await_zero, memory_used, names, usage};
 pub use scratch::{Cleanup, Scratch, binary};

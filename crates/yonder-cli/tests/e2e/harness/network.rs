@@ -44,6 +44,11 @@ impl Network {
         &self.names[host]
     }
 
+    /// Pulls the cable out, or puts it back.
+    pub fn set_cable(&self, up: bool) {
+        ip(&format!("-netns {} link set cable {}", self.name(1), if up { "up" } else { "down" }));
+    }
+
     /// Starts to record what host 0 sends and receives.
     pub fn tap(&self) -> Tap {
         let namespace = File::open(format!("/run/netns/{}", self.name(0))).unwrap();
