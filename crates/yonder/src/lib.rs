@@ -45,6 +45,8 @@ mod records;
 mod region;
 mod report;
 mod service;
+#[cfg(test)]
+mod simulation;
 mod status;
 mod sync;
 mod workers;

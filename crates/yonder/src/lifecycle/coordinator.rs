@@ -82,6 +82,11 @@ impl Coordinator {
         self.rounds.values().flat_map(|round| round.waiting.iter().map(|entry| entry.0.id))
     }
 
+    #[cfg(test)]
+    pub fn is_idle(&self) -> bool {
+        self.creations.is_empty() && self.rounds.is_empty() && self.relays.is_empty()
+    }
+
     pub fn tick(&mut self) {
         for (&task, round) in &mut self.rounds {
             for (node, again) in round.waiting.iter_mut().filter(|entry| entry.1) {

@@ -274,6 +274,16 @@ impl Holder {
         self.parts.len()
     }
 
+    /// Whether every part is live, with nothing under way, and the indexes list no others.
+    #[cfg(test)]
+    pub fn is_idle(&self) -> bool {
+        self.busy.is_empty()
+            && self.uncommitted.is_empty()
+            && self.parts.values().all(|part| part.record().is_some())
+            && self.tied.iter().all(|(_, id)| self.parts.contains_key(id))
+            && self.by_tenant.values().sum::<u64>() == self.parts.len() as u64
+    }
+
     fn drop_tied(&mut self, first: ClientId, last: ClientId) {
         let range = (first, RegionId([0; 16]))..=(last, RegionId([u8::MAX; 16]));
         let doomed: Vec<_> = self.tied.range(range).map(|&(_, id)| id).collect();
