@@ -19,6 +19,7 @@ const MOST_DEPARTED_ENTRIES: usize = 1 << 16;
 pub(super) struct Busy {
     pub outgoing: Option<Move>,
     pub incoming: Vec<Intake>,
+    /// With the claims of intakes.
     pub chores: usize,
     /// The chores that end someone's access, and the answers that wait for those.
     pub cuts: usize,

@@ -34,8 +34,11 @@ pub(super) struct Part {
     pub spec: Arc<Spec>,
     pub keys: Vec<Key>,
     pub stage: Stage,
-    /// Whether the directory knows this node as one of its holders.
+    /// Whether the directory may know this node as one of its holders.
     pub is_listed: bool,
+    /// Whether this life of the node has been granted its name, and still needs it. To announce any
+    /// other name could take it from the region that has it now.
+    pub holds_name: bool,
 }
 
 pub(super) enum Stage {
@@ -79,16 +82,20 @@ impl Holder {
     pub(super) fn add_part(&mut self, spec: Arc<Spec>, stage: Stage) {
         self.tied.extend(spec.tied_to.map(|client| (client, spec.id)));
         *self.by_tenant.entry(spec.tenant.clone()).or_default() += 1;
+        let is_listed = spec.name.is_some();
         self.parts
-            .insert(spec.id, Part { is_listed: spec.name.is_some(), spec, keys: vec![], stage });
+            .insert(spec.id, Part { spec, keys: vec![], stage, is_listed, holds_name: false });
     }
 
     pub fn claimed(&mut self, id: RegionId, result: Result<()>) {
         let Some(part) = self.parts.get_mut(&id) else { return };
+        if part.record().is_some() {
+            return self.claimed_for_intake(id, result);
+        }
         match std::mem::replace(&mut part.stage, Stage::Reserved) {
             Stage::Claiming(reservation) if result.is_ok() && reservation.doomed.is_none() => {
                 self.actions.push(Action::Allocate(part.spec.clone(), reservation.share));
-                part.stage = Stage::Allocating(reservation);
+                (part.stage, part.holds_name) = (Stage::Allocating(reservation), part.is_listed);
             }
             Stage::Claiming(reservation) => self.abandon(id, *reservation, result.err()),
             other => part.stage = other,
@@ -159,8 +166,7 @@ impl Holder {
             Some(name) => self.actions.push(Action::Unclaim(id, name)),
             None => self.unclaimed(id),
         }
-        // From here on the name is left out of announcements.
-        self.parts.entry(id).and_modify(|part| part.keys.clear());
+        self.parts.entry(id).and_modify(|part| (part.keys, part.holds_name) = (vec![], false));
     }
 
     pub fn unclaimed(&mut self, id: RegionId) {
@@ -193,7 +199,9 @@ impl Holder {
         from_node.into_iter().for_each(|(id, intake)| self.conclude(id, intake));
     }
 
+    /// For a node that was expelled, and has thereby lost its names.
     pub fn drop_all(&mut self) {
+        self.parts.values_mut().for_each(|part| part.holds_name = false);
         let all: Vec<_> = self.parts.keys().copied().collect();
         all.into_iter().for_each(|id| self.drop_part(id, None));
     }
@@ -257,17 +265,8 @@ impl Holder {
 
     /// The names that the directory should know as held here.
     pub fn names(&self) -> Vec<(FullName, RegionId)> {
-        let holds_name = |part: &&Part| match part.stage {
-            Stage::Claiming(_) => false,
-            Stage::Dropping(_) => !part.keys.is_empty(),
-            _ => true,
-        };
-        self.parts
-            .values()
-            .filter(holds_name)
-            .filter(|part| part.is_listed)
-            .map(|part| (part.spec.label(), part.spec.id))
-            .collect()
+        let named = self.parts.values().filter(|part| part.holds_name);
+        named.map(|part| (part.spec.label(), part.spec.id)).collect()
     }
 
     pub fn count(&self) -> usize {

@@ -14,6 +14,8 @@ pub(super) struct Intake {
     id: MoveId,
     /// Set until the room has been reserved.
     pub asker: Option<Asker>,
+    /// How many bytes to reserve. It is set until the region's label has been claimed.
+    wanted: Option<u64>,
     places: Vec<Place>,
     is_concluded: bool,
 }
@@ -42,9 +44,32 @@ impl Holder {
         }
         self.absorb(&record);
         self.parts.entry(id).and_modify(|part| part.is_listed = true);
-        self.start_chore(id, Chore::Prepare(intake, len));
-        let intake = Intake { id: intake, asker: Some(asker), places: vec![], is_concluded: false };
-        self.busy.entry(id).or_default().incoming.push(intake);
+        self.actions.push(Action::Claim(id, record.spec.label()));
+        let (asker, wanted, busy) = (Some(asker), Some(len), self.busy.entry(id).or_default());
+        busy.chores += 1;
+        busy.incoming.push(Intake {
+            id: intake,
+            asker,
+            wanted,
+            places: vec![],
+            is_concluded: false,
+        });
+    }
+
+    /// All intakes of a part claim the same label, so any answer will do for the oldest.
+    pub(super) fn claimed_for_intake(&mut self, id: RegionId, result: Result<()>) {
+        let Some(busy) = self.busy.get_mut(&id) else { return };
+        busy.chores -= 1;
+        let oldest = busy.incoming.iter_mut().find_map(|it| Some((it.id, it.wanted.take()?)));
+        match (oldest, result) {
+            (Some((intake, len)), Ok(())) => {
+                self.parts.entry(id).and_modify(|part| part.holds_name = true);
+                self.start_chore(id, Chore::Prepare(intake, len));
+            }
+            (Some((intake, _)), Err(cause)) => self.prepared(id, intake, Err(cause)),
+            (None, _) => {}
+        }
+        self.review(id);
     }
 
     pub(super) fn prepared(&mut self, id: RegionId, intake: MoveId, places: Result<Vec<Place>>) {

@@ -67,7 +67,7 @@ pub enum Action {
 /// Work on a live part's memory, which takes a thread.
 #[derive(Debug)]
 pub enum Chore {
-    /// Claims the region's label, and takes this many bytes for a move to here.
+    /// Takes this many bytes for a move to here.
     Prepare(MoveId, u64),
     /// Gives each range of an extent a key of its own, and ends all access by the old one.
     Cut(Key, Vec<Range<u64>>),

@@ -1,228 +1,107 @@
-//! The real machines of three nodes, run in seeded orders with lost answers and a crash.
-
-use std::collections::BTreeMap;
+//! Single machines, in particular orders. The simulation runs them together.
 
 use proptest::prelude::*;
-use proptest::sample::Index;
 use proptest::test_runner::RngSeed;
 use yonder_fabric::error;
 
-mod moves;
-
 use super::*;
-use crate::Atomics;
-use crate::protocol::{ClientId, NodeId};
-use yonder_fabric::memory::Key;
+use crate::protocol::NodeId;
+use crate::{Access, Atomics};
 
 const LIMIT: u64 = 64 << 10;
-const CLIENT: ClientId = ClientId { node: NodeId(0), number: 1 };
-const CALLER: Asker = Asker::Remote { connection: u64::MAX, number: 0 };
+const ID: RegionId = RegionId([1; 16]);
+const CALLER: Asker = Asker::Task(0);
+const MOVE: MoveId = MoveId { source: NodeId(7), number: 1 };
 
 fn node(index: u64) -> NodeRef {
     NodeRef { id: NodeId(index), name: format!("n{index}").into() }
 }
 
-fn spec(number: u8, size: u64, tied: bool) -> Arc<Spec> {
-    let (name, tied_to) = (Some(format!("r{}", number % 3).into()), tied.then_some(CLIENT));
-    Arc::new(Spec {
-        id: RegionId([number; 16]),
-        tenant: "t".into(),
-        name,
-        size,
-        atomics: Atomics::Cpu,
-        tied_to,
-    })
+fn spec(size: u64) -> Arc<Spec> {
+    let (tenant, name) = ("t".into(), Some("r".into()));
+    Arc::new(Spec { id: ID, tenant, name, size, atomics: Atomics::Cpu, tied_to: None })
 }
 
-#[derive(Default)]
-struct Machines {
-    holder: Holder,
-    coordinator: Coordinator,
-    memory: BTreeMap<RegionId, u64>,
-    claims: BTreeMap<FullName, RegionId>,
+/// Two extents, if there are bytes enough.
+fn places(len: u64) -> Vec<Place> {
+    let place = |(slot, len)| Place { key: Key { slot, tag: 1 }, len, location: None };
+    (0..).zip([len / 2, len - len / 2].into_iter().filter(|&half| half > 0)).map(place).collect()
 }
 
-struct World {
-    nodes: BTreeMap<u64, Machines>,
-    pending: Vec<(u64, Action)>,
-    created: Vec<Arc<Record>>,
-    /// How many answers the caller is owed.
-    owed: usize,
-}
-
-impl World {
-    fn collect(&mut self) {
-        for (&at, machines) in &mut self.nodes {
-            let actions =
-                machines.holder.actions.drain(..).chain(machines.coordinator.actions.drain(..));
-            self.pending.extend(actions.map(|action| (at, action)));
-        }
-    }
-
-    fn step(&mut self, pick: Index, lose: bool) {
-        self.collect();
-        if self.pending.is_empty() {
-            return;
-        }
-        let (at, action) = self.pending.remove(pick.index(self.pending.len()));
-        let taken = |name: &FullName, id| {
-            self.nodes.values().any(|n| n.claims.get(name).is_some_and(|&o| o != id))
-        };
-        let taken = matches!(&action, Action::Claim(id, name) if taken(name, *id));
-        let Some(here) = self.nodes.get_mut(&at) else { return };
-        match action {
-            Action::Answer(CALLER, reply) => {
-                self.owed -= 1;
-                self.created.extend(reply.and_then(Arc::<Record>::try_from));
-            }
-            Action::Answer(Asker::Remote { connection: to, number: task }, reply) => {
-                let reply =
-                    if lose { Err(error!(Unreachable, "lost").uncertain(true)) } else { reply };
-                self.nodes
-                    .entry(to)
-                    .and_modify(|asker| asker.coordinator.answered(task, NodeId(at), reply));
-            }
-            Action::Ask { task, node, request } => self.deliver(at, task, node.id, request),
-            Action::Claim(id, _) if taken => {
-                here.holder.claimed(id, Err(error!(AlreadyExists, "taken")))
-            }
-            Action::Claim(id, name) => {
-                here.claims.insert(name, id);
-                here.holder.claimed(id, Ok(()));
-            }
-            Action::Allocate(spec, share) => here.allocate(spec.id, share),
-            Action::Reclaim(spec, _) => {
-                let id = spec.id;
-                assert!(here.memory.remove(&id).is_some(), "reclaimed twice");
-                here.holder.reclaimed(id);
-            }
-            Action::Unclaim(id, _) => {
-                here.claims.retain(|_, region| *region != id);
-                here.holder.unclaimed(id);
-            }
+/// The record of a region on nodes that each have `LIMIT` bytes free.
+fn create(size: u64, plan: Plan) -> Arc<Record> {
+    let mut coordinator = Coordinator::default();
+    coordinator.create(CALLER, spec(size), plan, NodeId(0));
+    loop {
+        let (task, node, request) = match coordinator.actions.remove(0) {
+            Action::Ask { task, node, request } => (task, node, request),
+            Action::Answer(_, record) => return record.unwrap().try_into().unwrap(),
             other => unreachable!("{other:?}"),
-        }
-    }
-
-    fn deliver(&mut self, from: u64, task: u64, to: NodeId, request: RegionRequest) {
-        let asker = Asker::Remote { connection: from, number: task };
-        let Some(there) = self.nodes.get_mut(&to.0) else {
-            let coordinator = &mut self.nodes.get_mut(&from).unwrap().coordinator;
-            coordinator.answered(task, to, Err(error!(Unreachable, "down")));
-            return coordinator.node_gone(to);
         };
         let reply = match request {
-            RegionRequest::Reserve { spec, share, coordinator } => {
-                return there.holder.reserve(asker, spec, share, coordinator);
+            RegionRequest::Reserve { share: Share::Fresh { most, .. }, .. } => {
+                places(most.min(LIMIT)).into()
             }
-            RegionRequest::Drop(id) => return there.holder.drop_part(id, Some(asker)),
-            RegionRequest::Commit(record) => there.holder.commit(record),
-            RegionRequest::ClientGone(client) => {
-                there.coordinator.client_gone(client);
-                there.holder.client_gone(client);
-                Ok(())
-            }
-            _ => unreachable!(),
+            _ => Reply::Done(()),
         };
-        self.pending.push((to.0, Action::Answer(asker, reply.map(Reply::Done))));
-    }
-
-    fn quiesce(&mut self, picks: &[Index]) {
-        for &pick in picks.iter().cycle() {
-            self.nodes.values_mut().for_each(|machines| machines.coordinator.tick());
-            self.collect();
-            if self.pending.is_empty() {
-                return;
-            }
-            self.step(pick, false);
-        }
+        coordinator.answered(task, node.id, Ok(reply));
     }
 }
 
-impl Machines {
-    fn allocate(&mut self, id: RegionId, share: Share) {
-        let Share::Fresh { least, most } = share else { unreachable!() };
-        let free = LIMIT - self.memory.values().sum::<u64>();
-        if free < least {
-            return self.holder.allocated(id, Err(error!(OutOfMemory, "full")));
-        }
-        let len = most.min(free);
-        self.memory.insert(id, len);
-        let place = |(slot, len)| Place { key: Key { slot, tag: 1 }, len, location: None };
-        let halves = [len / 2, len - len / 2].into_iter().filter(|&half| half > 0);
-        self.holder.allocated(id, Ok((0..).zip(halves).map(place).collect()));
-    }
-}
-
-fn assert_tiles(description: &Description) {
-    let mut used = vec![0; description.extents.len()];
-    let mut end = 0;
-    for piece in &description.pieces {
-        assert_eq!((piece.start, piece.offset), (end, used[piece.extent as usize]));
-        end += piece.len;
-        used[piece.extent as usize] += piece.len;
-    }
-    assert_eq!(end, description.spec.size);
-    assert!(used.iter().eq(description.extents.iter().map(|extent| &extent.1)));
+/// A holder that has claimed a name for node 7's creation, and is taking memory.
+fn allocating() -> Holder {
+    let mut holder = Holder::default();
+    holder.reserve(CALLER, spec(100), Share::Fresh { least: 100, most: 100 }, NodeId(7));
+    holder.claimed(ID, Ok(()));
+    holder
 }
 
 proptest! {
     #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), cases: 1000, ..Default::default() })]
 
     #[test]
-    fn nothing_leaks_and_no_name_is_granted_twice(
-        regions in prop::collection::vec((1..2 * LIMIT, any::<[bool; 2]>(), 0..2u64), 1..6),
-        steps in prop::collection::vec((any::<Index>(), prop::bool::weighted(0.05)), 1..80),
-        crash: bool,
-    ) {
-        let nodes = (0..3).map(|index| (index, Machines::default())).collect();
-        let mut world = World { nodes, pending: vec![], created: vec![], owed: regions.len() };
-        for (number, (size, [striped, tied], at)) in regions.into_iter().enumerate() {
-            let order = (at..at + 3).map(|index| node(index % 3));
-            let plan = if striped { Plan::Stripe(order.collect()) } else { Plan::Fill(order.map(|n| (n, LIMIT)).collect()) };
-            let coordinator = &mut world.nodes.get_mut(&at).unwrap().coordinator;
-            coordinator.create(CALLER, spec(number as u8, size, tied), plan, NodeId(at));
+    fn a_region_of_any_size_tiles_its_extents(size in 1..2 * LIMIT, is_striped: bool) {
+        let nodes = (0..3).map(node);
+        let plan = match is_striped {
+            true => Plan::Stripe(nodes.collect()),
+            false => Plan::Fill(nodes.map(|node| (node, LIMIT)).collect()),
+        };
+        let description = create(size, plan).describe(0, Access::Read);
+        let (mut used, mut end) = (vec![0; description.extents.len()], 0);
+        for piece in &description.pieces {
+            prop_assert_eq!((piece.start, piece.offset), (end, used[piece.extent as usize]));
+            end += piece.len;
+            used[piece.extent as usize] += piece.len;
         }
-        steps.iter().for_each(|&(pick, lose)| world.step(pick, lose));
-        let picks: Vec<_> = steps.iter().map(|step| step.0).collect();
-        world.nodes.get_mut(&0).unwrap().coordinator.clean_up(RegionRequest::ClientGone(CLIENT), (0..3).map(node).collect());
-        world.quiesce(&picks);
-        prop_assert_eq!(world.owed, 0);
-        if crash {
-            world.nodes.remove(&2);
-        }
-
-        world.created.iter().for_each(|record| assert_tiles(&record.describe(0, crate::Access::Read)));
-        let kept: Vec<_> = world.created.drain(..).filter(|record| record.spec.tied_to.is_none()).collect();
-        let names: std::collections::BTreeSet<_> = kept.iter().map(|record| &record.spec.name).collect();
-        prop_assert_eq!(names.len(), kept.len());
-        for record in &kept {
-            world.owed += 1;
-            world.nodes.get_mut(&0).unwrap().coordinator.spread(CALLER, record.holders(), RegionRequest::Drop(record.spec.id));
-        }
-        world.quiesce(&picks);
-        prop_assert_eq!(world.owed, 0);
-        for machines in world.nodes.values() {
-            prop_assert_eq!((machines.holder.count(), machines.memory.len(), machines.claims.len()), (0, 0, 0));
-            prop_assert!(machines.holder.relies_on().is_empty());
-        }
+        prop_assert_eq!(end, size);
+        prop_assert!(used.iter().eq(description.extents.iter().map(|extent| &extent.1)));
     }
 }
 
 #[test]
 fn a_part_goes_with_a_coordinator_that_never_committed_it() {
-    let mut machines = Machines::default();
-    let spec = spec(1, 100, false);
-    machines.holder.reserve(
-        CALLER,
-        spec.clone(),
-        Share::Fresh { least: 100, most: 100 },
-        NodeId(7),
-    );
-    machines.holder.claimed(spec.id, Ok(()));
-    machines.holder.node_gone(NodeId(7));
-    machines.allocate(spec.id, Share::Fresh { least: 100, most: 100 });
-    assert!(
-        matches!(machines.holder.actions.last(), Some(Action::Reclaim(of, keys)) if *of == spec && keys.len() == 2)
-    );
+    let mut holder = allocating();
+    holder.node_gone(NodeId(7));
+    holder.allocated(ID, Ok(places(100)));
+    assert!(matches!(holder.actions.last(), Some(Action::Reclaim(_, keys)) if keys.len() == 2));
+}
+
+#[test]
+fn an_expelled_node_announces_no_name_of_its_earlier_life() {
+    let mut holder = allocating();
+    holder.allocated(ID, Ok(places(100)));
+    assert_eq!(holder.names().len(), 1);
+    holder.drop_all();
+    assert_eq!((holder.count(), holder.names()), (1, vec![]));
+}
+
+#[test]
+fn the_target_of_a_move_announces_a_name_only_once_it_is_granted() {
+    for (claim, announced) in [(Ok(()), 1), (Err(error!(AlreadyExists, "taken")), 0)] {
+        let mut holder = Holder::default();
+        holder.receive(CALLER, MOVE, create(100, Plan::Stripe(vec![node(7)])), 100);
+        assert_eq!(holder.names(), []);
+        holder.claimed(ID, claim);
+        assert_eq!(holder.names().len(), announced);
+    }
 }

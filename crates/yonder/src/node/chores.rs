@@ -6,13 +6,11 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use yonder_fabric::memory::{Extents, Key};
-use yonder_fabric::wait::Deadline;
 use yonder_fabric::{Result, error};
 
 use super::shared::Shared;
-use crate::directory::LEASE;
 use crate::lifecycle::{Chore, Done, Place, Share, Spec};
-use crate::protocol::{DirectoryRequest, Location};
+use crate::protocol::Location;
 
 /// For each extent, the keys of their own that other tenants have been given.
 #[derive(Default)]
@@ -56,18 +54,10 @@ impl Shared {
     /// May block.
     pub fn do_chore(self: &Arc<Self>, spec: &Spec, chore: Chore) -> Done {
         match chore {
-            Chore::Prepare(intake, len) => {
-                let claim = DirectoryRequest::Claim(spec.label(), spec.id);
-                let claimed = self
-                    .directory()
-                    .and_then(|directory| directory.ask::<()>(claim, Deadline::after(LEASE)));
-                Done::Prepared(
-                    intake,
-                    claimed.and_then(|()| {
-                        self.allocate_part(spec, Share::Fresh { least: len, most: len })
-                    }),
-                )
-            }
+            Chore::Prepare(intake, len) => Done::Prepared(
+                intake,
+                self.allocate_part(spec, Share::Fresh { least: len, most: len }),
+            ),
             Chore::Cut(key, ranges) => Done::Cut(key, self.cut(key, ranges)),
             Chore::Copy { from, to, place, offset } => {
                 Done::Copied(self.copy_extent(spec, from, to, place, offset))
