@@ -134,10 +134,12 @@ impl<R, W: Word> WardenState<R, W> {
         let mut kept = match (self.kept.remove(&key), parties) {
             (Some(kept), _) => kept,
             (None, Some(parties)) => Kept::Barrier(BarrierState::new(parties)),
-            (None, None) => Kept::Lock(self.new_lock(&key, stamp, new_word()?)),
+            (None, None) => Kept::Lock(self.new_lock(&key, new_word()?)),
         };
         let joined = match (&mut kept, parties) {
             (Kept::Lock(lock), None) => {
+                // While its dead users were being fenced here, it may have lived on another daemon.
+                lock.base = lock.base.max(stamp);
                 lock.state.join().map(|number| (number.into(), lock.seated(number)))
             }
             (Kept::Barrier(barrier), Some(parties)) => {
@@ -151,8 +153,8 @@ impl<R, W: Word> WardenState<R, W> {
         Ok(verdict)
     }
 
-    fn new_lock(&mut self, key: &Key, stamp: u64, word: W) -> Lock<R, W> {
-        let base = stamp.max(self.highest.get(&key.0).copied().unwrap_or(0));
+    fn new_lock(&mut self, key: &Key, word: W) -> Lock<R, W> {
+        let base = self.highest.get(&key.0).copied().unwrap_or(0);
         let place = self.bereaved.iter().position(|(other, _)| other == key);
         let dead_holder =
             place.and_then(|place| self.bereaved.remove(place)).map(|(_, client)| client);
@@ -244,5 +246,35 @@ impl<R, W> Kept<R, W> {
 impl<R, W: Word> Lock<R, W> {
     fn seated(&self, number: u16) -> Verdict {
         Verdict::Seated { number, base: self.base, word: self.word.parcel() }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::protocol::NodeId;
+
+    impl Word for AtomicU64 {
+        fn get(&self) -> &AtomicU64 {
+            self
+        }
+
+        fn parcel(&self) -> Parcel {
+            Parcel { key: Default::default(), len: 8, location: None }
+        }
+    }
+
+    /// The lock may have lived on another daemon between the two stamps.
+    #[test]
+    fn a_lock_that_waits_for_a_fence_counts_on_from_its_newest_stamp() {
+        let mut warden = WardenState::<(), AtomicU64>::default();
+        for (number, stamp, expected) in [(1, 1000, 1000), (2, 5000, 5000), (3, 1000, 5000)] {
+            let from = Party { id: ClientId { node: NodeId(1), number }, tenant: "t".into() };
+            let wish = Wish::Join { name: "x".into(), stamp, parties: None };
+            warden.hear(&from, Plea { seat: 0, wish }, (), || Ok(AtomicU64::new(0)));
+            let (_, verdict) = warden.answers.remove(0);
+            assert!(matches!(verdict, Ok(Verdict::Seated { base, .. }) if base == expected));
+            warden.died(from.id);
+        }
     }
 }
