@@ -93,10 +93,11 @@ impl Roster {
         })
     }
 
-    /// Whether the node is known to be gone, rather than just not known.
+    /// Whether the node is known to be gone, rather than just not known. Another life under its name
+    /// proves nothing: that may be the earlier one, if this roster is behind.
     pub fn has_outlived(&self, node: &NodeRef) -> bool {
-        self.get(node.id).is_none()
-            && (self.down.contains_key(&node.name) || self.named(&node.name).is_ok())
+        let is_down = self.down.get(&node.name).is_some_and(|down| down.node == *node);
+        self.get(node.id).is_none() && (is_down || self.has_buried(node.id))
     }
 
     /// Why a node that is not up cannot be used.

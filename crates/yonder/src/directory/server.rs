@@ -266,7 +266,9 @@ impl Server {
             Notice::Load(load) => seat.member.load = load,
             Notice::Enlisted(entries) => {
                 seat.has_names = true;
-                entries.into_iter().for_each(|entry| self.listings.restore(entry));
+                // The node may still be settling clients of its earlier life, whose names have lapsed.
+                let own = entries.into_iter().filter(|(_, _, entry)| entry.address.node == id);
+                own.for_each(|entry| self.listings.restore(entry));
             }
             Notice::Announce { names, last } => {
                 seat.announced |= last;
@@ -355,6 +357,9 @@ impl Server {
         wanted: (FullName, Kind, protocol::Entry),
         now: Instant,
     ) -> Result<Kind> {
+        if wanted.2.address.node != id {
+            return Err(error!(Fenced, "this client's node was expelled; make another client"));
+        }
         self.seats.entry(id).and_modify(|seat| seat.has_names = true);
         let clock = if matches!(wanted.1, Kind::Kept(_)) { self.read_clock(now) } else { 0 };
         let standing = |node| match self.seats.get(&node) {

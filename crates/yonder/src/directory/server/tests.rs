@@ -2,7 +2,7 @@
 
 use super::*;
 use crate::protocol::NodeRef;
-use crate::{ErrorKind, Transport};
+use crate::{Address, ClientId, ErrorKind, Transport};
 
 struct Rig {
     server: Server,
@@ -221,4 +221,29 @@ fn a_tenant_writes_only_so_fast() {
     assert_eq!((write(&mut rig, "t"), write(&mut rig, "other")), (Err(ErrorKind::Busy), Ok(())));
     rig.pass(Duration::from_secs(1), &[1]);
     assert_eq!(accepted(&mut rig), 16);
+}
+
+#[test]
+fn what_a_node_kept_from_its_earlier_life_is_not_listed() {
+    let mut rig = three_members();
+    let service = |life| {
+        let (address, client) = (Address::of_warden(NodeId(life)), ClientId::of_node(NodeId(life)));
+        let (node_name, admits) = ("n2".into(), Default::default());
+        ("t/s".into(), Kind::Sole, protocol::Entry { address, client, node_name, admits })
+    };
+    rig.server.notice(2, Notice::Enlisted(vec![service(9)]), rig.now);
+    for life in [9, 2] {
+        rig.server.request(2, 0, DirectoryRequest::Enlist(service(life).into()), rig.now);
+    }
+    assert!(matches!(rig.answers()[..], [Err(ErrorKind::Fenced), Ok(_)]));
+}
+
+#[test]
+fn a_roster_that_is_behind_does_not_take_a_newer_life_for_dead() {
+    let (rig, mut roster) = (three_members(), super::super::Roster::default());
+    let life = |id| NodeRef { id: NodeId(id), name: "n2".into() };
+    roster.apply(1, Notice::View(rig.server.view()));
+    assert!(!roster.has_outlived(&life(2)) && !roster.has_outlived(&life(9)));
+    roster.apply(1, Notice::Down(NodeId(2)));
+    assert!(roster.has_outlived(&life(2)) && !roster.has_outlived(&life(9)));
 }
