@@ -1,24 +1,28 @@
-//! Where the directory runs, and what it saves to: a file on the first host, or a store such as
-//! etcd, which elects a daemon and refuses the saves of one that it has deposed.
+//! Where the directory runs, and what it saves to: a file on the first host, or etcd, which seats one
+//! daemon and refuses the saves of any other. It models `directory/host.rs` and `node/election.rs`.
 
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant, SystemTime};
 
-use yonder_fabric::error;
+use yonder_fabric::{Result, error};
 
 use super::network::{Answer, Role, SocketId};
-use super::world::{Pid, World};
-use crate::directory::{Action, Server};
-use crate::protocol::{DirectoryRequest, Member, NodeId, View};
+use super::world::{Pid, World, ms};
+use crate::directory::{Action, Saved, Server};
+use crate::protocol::{DirectoryRequest, Member, NodeId};
+
+const TICK: Duration = Duration::from_millis(250);
+const ABSTENTION: Duration = Duration::from_secs(2);
 
 pub struct Store {
-    pub is_elected: bool,
-    /// The host that members are sent to.
-    pub host: usize,
+    pub is_etcd: bool,
+    /// The process whose saves are taken.
+    pub seated: Option<Pid>,
+    /// Counts the changes of that.
+    pub term: u64,
     /// Who is a member by what is saved, whatever any node believes.
     pub members: BTreeSet<NodeId>,
-    saved: View,
-    term: u64,
+    saved: Saved,
 }
 
 pub struct Served {
@@ -27,35 +31,77 @@ pub struct Served {
 }
 
 impl Store {
-    pub fn new(is_elected: bool) -> Self {
-        Self { is_elected, host: 0, members: BTreeSet::new(), saved: View::default(), term: 0 }
+    pub fn new(is_etcd: bool) -> Self {
+        Self { is_etcd, seated: None, term: 0, members: BTreeSet::new(), saved: Saved::new(1) }
+    }
+
+    /// Frees the seat, unless that term is over.
+    pub fn end_term(&mut self, term: u64) {
+        if self.is_etcd && self.term == term {
+            (self.seated, self.term) = (None, term + 1);
+        }
     }
 }
 
 impl World {
-    pub fn elect_if_vacant(&mut self) {
-        let pid = self.hosts[self.store.host];
-        if !self.nodes[pid].is_dead && self.nodes[pid].served.is_none() {
-            self.elect(pid);
+    /// The host that serves the directory, which this process may have to do itself.
+    pub fn locate_directory(&mut self, pid: Pid) -> Result<usize> {
+        let node = &self.nodes[pid];
+        let (host, is_serving) = (node.host, node.served.is_some());
+        if !self.store.is_etcd {
+            if host == 0 && !is_serving {
+                self.take_seat(pid);
+            }
+            return Ok(0);
         }
+        let is_abstaining = node.resigned.is_some_and(|since| self.now < since + ABSTENTION);
+        let may_stand = self.weather.hosts[host].memory > 0 && !is_abstaining;
+        let insists = node.resigned.is_some() || node.roster.epoch.is_none();
+        let incumbent = self.store.seated.map(|other| &self.nodes[other]);
+        match incumbent
+            .map(|it| (it.me.id, it.host, it.is_dead && (!it.is_silent || it.host == host)))
+        {
+            _ if is_serving => {}
+            Some((_, other, is_known_dead)) if !may_stand || !is_known_dead => return Ok(other),
+            dead if may_stand => {
+                self.count("seen: daemon elected");
+                self.take_seat(pid);
+                self.with_server(pid, |server, now| {
+                    dead.inspect(|dead| server.suspect(dead.0, now));
+                    server.allow_resigning(insists);
+                });
+            }
+            _ => return Err(error!(Unreachable, "no daemon serves")),
+        }
+        Ok(host)
     }
 
-    pub fn elect(&mut self, pid: Pid) {
+    fn take_seat(&mut self, pid: Pid) {
         self.log(pid, format_args!("serves the directory"));
-        self.stop_serving(pid);
-        (self.store.host, self.store.term) = (self.nodes[pid].host, self.store.term + 1);
+        let term = self.store.term + 1;
+        (self.store.seated, self.store.term) = (Some(pid), term);
+        self.share_trouble(pid);
         // No two hosts agree on the date, and none keeps it across a restart.
         let date = SystemTime::UNIX_EPOCH + Duration::from_secs(self.rng.u64(1..7200));
         let server = Server::new(self.store.saved.clone(), self.instant(), date);
-        self.nodes[pid].served = Some(Served { server, term: self.store.term });
+        self.nodes[pid].served = Some(Served { server, term });
+        self.after(ms(0), pid, move |world| world.tick_directory(pid, term));
+    }
+
+    fn tick_directory(&mut self, pid: Pid, term: u64) {
+        if self.nodes[pid].served.as_ref().is_some_and(|served| served.term == term) {
+            self.with_server(pid, |server, now| server.tick(now));
+            self.after(TICK, pid, move |world| world.tick_directory(pid, term));
+        }
     }
 
     pub fn is_deposed(&self, pid: Pid) -> bool {
-        self.nodes[pid].served.as_ref().is_some_and(|served| served.term != self.store.term)
+        self.nodes[pid].served.is_some() && self.store.seated != Some(pid)
     }
 
     pub fn stop_serving(&mut self, pid: Pid) {
-        self.nodes[pid].served = None;
+        self.log(pid, format_args!("stops serving the directory"));
+        self.nodes[pid].served.take().inspect(|served| self.store.end_term(served.term));
         for socket in self.sockets_of(pid) {
             if self.sockets[socket].role == Role::Member {
                 self.close(socket);
@@ -104,9 +150,10 @@ impl World {
                     self.count("seen: save refused");
                     return self.stop_serving(pid);
                 }
-                Action::Save(view) => {
-                    self.store.saved = view;
-                    self.note_members(self.store.saved.up.iter().map(|up| up.node.id).collect());
+                Action::Save(change) => {
+                    self.store.saved.apply(change);
+                    let up = self.store.saved.members.values().filter(|saved| saved.up);
+                    self.note_members(up.map(|saved| saved.member.node.id).collect());
                     if self.crashes_after_save(pid) {
                         return;
                     }
@@ -116,6 +163,11 @@ impl World {
                 }
                 Action::Tell(connection, notice) => self.tell(connection as SocketId, notice),
                 Action::Close(connection) => self.close(connection as SocketId),
+                Action::Resign => {
+                    self.count("seen: directory resigns");
+                    self.nodes[pid].resigned = Some(self.now);
+                    self.stop_serving(pid);
+                }
             }
         }
     }

@@ -9,6 +9,7 @@ use fastrand::Rng;
 use super::network::Ask;
 use super::world::{Event, Pid, World, ms};
 use crate::directory::LEASE;
+use crate::directory::etcd::TERM;
 use crate::protocol::DirectoryRequest;
 
 /// For this long clients work and faults begin.
@@ -25,7 +26,7 @@ enum Fault {
     PowerCut,
     Stop,
     ClientDeath,
-    Election,
+    Deposal,
 }
 
 pub struct Weather {
@@ -74,7 +75,7 @@ impl Weather {
             PowerCut,
             Stop,
             ClientDeath,
-            Election,
+            Deposal,
         ];
         rng.shuffle(&mut kinds);
         kinds.truncate(rng.usize(1..=6));
@@ -166,11 +167,20 @@ impl World {
 
     /// Trouble at the directory's host is everyone's.
     fn trouble(&mut self, host: usize, until: Duration) {
-        let is_general = host == self.store.host;
+        let is_general = self.nodes[self.hosts[host]].served.is_some();
         for (other, entry) in self.weather.hosts.iter_mut().enumerate() {
             if is_general || other == host {
                 entry.troubled_until = entry.troubled_until.max(Some(until));
             }
+        }
+    }
+
+    /// For a process that starts to serve the directory. Messages can be late for a while after a fault.
+    pub fn share_trouble(&mut self, pid: Pid) {
+        let until = self.weather.hosts[self.nodes[pid].host].troubled_until;
+        if until.is_some_and(|until| self.now < until + ms(2000)) {
+            let hosts = self.weather.hosts.iter_mut();
+            hosts.for_each(|host| host.troubled_until = host.troubled_until.max(until));
         }
     }
 
@@ -208,7 +218,7 @@ impl World {
                     self.after(ms(0), pid, move |world| world.end_life(pid, client));
                 }
             }
-            Fault::Election => self.hold_election(),
+            Fault::Deposal => self.depose(),
         }
     }
 
@@ -244,17 +254,19 @@ impl World {
     fn pause(&mut self, pid: Pid) {
         let (host, until) = (self.nodes[pid].host, self.lasting());
         self.log(pid, format_args!("is paused until {until:?}"));
-        if self.nodes[pid].served.is_none() || self.is_deposed(pid) {
-            self.count("fault: pause");
+        let is_seated = self.store.seated == Some(pid);
+        self.count(if is_seated { "fault: pause of the directory" } else { "fault: pause" });
+        // One pause of the directory must cost no other member its place.
+        if !is_seated || self.nodes[pid].paused_until > Duration::ZERO {
             self.trouble(host, until);
-        } else {
-            self.count("fault: pause of the directory");
-            // One pause of the directory must cost no member its place.
-            if self.nodes[pid].paused_until > Duration::ZERO {
-                self.trouble(host, until);
-            }
         }
         self.nodes[pid].paused_until = self.nodes[pid].paused_until.max(until);
+        if is_seated && self.store.is_etcd && until > self.now + TERM {
+            let troubled_until = &mut self.weather.hosts[host].troubled_until;
+            *troubled_until = Some(until).max(*troubled_until);
+            self.end_term_after(TERM);
+            self.stop_deposed(pid, until);
+        }
     }
 
     /// If it `is_silent`, its peers hear nothing until its host is back.
@@ -262,18 +274,17 @@ impl World {
         let (host, back) = (self.nodes[pid].host, self.lasting());
         self.log(pid, format_args!("is dead until {back:?}"));
         self.note_loss(pid);
-        (self.nodes[pid].is_dead, self.nodes[pid].is_silent) = (true, is_silent);
-        self.trouble(host, back);
+        let node = &mut self.nodes[pid];
+        (node.is_dead, node.is_silent, node.served) = (true, is_silent, None);
         for socket in self.sockets_of(pid).into_iter().filter(|_| !is_silent) {
             if self.one_in(4) {
                 self.break_connection(socket);
             }
             self.close(socket);
         }
-        if self.nodes[pid].served.take().is_some() {
+        if self.store.seated == Some(pid) {
             self.count("seen: directory's node dies");
-            let delay = self.up_to(ms(3000));
-            self.befall(delay, Self::hold_election);
+            self.end_term_after(TERM);
         }
         self.befall(back - self.now, move |world| {
             world.sockets_of(pid).into_iter().for_each(|socket| world.close(socket));
@@ -281,29 +292,33 @@ impl World {
         });
     }
 
-    /// The deposed directory serves on, until a save is refused or it finds out by itself.
-    fn hold_election(&mut self) {
-        let (old, new) = (self.hosts[self.store.host], *self.rng.choice(&self.hosts).unwrap());
-        let is_daemon = self.weather.hosts[self.nodes[new].host].memory > 0;
-        if !self.store.is_elected || new == old || self.nodes[new].is_dead || !is_daemon {
-            return;
-        }
-        self.count("fault: directory moves");
-        self.elect(new);
+    /// The directory loses its seat and doesn't notice. Some members stay with it, until a save is
+    /// refused or it finds out by itself.
+    fn depose(&mut self) {
+        let Some(old) = self.store.seated.filter(|_| self.store.is_etcd) else { return };
+        self.count("fault: directory deposed");
         let until = self.lasting();
-        // What its new host suffers is now everyone's trouble.
-        self.trouble(self.store.host, self.weather.clears);
-        self.befall(until - self.now, move |world| {
-            if world.is_deposed(old) {
-                world.stop_serving(old);
-            }
-        });
+        self.trouble(self.nodes[old].host, until);
+        self.store.end_term(self.store.term);
+        self.stop_deposed(old, until);
         for pid in self.hosts.clone() {
-            if let Some(socket) = self.directory(pid).ok().filter(|_| pid == new || self.rng.bool())
-            {
+            if let Some(socket) = self.directory(pid).ok().filter(|_| self.rng.bool()) {
                 // The old directory misses it only after a lease.
                 self.after(ms(0), pid, move |world| world.give_up_on(socket));
             }
         }
+    }
+
+    fn end_term_after(&mut self, delay: Duration) {
+        let term = self.store.term;
+        self.befall(delay, move |world| world.store.end_term(term));
+    }
+
+    fn stop_deposed(&mut self, pid: Pid, when: Duration) {
+        self.befall(when - self.now, move |world| {
+            if world.is_deposed(pid) {
+                world.stop_serving(pid);
+            }
+        });
     }
 }

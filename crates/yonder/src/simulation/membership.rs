@@ -44,7 +44,7 @@ impl World {
         let node = &mut self.nodes[pid];
         let entries = node.lives.values().filter_map(|life| life.listed.clone()).collect();
         let names = node.holder.names();
-        node.directory = Some(socket);
+        (node.directory, node.resigned) = (Some(socket), None);
         self.tell(socket, Notice::Announce { names, last: false });
         self.tell(socket, Notice::Enlisted(entries));
         self.tell(socket, Notice::Announce { names: vec![], last: true });
@@ -87,12 +87,13 @@ impl Thread {
     }
 
     async fn join(&self) -> Result<SocketId> {
+        let host = self.world().locate_directory(self.pid)?;
         let (socket, hello) = self.with(|world| {
             let hello =
                 Ask::Join(world.member(self.pid).into(), world.nodes[self.pid].roster.epoch);
-            (world.connect(self.pid, world.store.host), hello)
+            (world.connect(self.pid, host), hello)
         });
-        let joined = self.ask_on::<Option<String>>(socket, hello, self.now() + LEASE).await;
+        let joined = self.ask_on::<Option<String>>(socket, hello, self.now() + LEASE / 2).await;
         joined.inspect_err(|_| self.world().close(socket))?;
         self.world().announce(self.pid, socket);
         Ok(socket)

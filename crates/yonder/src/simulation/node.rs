@@ -19,7 +19,7 @@ use crate::protocol::{
     Asker, DirectoryRequest, FullName, NodeId, NodeRef, Notice, RegionId, RegionRequest,
 };
 
-const TICK: Duration = Duration::from_millis(250);
+const TICK: Duration = Duration::from_secs(1);
 
 pub struct Node {
     pub host: usize,
@@ -35,6 +35,7 @@ pub struct Node {
     pub warden: Warden,
     pub served: Option<Served>,
 
+    pub resigned: Option<Duration>,
     pub memory: Memory,
     pub directory: Option<SocketId>,
     /// Wakes the thread that renews the lease.
@@ -65,6 +66,7 @@ impl World {
             coordinator: Coordinator::default(),
             warden: Warden::default(),
             served: None,
+            resigned: None,
             memory: Memory::default(),
             directory: None,
             keeper: None,
@@ -84,7 +86,6 @@ impl World {
         self.log(pid, format_args!("starts"));
         self.after(TICK, pid, move |world| world.tick(pid));
         self.spawn(pid, Thread::keep_membership);
-        self.elect_if_vacant();
     }
 
     /// In a trace, 203 is the third life of `n2`.
@@ -142,14 +143,12 @@ impl World {
     }
 
     fn tick(&mut self, pid: Pid) {
-        self.with_server(pid, |server, now| server.tick(now));
         let node = &mut self.nodes[pid];
         node.coordinator.tick();
         node.holder.tick();
-        let interval = if node.served.is_some() { TICK } else { 4 * TICK };
         self.audit(pid);
         self.renew_inquiries(pid);
-        self.after(interval, pid, move |world| world.tick(pid));
+        self.after(TICK, pid, move |world| world.tick(pid));
     }
 
     pub fn forget(&mut self, pid: Pid, gone: NodeId) {

@@ -4,7 +4,7 @@ use super::simulate;
 use super::world::Counts;
 
 /// How many kinds of fault, operation and situation are counted.
-const KINDS: [(&str, usize); 3] = [("fault", 12), ("operation", 8), ("seen", 28)];
+const KINDS: [(&str, usize); 3] = [("fault", 12), ("operation", 8), ("seen", 30)];
 const USUAL_SEEDS: u64 = 600;
 
 fn setting(name: &str) -> Option<u64> {
@@ -20,10 +20,6 @@ fn a_cluster_survives_its_faults() {
         let outcome = simulate(seed, seeds == 1);
         print!("{}", outcome.trace.unwrap_or_default());
         if let Some(failure) = outcome.failure {
-            if std::env::var("ALL").is_ok() {
-                println!("FAIL {seed} {failure}");
-                continue;
-            }
             panic!("seed {seed} fails: {failure}\nFor its trace, run: scripts/simulate 1 {seed}");
         }
         outcome.counts.into_iter().for_each(|(what, n)| *counts.entry(what).or_default() += n);
