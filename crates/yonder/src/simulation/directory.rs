@@ -12,7 +12,7 @@ use crate::directory::{Action, Saved, Server};
 use crate::protocol::{DirectoryRequest, Member, NodeId};
 
 const TICK: Duration = Duration::from_millis(250);
-const ABSTENTION: Duration = Duration::from_secs(2);
+const ABSTENTION: Duration = Duration::from_secs(4);
 
 pub struct Store {
     pub is_etcd: bool,
@@ -56,15 +56,18 @@ impl World {
         }
         let is_abstaining = node.resigned.is_some_and(|since| self.now < since + ABSTENTION);
         let may_stand = self.weather.hosts[host].memory > 0 && !is_abstaining;
-        let insists = node.resigned.is_some() || node.roster.epoch.is_none();
         let incumbent = self.store.seated.map(|other| &self.nodes[other]);
         match incumbent
             .map(|it| (it.me.id, it.host, it.is_dead && (!it.is_silent || it.host == host)))
         {
             _ if is_serving => {}
-            Some((_, other, is_known_dead)) if !may_stand || !is_known_dead => return Ok(other),
+            Some((_, other, is_known_dead)) if !may_stand || !is_known_dead => {
+                self.nodes[pid].resigned.take_if(|_| other != host);
+                return Ok(other);
+            }
             dead if may_stand => {
                 self.count("seen: daemon elected");
+                let insists = self.nodes[pid].resigned.take().is_some();
                 self.take_seat(pid);
                 self.with_server(pid, |server, now| {
                     dead.inspect(|dead| server.suspect(dead.0, now));

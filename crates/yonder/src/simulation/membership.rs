@@ -44,7 +44,7 @@ impl World {
         let node = &mut self.nodes[pid];
         let entries = node.lives.values().filter_map(|life| life.listed.clone()).collect();
         let names = node.holder.names();
-        (node.directory, node.resigned) = (Some(socket), None);
+        node.directory = Some(socket);
         self.tell(socket, Notice::Announce { names, last: false });
         self.tell(socket, Notice::Enlisted(entries));
         self.tell(socket, Notice::Announce { names: vec![], last: true });
