@@ -173,7 +173,7 @@ impl Attached {
         deadline: Deadline,
     ) -> Result<(Opened, Description)> {
         let (number, description) = self.ask(request, deadline)?;
-        Ok((Box::new(Handle { client: self, number }), description))
+        Ok((Box::new(Handle { client: self, number, patience: DEFAULT_TIMEOUT }), description))
     }
 
     /// It exists before a request that concerns it, so it hears of any withdrawal after the answer.
@@ -203,8 +203,21 @@ impl Attached {
     }
 
     /// Gives something back. If that fails the daemon is gone, or will take it when the client ends.
-    fn release(&self, request: ClientRequest) {
-        let _ = with_grace(|| self.ask::<()>(request, Deadline::after(DEFAULT_TIMEOUT)));
+    fn release(
+        self: &Arc<Self>,
+        request: impl Fn() -> ClientRequest + Send + 'static,
+        patience: Duration,
+    ) {
+        let outcome = with_grace(|| self.ask::<()>(request(), Deadline::after(patience)));
+        // It was never sent, because earlier requests are still unanswered.
+        if outcome.is_err_and(|cause| {
+            cause.kind() == crate::ErrorKind::TimedOut && !cause.may_have_happened()
+        }) {
+            let client = Arc::downgrade(self);
+            crate::workers::background(move || {
+                client.upgrade().inspect(|client| client.release(request, DEFAULT_TIMEOUT));
+            });
+        }
     }
 
     fn number_of(&self, buffer: &Buffer) -> Result<u32> {
@@ -232,11 +245,13 @@ struct DaemonBlock {
     client: Arc<Attached>,
     number: u32,
     mapping: Option<Arc<PoolView>>,
+    patience: Duration,
 }
 
 impl Drop for DaemonBlock {
     fn drop(&mut self) {
-        self.client.release(ClientRequest::DropBuffer(self.number));
+        let number = self.number;
+        self.client.release(move || ClientRequest::DropBuffer(number), self.patience);
     }
 }
 
@@ -283,9 +298,10 @@ impl Backend for Attached {
     }
 
     fn buffer(self: Arc<Self>, len: usize, deadline: Deadline) -> Result<Buffer> {
+        let patience = super::patience(deadline.left());
         let (number, session, location): (_, _, Location) =
             self.ask(ClientRequest::Buffer(len as u64), deadline)?;
-        let mut owner = DaemonBlock { client: self.clone(), number, mapping: None };
+        let mut owner = DaemonBlock { client: self.clone(), number, mapping: None, patience };
         let base = owner
             .mapping
             .insert(self.map(session, location.pool, deadline)?)
@@ -379,6 +395,7 @@ impl Backend for Attached {
 struct Handle {
     client: Arc<Attached>,
     number: u64,
+    patience: Duration,
 }
 
 impl Binder for Handle {
@@ -419,6 +436,10 @@ impl Binder for Handle {
             .0)
     }
 
+    fn set_patience(&mut self, patience: Duration) {
+        self.patience = patience;
+    }
+
     fn domain(&self) -> usize {
         self.client.domain()
     }
@@ -426,6 +447,7 @@ impl Binder for Handle {
 
 impl Drop for Handle {
     fn drop(&mut self) {
-        self.client.release(ClientRequest::Close(self.number));
+        let number = self.number;
+        self.client.release(move || ClientRequest::Close(number), self.patience);
     }
 }

@@ -4,6 +4,7 @@ use std::any::Any;
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::Duration;
 
 use yonder_fabric::link::Route;
 use yonder_fabric::memory::{Key, PoolView, Window};
@@ -101,6 +102,9 @@ pub trait Binder: Any + Send + Sync {
     ) -> Result<Bound>;
     /// `other` is the destination of a copy, and a handle of the same client.
     fn perform(&self, deed: Deed, other: Option<&dyn Binder>, deadline: Deadline) -> Result<Reply>;
+
+    /// Limits how long dropping it waits for a silent node.
+    fn set_patience(&mut self, patience: Duration);
 
     /// Whose buffers this region's links can use in place: see [`Buffer::domain`].
     fn domain(&self) -> usize;

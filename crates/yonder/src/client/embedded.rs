@@ -3,6 +3,7 @@
 use std::any::Any;
 use std::ops::Range;
 use std::sync::{Arc, Weak, mpsc};
+use std::time::Duration;
 
 use parking_lot::Mutex;
 use yonder_fabric::interrupt::with_grace;
@@ -79,7 +80,10 @@ impl Embedded {
         exposure: Option<Box<Exposure>>,
     ) -> Result<(Opened, Description)> {
         let description = opening.describe(&self.account.tenant, Access::Read)?;
-        Ok((Box::new(Handle { client: self, opening, exposure }), description))
+        Ok((
+            Box::new(Handle { client: self, opening, exposure, patience: DEFAULT_TIMEOUT }),
+            description,
+        ))
     }
 }
 
@@ -240,6 +244,7 @@ struct Handle {
     client: Arc<Embedded>,
     opening: Opening,
     exposure: Option<Box<Exposure>>,
+    patience: Duration,
 }
 
 impl Binder for Handle {
@@ -280,6 +285,10 @@ impl Binder for Handle {
         )
     }
 
+    fn set_patience(&mut self, patience: Duration) {
+        self.patience = patience;
+    }
+
     fn domain(&self) -> usize {
         self.client.domain()
     }
@@ -287,7 +296,7 @@ impl Binder for Handle {
 
 impl Drop for Handle {
     fn drop(&mut self) {
-        let deadline = Deadline::after(DEFAULT_TIMEOUT);
+        let deadline = Deadline::after(self.patience);
         with_grace(|| match self.exposure {
             // Unlike a retraction, this also waits for the name.
             Some(_) => drop(self.client.account.free(&self.opening, deadline)),

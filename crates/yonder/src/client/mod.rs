@@ -40,6 +40,11 @@ pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
 /// Between two tries to reach a node that is starting.
 const RETRY_INTERVAL: Duration = Duration::from_millis(20);
 
+/// How long dropping something waits for a silent node, if it was made under `timeout`.
+pub(crate) fn patience(timeout: Duration) -> Duration {
+    timeout.clamp(Duration::from_millis(500), DEFAULT_TIMEOUT)
+}
+
 /// A program's access to regions, services and locks, on behalf of a tenant.
 ///
 /// Clones are the same client, and any thread may use one. The client ends when its last clone,

@@ -19,6 +19,8 @@ use crate::{Access, LinkKind};
 struct Mapper(Arc<PoolView>, Key);
 
 impl Binder for Mapper {
+    fn set_patience(&mut self, _: std::time::Duration) {}
+
     fn bind(&self, of: &Description, extent: u32, _: bool, _: Deadline) -> Result<Bound> {
         let window = Window::new(self.0.clone(), self.1, self.1, 0, of.extents[extent as usize].1)?;
         Ok(Bound {

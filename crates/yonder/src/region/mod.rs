@@ -45,7 +45,12 @@ pub struct Region {
 }
 
 impl Region {
-    pub(crate) fn new(client: Arc<Core>, opened: (Opened, Description), timeout: Duration) -> Self {
+    pub(crate) fn new(
+        client: Arc<Core>,
+        mut opened: (Opened, Description),
+        timeout: Duration,
+    ) -> Self {
+        opened.0.set_patience(crate::client::patience(timeout));
         let atomics = opened.1.spec.atomics;
         Self { window: None, atomics, handle: Arc::new(Handle::new(client, opened)), timeout }
     }

@@ -32,6 +32,7 @@ pub struct Stay {
     warden: Target,
     death: Death,
     claim: Option<Claim>,
+    patience: Duration,
 }
 
 /// Dropping it tells the home, until that has heard or is gone.
@@ -40,9 +41,13 @@ pub struct Seat {
     token: u64,
 }
 
-/// Whether an error could come from the loss of a home, or of the connection to it.
+/// Whether an error could come from the loss of a home, or of the connection to it. A home that
+/// stops or is expelled drops the calls that wait there, which refuses them.
 pub fn is_passing(cause: &Error) -> bool {
-    matches!(cause.kind(), ErrorKind::Unreachable | ErrorKind::NotFound | ErrorKind::Stale)
+    matches!(
+        cause.kind(),
+        ErrorKind::Unreachable | ErrorKind::NotFound | ErrorKind::Stale | ErrorKind::Refused
+    )
 }
 
 impl<S: Send + 'static> Venue<S> {
@@ -115,7 +120,8 @@ impl<S: Send + 'static> Venue<S> {
         };
         let warden = client().connect_to(Address::of_warden(home.node.id))?;
         let death = client().watch(ClientId::of_node(home.node.id))?;
-        let fresh = Arc::new(Stay { home, warden, death, claim: Some(claim) });
+        let patience = crate::client::patience(self.client.timeout);
+        let fresh = Arc::new(Stay { home, warden, death, claim: Some(claim), patience });
         let stay = self.state.lock().0.get_or_insert(fresh.clone()).clone();
         let (venue, left) = (Arc::downgrade(self), Arc::downgrade(&fresh));
         fresh.death.on_news(waker_from(move || {
@@ -178,6 +184,6 @@ impl Drop for Seat {
 
 impl Drop for Stay {
     fn drop(&mut self) {
-        self.claim.take().map(|claim| claim.release(Deadline::after(DEFAULT_TIMEOUT)));
+        self.claim.take().map(|claim| claim.release(Deadline::after(self.patience)));
     }
 }

@@ -1,6 +1,6 @@
 //! A holder that is frozen with SIGSTOP. Every pause here ends well within the holder's lease.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use yonder::ErrorKind::TimedOut;
 use yonder::RegionOptions;
@@ -8,7 +8,7 @@ use yonder::RegionOptions;
 use crate::harness::*;
 
 cases!(on [tcp, encrypted]: a_late_reply_leaves_the_slice_alone, a_late_write_settles);
-cases!(on [tcp]: a_waker_that_panics_harms_no_other_call);
+cases!(on [tcp]: a_waker_that_panics_harms_no_other_call, dropping_keeps_to_the_timeout);
 cases!(on [shm, verbs]: the_holder_runs_no_code);
 cases!(on [verbs]: nic_atomics_need_no_holder);
 
@@ -88,6 +88,30 @@ fn a_late_write_settles(setup: Setup) {
     rig.probe("n2");
     assert_same(&contents(&region), &settled);
     assert_eq!(counter.fetch_add(0, 0).unwrap(), count);
+}
+
+fn dropping_keeps_to_the_timeout(setup: Setup) {
+    let rig = setup.start();
+    let client = rig.client.with_timeout(4 * SHORT);
+    let options = RegionOptions::new().on(["n2"]);
+    let things: [Box<dyn Send>; _] = [
+        Box::new(eventually("a region", || client.create_with(64, &options))),
+        Box::new(eventually("a buffer", || client.buffer(64))),
+        Box::new(eventually("a lock", || client.lock("lock"))),
+    ];
+    // Leases stand still with the directory.
+    ["n1", "n2"].into_iter().for_each(|name| rig.cluster.pause(name));
+    std::thread::scope(|scope| {
+        for (index, thing) in things.into_iter().enumerate() {
+            scope.spawn(move || {
+                let start = Instant::now();
+                drop(thing);
+                assert!(start.elapsed().as_secs() < 9, "{index} took the default timeout");
+            });
+        }
+    });
+    ["n2", "n1"].into_iter().for_each(|name| rig.cluster.resume(name));
+    await_zero("all being given back", &rig.client, |usage| usage.memory_used + usage.locks);
 }
 
 fn the_holder_runs_no_code(setup: Setup) {

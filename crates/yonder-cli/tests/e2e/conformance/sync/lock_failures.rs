@@ -10,6 +10,7 @@ use super::{SHORT, assert_nothing_leaks, await_waiters, introduce, locks_at, mee
 use crate::harness::*;
 
 cases!(a_lock_outlives_holders_and_waiters, a_lock_outlives_its_home);
+cases!(on [tcp]: a_waiter_outlasts_its_homes_stop);
 
 /// Asks for a lock, says its fencing number, and holds it until killed.
 fn contender(parent: &mut Parent) {
@@ -126,6 +127,19 @@ fn a_lock_outlives_its_home(setup: Setup) {
 
     drop((again, free, held, orphaned));
     assert_nothing_leaks(&rig.client);
+}
+
+/// The home drops the call that waits there, which must not reach the program as a refusal.
+fn a_waiter_outlasts_its_homes_stop(setup: Setup) {
+    let mut rig = setup.start();
+    let [lock] = locks_at(&rig, "n2");
+    let guard = lock.acquire().unwrap();
+    let rival = rig.cluster.attach("n3").lock(lock.name()).unwrap();
+    let waiter = thread::spawn(move || rival.acquire().map(drop));
+    await_waiters(&lock, 1);
+    rig.cluster.stop("n2").ok();
+    guard.unlock().unwrap();
+    waiter.join().unwrap().unwrap();
 }
 
 /// Holds a lock and spends nearly all its time copying into mapped memory, until it is fenced.
