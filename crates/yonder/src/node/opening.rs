@@ -1,7 +1,7 @@
 //! One handle at its client's node: what is known of its region, and the ways to its extents.
 
-use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -22,6 +22,10 @@ pub const PATIENCE: Duration = Duration::from_secs(1);
 pub struct Opening {
     /// With the count of its refreshes.
     known: Mutex<(u64, Arc<Record>)>,
+    /// Where each extent starts at one of those counts, and the last tidings that were merged. They
+    /// keep the binding of one extent from costing a pass over all.
+    starts: Mutex<(u64, Vec<u64>)>,
+    heard: Mutex<Weak<Record>>,
     /// Whether the region goes when the handle does.
     pub owns_region: bool,
     /// The source of a move that was last heard to be under way.
@@ -30,7 +34,8 @@ pub struct Opening {
 
 impl Opening {
     pub fn new(record: Arc<Record>, owns_region: bool) -> Self {
-        Self { known: Mutex::new((0, record)), owns_region, mover: Mutex::default() }
+        let (starts, heard, mover) = Default::default();
+        Self { known: Mutex::new((0, record)), starts, heard, owns_region, mover }
     }
 
     pub fn record(&self) -> Arc<Record> {
@@ -49,6 +54,17 @@ impl Opening {
             *known = (known.0 + 1, Arc::new(merged));
         }
         known.1.clone()
+    }
+
+    /// The record, and the first holding of one of its extents, unless `version` is out of date.
+    fn extent(&self, version: u64, extent: u32) -> Option<(Arc<Record>, Holding)> {
+        let (current, record) = self.known.lock().clone();
+        let mut starts = (version == current).then(|| self.starts.lock())?;
+        if starts.0 != version || starts.1.is_empty() {
+            *starts = (version, record.extents().0.iter().map(|first| first.start).collect());
+        }
+        let first = record.at(*starts.1.get(extent as usize)?).clone();
+        Some((record, first))
     }
 }
 
@@ -169,11 +185,8 @@ impl Account {
     ) -> Result<(Way, Option<Arc<Tally>>)> {
         self.life.check()?;
         self.catch_up(opening);
-        let (current, record) = opening.known.lock().clone();
-        let (extents, pieces) = record.extents();
-        let found = extents.get(extent as usize).filter(|_| version == current);
-        let Holding { holder, mut place, .. } =
-            Holding::clone(found.ok_or_else(|| error!(Stale, "the region has moved"))?);
+        let (record, Holding { holder, mut place, .. }) =
+            opening.extent(version, extent).ok_or_else(|| error!(Stale, "the region has moved"))?;
         if record.spec.tenant != self.tenant {
             let request = RegionRequest::Admit {
                 region: record.spec.id,
@@ -195,7 +208,8 @@ impl Account {
         if self.life.is_own && record.spec.id.0 == [0; 16] {
             return Ok((way, None));
         }
-        let pieces = || pieces.into_iter().filter(|piece| piece.extent == extent).collect();
+        let pieces =
+            || record.extents().1.into_iter().filter(|piece| piece.extent == extent).collect();
         let witness = self.entry.audit.accesses.then(|| self.witness(&record, pieces()));
         let (meter, ledger) =
             (self.entry.meter.clone(), self.entry.ledger_for(record.spec.label()));
@@ -209,7 +223,13 @@ impl Account {
     /// What a handle knows, with what this node has heard of moves.
     fn catch_up(&self, opening: &Opening) -> Arc<Record> {
         let record = opening.record();
-        self.shared.tidings.get(record.spec.id).map_or(record, |heard| opening.learn(&heard))
+        let Some(heard) = self.shared.tidings.get(record.spec.id) else { return record };
+        let mut merged = opening.heard.lock();
+        if merged.as_ptr() != Arc::as_ptr(&heard) {
+            opening.learn(&heard);
+            *merged = Arc::downgrade(&heard);
+        }
+        opening.record()
     }
 
     fn witness(&self, record: &Record, pieces: Vec<Piece>) -> Witness {

@@ -13,6 +13,8 @@ use crate::workers::background;
 
 /// How long calls may go on without looking for new members.
 const REFRESH_INTERVAL: Duration = Duration::from_secs(1);
+/// How many members a call compares, so that its cost does not grow with the group.
+const CANDIDATES: usize = 8;
 
 #[derive(Default)]
 pub struct Group {
@@ -24,13 +26,14 @@ pub struct Group {
 }
 
 impl Group {
-    /// The connected member with the fewest calls under way, taking turns among equals.
+    /// Of the next few connected members, the one with the fewest calls under way.
     pub fn pick(&mut self) -> Option<Arc<Leg>> {
         self.turn = (self.turn + 1) % self.members.len().max(1);
         let (before, from) = self.members.split_at(self.turn);
         from.iter()
             .chain(before)
             .filter_map(|member| member.live_leg())
+            .take(CANDIDATES)
             .min_by_key(|leg| leg.load.load(Relaxed))
     }
 
