@@ -105,7 +105,7 @@ pub fn run(args: Args, location: &Location) -> Result<()> {
 }
 
 /// Every attached client costs descriptors, and the usual soft limit is only 1,024.
-fn raise_descriptor_limit() {
+pub fn raise_descriptor_limit() {
     let maximum = getrlimit(Resource::Nofile).maximum;
     if let Err(error) = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum }) {
         warn!(%error, "cannot raise the limit on open files");

@@ -11,6 +11,7 @@ mod meter;
 mod pages;
 mod qos;
 mod rig;
+mod scale;
 mod service;
 mod summary;
 mod timing;
@@ -53,6 +54,8 @@ pub enum Command {
     Qos(qos::Args),
     /// Measure what the optional defences and the audit of accesses cost
     Defences(defences::Args),
+    /// Measure the cost of an item in jobs of the usual size, and of ten times that
+    Scale(scale::Args),
     /// One tenant of `qos`, led through a socket on standard input
     #[command(hide = true)]
     QosLoad(qos::Load),
@@ -117,6 +120,7 @@ pub fn run(command: Command, location: &Location) -> Result<()> {
         Command::Compare(args) => compare::run(&args),
         Command::Qos(args) => qos::run(&args),
         Command::Defences(args) => defences::run(&args),
+        Command::Scale(args) => scale::run(&args),
         Command::QosLoad(load) => load.serve(location),
         Command::SocketPeer(floor) => floor.serve(),
     }

@@ -11,7 +11,7 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
-use rustix::process::Signal;
+use rustix::process::{Pid, Signal};
 
 pub use self::folder::{Folder, live_nodes};
 use crate::config::ConfigArgs;
@@ -56,14 +56,22 @@ impl Cluster {
         let mut first = Daemon::spawn(1, &folder, None, &flags)?;
         let address = first.wait_until_ready()?;
         let mut cluster = Self { daemons: vec![first], address, folder };
-        for number in 2..=count {
-            let daemon = Daemon::spawn(number, &cluster.folder, Some(&cluster.address), &flags)?;
-            cluster.daemons.push(daemon);
-        }
-        for daemon in &mut cluster.daemons[1..] {
-            daemon.wait_until_ready()?;
-        }
+        cluster.grow(count - 1, &flags)?;
         Ok(cluster)
+    }
+
+    /// Adds `count` nodes, and returns their names once they have joined.
+    pub fn grow(&mut self, count: u16, flags: &[OsString]) -> Result<Vec<String>> {
+        let old = self.daemons.len();
+        for number in (1..=count).map(|index| old as u16 + index) {
+            self.daemons.push(Daemon::spawn(number, &self.folder, Some(&self.address), flags)?);
+        }
+        let ready = |daemon: &mut Daemon| daemon.wait_until_ready().map(|_| daemon.name.clone());
+        self.daemons[old..].iter_mut().map(ready).collect()
+    }
+
+    pub fn pids(&self) -> impl Iterator<Item = Pid> {
+        self.daemons.iter().map(|daemon| daemon.process.id())
     }
 
     /// The name of the node with this number, counted from 1.

@@ -123,3 +123,18 @@ fn compare_measures_calls_beside_their_rivals_and_their_cpu_time() {
         assert!(report["cpu"][0][side]["median"].as_f64() > Some(0.0), "{report}");
     }
 }
+
+/// That its figures agree with each other, and that every job runs.
+#[test]
+fn scale_compares_each_step_with_ten_times_as_much() {
+    let report = Scratch::new().run("bench scale --percent 1 --json").json();
+    let rows = report["rows"].as_array().unwrap();
+    for row in rows {
+        let figure = |size: &str, name: &str| row[size][name].as_f64().unwrap();
+        assert_eq!(figure("tenfold", "size"), 10.0 * figure("usual", "size"));
+        assert!(figure("usual", "cpu_us") > 0.0 && figure("tenfold", "wall_us") > 0.0, "{row}");
+        let growth = figure("tenfold", "cpu_us") / figure("usual", "cpu_us");
+        assert!((row["growth"].as_f64().unwrap() / growth - 1.0).abs() < 1e-6, "{row}");
+    }
+    assert!(rows.iter().any(|row| row["job"] == "nodes" && row["step"] == "status"));
+}
