@@ -3,6 +3,7 @@
 #[macro_use]
 mod harness;
 
+mod chaos;
 mod cli;
 mod cluster;
 mod conformance;

@@ -15,6 +15,7 @@ mod network;
 mod process;
 mod proxy;
 mod rig;
+mod router;
 mod scratch;
 
 pub use actor::{Actor, Parent, Script};
@@ -31,4 +32,5 @@ pub use network::Network;
 pub use process::{Outcome, Process, is_running};
 pub use proxy::Proxy;
 pub use rig::{Rig, Setup, await_zero, memory_used, names, usage};
+pub use router::Router;
 pub use scratch::{Cleanup, Scratch, binary};

@@ -81,6 +81,6 @@ impl Tap {
 }
 
 #[track_caller]
-fn ip(line: &str) {
+pub(super) fn ip(line: &str) {
     Process::spawn(Command::new("ip").args(line.split(' '))).finish().ok();
 }
