@@ -33,7 +33,10 @@ pub fn read(path: &Path, options: &mut NodeOptions) -> Result<Contents> {
     File::open(path)
         .and_then(|file| file.take(MAX_FILE_LEN).read_to_string(&mut text))
         .with_context(|| format!("cannot read the configuration {path:?}"))?;
-    ensure!((text.len() as u64) < MAX_FILE_LEN, "{path:?} is too large to be a configuration");
+    ensure!(
+        (text.len() as u64) < MAX_FILE_LEN,
+        "{path:?} is too large to be a configuration, which has under 16 MiB"
+    );
     parse(Source { path, text: &text }, options)
 }
 

@@ -8,4 +8,5 @@ mod cli;
 mod cluster;
 mod conformance;
 mod directory;
+mod limits;
 mod tenants;

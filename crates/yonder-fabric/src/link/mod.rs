@@ -30,7 +30,7 @@ use crate::traffic::{Arbiter, Gauge};
 use crate::wait::{Backoff, Deadline, thread_waker, wake};
 
 /// A link that has this much work waiting refuses more.
-const QUEUE_LIMIT: usize = 1 << 20;
+pub const QUEUE_LIMIT: usize = 1 << 20;
 /// Sweeps between two looks for futures whose deadline has passed.
 const SWEEPS_PER_DEADLINE_CHECK: u32 = 4;
 

@@ -308,3 +308,29 @@ impl Shelf {
 fn check_room(what: &str, taken: usize, most: usize) -> Result<()> {
     if taken < most { Ok(()) } else { Err(error!(OverQuota, "a tenant can have {most} {what}")) }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_tenants_records_leases_and_watches_are_bounded() {
+        let write = |index: u64| RecordRequest::Write {
+            name: index.to_string(),
+            value: Some(vec![]),
+            expected: Expected::Anything,
+            lease: None,
+        };
+        let grant = |index| RecordRequest::Grant(index, LEASE);
+        let watch = |_| RecordRequest::Await { prefix: String::new(), after: 1, wait: LEASE };
+        let kinds: [(fn(_) -> _, u64); 3] = [(write, 65_536), (grant, 16_384), (watch, 16_384)];
+        for (request, bound) in kinds {
+            let (mut shelf, time) = (Shelf::new("ann".into(), 1), (Instant::now(), 1));
+            let mut serve = |index| shelf.serve((0, index), request(index), time).map(drop);
+            (0..bound).try_for_each(&mut serve).unwrap();
+            let refusal = serve(bound).unwrap_err();
+            assert_eq!(refusal.kind(), crate::ErrorKind::OverQuota);
+            assert!(refusal.to_string().contains(&bound.to_string()), "{refusal}");
+        }
+    }
+}

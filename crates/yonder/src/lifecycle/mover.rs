@@ -290,3 +290,35 @@ fn rekeyed(record: &Record, old: Key, places: &[Place]) -> Vec<Holding> {
     }
     holdings
 }
+
+#[cfg(test)]
+mod tests {
+    use super::super::{Spec, holder::Stage};
+    use super::*;
+    use crate::protocol::Location;
+
+    #[test]
+    fn a_region_in_too_many_pieces_moves_only_whole() {
+        let node = |id| NodeRef { id: NodeId(id), name: "n".into() };
+        let (id, size) = (RegionId([1; 16]), MOST_HOLDINGS as u64 + 1);
+        let (tenant, atomics) = ("ann".into(), crate::Atomics::Cpu);
+        let spec =
+            std::sync::Arc::new(Spec { id, tenant, name: None, size, atomics, tied_to: None });
+        let (key, location) = (Key { slot: 0, tag: 1 }, Some(Location { pool: 0, offset: 0 }));
+        let place = Place { key, len: size, location };
+        let piece =
+            |start| Holding { start, len: 1, epoch: start, holder: node(1), place, offset: start };
+        let (holdings, rights) = ((0..size).map(piece).collect(), Default::default());
+        let mut holder = Holder::default();
+        holder.add_part(spec.clone(), Stage::Live(Record { spec, holdings, rights }.into()));
+        holder.parts.get_mut(&id).unwrap().keys.push(key);
+
+        for len in [1, size] {
+            holder.shift(Asker::Task(0), id, 0..len, node(2), NodeId(1));
+        }
+        let [Action::Answer(_, Err(refusal)), Action::Relay(..)] = &holder.actions[..] else {
+            panic!("the part was not refused, or the whole was");
+        };
+        assert!(refusal.to_string().contains("16384 pieces"), "{refusal}");
+    }
+}

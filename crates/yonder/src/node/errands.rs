@@ -103,18 +103,7 @@ impl Account {
     }
 
     fn serve(&self, token: Token, spec: ServiceSpec, deadline: Deadline) -> Result<Address> {
-        const MOST_TENANTS: usize = 256;
-        const MOST_TENANT_BYTES: usize = 4 << 10;
-        let tenants = spec.admits.0.as_deref().unwrap_or_default();
-        if tenants.len() > MOST_TENANTS
-            || tenants.iter().map(String::len).sum::<usize>() > MOST_TENANT_BYTES
-        {
-            return Err(error!(
-                InvalidInput,
-                "a service can admit {MOST_TENANTS} tenants by name, in {MOST_TENANT_BYTES} bytes"
-            ));
-        }
-        tenants.iter().try_for_each(|tenant| names::check_name(tenant))?;
+        spec.admits.check()?;
         let name = spec.name.map(|name| names::full_name(&self.tenant, &name)).transpose()?;
         let number = self.life.is_own.then(|| Address::of_warden(self.shared.id()).number);
         let address = self.shared.open_office(&self.life, token, Some(spec.admits), number)?;

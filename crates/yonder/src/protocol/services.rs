@@ -59,6 +59,22 @@ impl Default for Admits {
 }
 
 impl Admits {
+    /// A client checks this too, as a request that is too long would cost it its connection.
+    pub fn check(&self) -> crate::Result<()> {
+        const MOST_TENANTS: usize = 256;
+        const MOST_TENANT_BYTES: usize = 4 << 10;
+        let tenants = self.0.as_deref().unwrap_or_default();
+        if tenants.len() > MOST_TENANTS
+            || tenants.iter().map(String::len).sum::<usize>() > MOST_TENANT_BYTES
+        {
+            return Err(yonder_fabric::error!(
+                InvalidInput,
+                "a service can admit {MOST_TENANTS} tenants by name, in {MOST_TENANT_BYTES} bytes"
+            ));
+        }
+        tenants.iter().try_for_each(|tenant| crate::names::check_name(tenant))
+    }
+
     pub fn includes(&self, tenant: &str) -> bool {
         self.0.as_ref().is_none_or(|tenants| tenants.iter().any(|other| other == tenant))
     }

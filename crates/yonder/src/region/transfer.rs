@@ -6,7 +6,7 @@ use std::task::Waker;
 use std::time::{Duration, Instant};
 
 use smallvec::SmallVec;
-use yonder_fabric::link::{self, Fault, Job, Link, Local, Op, Poster, Route, Work};
+use yonder_fabric::link::{self, Fault, Job, Link, Local, Op, Poster, QUEUE_LIMIT, Route, Work};
 use yonder_fabric::memory::Key;
 use yonder_fabric::traffic::Tally;
 use yonder_fabric::wait::{Deadline, nap};
@@ -388,7 +388,9 @@ impl Transfer {
             Fault::Cancelled => {
                 error!(TimedOut, "{region}: node {node} did not answer within {:?}", self.timeout)
             }
-            Fault::Busy => error!(Busy, "{region}: too much work is waiting for node {node}"),
+            Fault::Busy => {
+                error!(Busy, "{region}: {QUEUE_LIMIT} operations are waiting for node {node}")
+            }
             Fault::OutOfRange | Fault::Invalid | Fault::Skipped => {
                 error!(Io, "{region}: node {node} refused the request ({fault:?})")
             }

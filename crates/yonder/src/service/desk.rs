@@ -26,7 +26,7 @@ use crate::protocol::Party;
 use crate::workers::Workers;
 
 /// The most pipes of one client, and of one tenant.
-const MOST_PIPES: [usize; 2] = [64, 1 << 13];
+const MOST_PIPES: [usize; 2] = [64, 1 << 14];
 /// What a tenant's callers can leave behind when they go, in the window's units.
 const MOST_LEFT: u32 = 64 * WINDOW;
 const PULLERS: usize = 4;
@@ -361,7 +361,10 @@ impl Plug for Desk {
         if !state.has_room_for(&party) {
             return Err(error!(
                 Busy,
-                "the service has too many callers, or unreceived requests, of this client or tenant"
+                "a service takes {} connections of a client and {} of a tenant, and no more while \
+                 closed ones have left it many messages",
+                MOST_PIPES[0],
+                MOST_PIPES[1]
             ));
         }
         let (token, place) = (self.switchboard.token(), state.queues.vacant_key());

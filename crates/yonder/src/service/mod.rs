@@ -76,6 +76,7 @@ impl Client {
 
     /// Registers a service, or joins a group. It ends with this client at the latest.
     pub fn serve_with(&self, options: &ServiceOptions) -> Result<Service> {
+        options.spec.admits.check()?;
         let own = |name| names::own_name(self.tenant(), name).map(String::from);
         let name = options.spec.name.as_deref().map(own).transpose()?;
         let (desk, claim) = (

@@ -27,10 +27,10 @@ pub struct Barrier {
 impl Client {
     /// Joins a barrier as one of its `parties`, which all must give the same count.
     pub fn barrier(&self, name: &str, parties: u32) -> Result<Barrier> {
+        let (venue, (attempt, seating)) = (Venue::new(self, "barrier", name)?, Default::default());
         if parties == 0 {
             return Err(error!(InvalidInput, "barrier {name:?} needs at least one party"));
         }
-        let (venue, (attempt, seating)) = (Venue::new(self, "barrier", name)?, Default::default());
         let barrier = Barrier { venue, parties, attempt, seating, timeout: self.timeout };
         barrier.seat(self.deadline()).context(format_args!("cannot join {barrier}"))?;
         Ok(barrier)

@@ -258,3 +258,29 @@ impl Tenant {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// These are too many to take through a daemon, so each count starts just below its bound.
+    #[test]
+    fn every_quota_has_a_bound() {
+        let audit = Audit::start(&crate::NodeOptions::daemon("n1")).unwrap();
+        let tenant = Arc::new(Tenant::new("ann".into(), audit));
+        for (quota, bound) in [
+            (Quota::Handles, 4_194_304),
+            (Quota::Loans, 262_144),
+            (Quota::Requests, 4096),
+            (Quota::Records, 1024),
+        ] {
+            tenant.counts[quota as usize].store(bound - 1, Relaxed);
+            let last = tenant.take(quota).unwrap();
+            let refusal = tenant.take(quota).err().unwrap();
+            assert_eq!(refusal.kind(), ErrorKind::OverQuota);
+            assert!(refusal.to_string().contains(&bound.to_string()), "{refusal}");
+            drop(last);
+            tenant.take(quota).unwrap();
+        }
+    }
+}
