@@ -67,6 +67,7 @@ pub fn run(args: Args, location: &Location) -> Result<()> {
     let mut config = Reloader::load(&args.config, options)?;
     let options = config.started.options.clone();
     if args.check {
+        config.check()?;
         return output::print(format_args!("the settings of node {} are valid", options.name));
     }
     if options.shared {

@@ -25,6 +25,8 @@ pub struct Contents {
     pub settings: Vec<Setting>,
     /// Whether it has `[tenants]` or `[default_limits]`, even empty ones.
     pub has_tenants: bool,
+    /// Whether it has no key or table at all.
+    pub is_blank: bool,
 }
 
 /// Options with no name get the file's, or else the host's.
@@ -53,7 +55,9 @@ pub fn parse(source: Source, options: &mut NodeOptions) -> Result<Contents> {
     }
     let mut reader = Reader { folder, node: options.name.clone(), owners: HashMap::new() };
     let (mut contents, mut tenants) = (Contents::default(), Vec::new());
-    for entry in Entry::root(source, &document).entries()? {
+    let entries = Entry::root(source, &document).entries()?;
+    contents.is_blank = entries.is_empty();
+    for entry in entries {
         contents.has_tenants |= matches!(entry.name, "tenants" | "default_limits");
         match entry.name {
             "node" => contents.settings = settings::read(&entry, |entry| reader.path(entry))?,

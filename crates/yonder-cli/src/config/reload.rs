@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use tracing::{error, info, warn};
 use yonder::{Node, NodeOptions};
 
@@ -24,6 +24,14 @@ impl<'a> Reloader<'a> {
     pub fn load(args: &'a ConfigArgs, base: NodeOptions) -> Result<Self> {
         let started = args.load(&base)?;
         Ok(Self { args, base, has_tenants: started.contents.has_tenants, started })
+    }
+
+    /// A file that sets nothing is valid, but whoever asks for a check has not meant one.
+    pub fn check(&self) -> Result<()> {
+        let path = self.args.config.as_ref().filter(|_| self.started.contents.is_blank);
+        path.map_or(Ok(()), |path| {
+            bail!("{} sets nothing, and may be half written", path.display())
+        })
     }
 
     /// Reads the file again, and has `apply` put it into force.

@@ -105,6 +105,8 @@ fn client_seeds(
         vec![errand(Errand::Fence(victim.id()))],
         vec![errand(Errand::SetLimits(victim.tenant().into(), Limits::default()))],
         vec![errand(Errand::Drain("n1".into()))],
+        vec![errand(Errand::Reports)],
+        vec![errand(Errand::Diagnose("n1".into()))],
     ];
     [granted, refused]
 }
@@ -238,6 +240,7 @@ fn peer_seeds(cluster: &Cluster, record: &Arc<Record>) -> Vec<Vec<Request>> {
             LinkRequest::Usage,
             LinkRequest::SetLimits(STRANGER.into(), Limits::default()),
             LinkRequest::Tenants(None),
+            LinkRequest::Report,
         ],
     ];
     let regions = regions.into_iter().map(|seed| seed.into_iter().map(Request::from).collect());

@@ -48,6 +48,8 @@ fn the_units_commands_start_reload_and_stop_a_node_with_the_packaged_file() {
     assert_mentions(&scratch.run(&command("ExecReload")).text(), "valid");
     scratch.write("yonder.toml", config.replace("shared =", "shard =").as_bytes());
     scratch.run(&command("ExecReload")).fails(1, "yonder.toml, line 11: node.shard");
+    scratch.write("yonder.toml", &config.as_bytes()[..100]);
+    scratch.run(&command("ExecReload")).fails(1, "sets nothing");
 
     node.signal(Signal::TERM);
     assert_eq!(hear().unwrap(), "STOPPING=1");
