@@ -3,6 +3,8 @@
 
 cache=${YONDER_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/yonder}
 export cache
+# The module is for the stable ABI. Looking for a Python would rebuild it whenever PATH changes.
+export PYO3_NO_PYTHON=1
 # Debian keeps ip, depmod and their like off an ordinary user's PATH.
 PATH=$PATH:/usr/sbin:/sbin
 

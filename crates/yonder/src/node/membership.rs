@@ -5,7 +5,7 @@ use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
 use parking_lot::RwLock;
-use yonder_fabric::wait::Deadline;
+use yonder_fabric::wait::{Deadline, nap};
 use yonder_fabric::{Context, Error, ErrorKind, Result, error};
 
 use super::control::Event;
@@ -84,7 +84,7 @@ impl Keeper {
                 tracing::warn!("{cause}; still trying");
                 next_report = Instant::now() + Duration::from_secs(30);
             }
-            std::thread::sleep(pause);
+            nap(pause);
             pause = (pause * 2).min(LONGEST_RETRY_INTERVAL);
         }
     }
