@@ -38,3 +38,16 @@ need() {
   as_root env DEBIAN_FRONTEND=noninteractive \
     apt-get install -qq --no-install-recommends "${missing[@]}" >&2
 }
+
+# The project's version. Like built_in, it needs the checkout's root as the working folder.
+project_version() {
+  sed -n 's/^version = "\(.*\)"$/\1/p' Cargo.toml
+}
+
+# built_in PROFILE
+# Prints the folder in which Cargo puts what it builds with that profile.
+built_in() {
+  local target
+  target=$(cargo metadata --format-version 1 --no-deps | sed 's/.*"target_directory":"\([^"]*\)".*/\1/')
+  [[ $1 == dev ]] && echo "$target/debug" || echo "$target/$1"
+}

@@ -85,6 +85,12 @@ enum Command {
         /// The shell that will read it
         shell: Shell,
     },
+    /// Write a manual page for each command
+    #[command(hide = true)]
+    Manual {
+        /// Where to write them; must exist
+        folder: std::path::PathBuf,
+    },
 }
 
 /// A mistake in the arguments that the parser cannot see.
@@ -115,6 +121,7 @@ fn run(Cli { command, location }: Cli) -> Result<ExitCode> {
         Command::Tenant(command) => tenant::run(&command, &location)?,
         Command::Bench(command) => bench::run(command, &location)?,
         Command::Completions { shell } => print_completions(shell)?,
+        Command::Manual { folder } => clap_mangen::generate_to(Cli::command(), folder)?,
     }
     Ok(ExitCode::SUCCESS)
 }

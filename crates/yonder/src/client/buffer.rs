@@ -41,6 +41,18 @@ impl Buffer {
         self.local.base
     }
 
+    /// A second way to `len` of its bytes from `start` on, for languages that have no borrows. It
+    /// keeps the memory, and can be read and written, but not lent or published.
+    ///
+    /// # Safety
+    /// The range must be inside the buffer. While an operation writes it, nothing else may use it,
+    /// and while one reads it, nothing may write it.
+    #[doc(hidden)]
+    pub unsafe fn part(self: &Arc<Self>, start: usize, len: usize) -> Self {
+        // SAFETY: the clone keeps the memory, and the caller vouches for its use.
+        unsafe { Self::new(self.local.part(start, len), self.domain, self.clone()) }
+    }
+
     /// Its length, without a reference to its bytes.
     pub(crate) fn size(&self) -> usize {
         self.local.len

@@ -34,6 +34,9 @@ fn every_example_runs_to_its_end() {
     let programs = build_examples();
     for source in fs::read_dir(format!("{WORKSPACE}/crates/yonder/examples")).unwrap() {
         let source = source.unwrap().path();
+        if source.ends_with("echo.rs") {
+            continue; // It takes arguments, and bindings/c/test runs it against other languages.
+        }
         let program = programs.iter().find(|program| program.file_name() == source.file_stem());
         let program = program.unwrap_or_else(|| panic!("{source:?} was not built"));
         for link in [Link::Shm, Link::Tcp] {

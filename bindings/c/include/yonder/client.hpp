@@ -1,0 +1,133 @@
+// The client, which makes every other handle.
+#pragma once
+
+#include <yonder/options.hpp>
+#include <yonder/records.hpp>
+#include <yonder/service.hpp>
+#include <yonder/sync.hpp>
+#include <yonder/target.hpp>
+
+namespace yonder {
+
+// One running service. A group has an entry for each member.
+struct ServiceInfo {
+    std::string name, tenant, node;
+    ClientId client;
+    bool group;
+
+    explicit ServiceInfo(const yonder_service_info_t &info)
+        : name(info.name),
+          tenant(info.tenant),
+          node(info.node),
+          client(info.client),
+          group(info.group) {}
+};
+
+struct NodeInfo {
+    std::string name, address;
+    uint64_t memory_limit, memory_used;
+    uint32_t pid;
+    bool up, guest, draining;
+
+    explicit NodeInfo(const yonder_node_info_t &info)
+        : name(info.name),
+          address(info.address),
+          memory_limit(info.memory_limit),
+          memory_used(info.memory_used),
+          pid(info.pid),
+          up(info.up),
+          guest(info.guest),
+          draining(info.draining) {}
+};
+
+// The handles that a client makes keep it alive, so they may outlive this object.
+class Client : public Handle<yonder_client_t, yonder_client_close> {
+public:
+    using Handle::Handle;
+
+    ClientId id() const { return detail::get<ClientId>(yonder_client_id, raw_); }
+    std::string tenant() const { return detail::get_name(yonder_client_tenant, raw_); }
+    std::string node_name() const { return detail::get_name(yonder_client_node, raw_); }
+    Client with_timeout(Timeout timeout) const {
+        return Client(
+            detail::get<yonder_client_t>(yonder_client_with_timeout, raw_, timeout.micros()));
+    }
+
+    Region create(Name name, uint64_t size, const RegionOptions &options = {}) const {
+        return Region(detail::get<yonder_region_t>(yonder_create, raw_, name.raw(), size,
+                                                   detail::convert(options).get()));
+    }
+    Region open(Name name) const {
+        return Region(detail::get<yonder_region_t>(yonder_open, raw_, name.raw()));
+    }
+    void free(Name name) const { check(yonder_free(raw_, name.raw())); }
+    Buffer buffer(std::size_t size) const {
+        return Buffer(detail::get<yonder_buffer_t>(yonder_buffer_new, raw_, size));
+    }
+    // After a failure that did not happen, the caller still has its buffer.
+    Region publish(Name name, Buffer &&buffer, const RegionOptions &options = {}) const {
+        return Region(detail::get<yonder_region_t>(yonder_publish, raw_, &buffer.raw_, name.raw(),
+                                                   detail::convert(options).get()));
+    }
+    // The memory must outlive the region's handles and their operations.
+    Region expose(Name name, MutableBytes memory, const RegionOptions &options = {}) const {
+        return Region(detail::get<yonder_region_t>(yonder_expose, raw_, memory.data(),
+                                                   memory.size(), name.raw(),
+                                                   detail::convert(options).get()));
+    }
+    void settle() const { check(yonder_settle(raw_)); }
+    void drain(Name node) const { check(yonder_drain(raw_, node.raw())); }
+
+    Service serve(Name name, const ServiceOptions &options = {}) const {
+        return Service(detail::get<yonder_service_t>(yonder_serve, raw_, name.raw(),
+                                                     detail::convert(options).get()));
+    }
+    template <class Handler>
+    Callback callback(Handler handler) const {
+        return Callback(raw_, std::move(handler));
+    }
+    Target connect(Name name) const {
+        return Target(detail::get<yonder_target_t>(yonder_connect, raw_, name.raw()));
+    }
+    Target connect(Address address) const {
+        return Target(detail::get<yonder_target_t>(yonder_connect_to, raw_, address));
+    }
+
+    Lock lock(Name name) const {
+        return Lock(detail::get<yonder_lock_t>(yonder_lock_open, raw_, name.raw()));
+    }
+    Barrier barrier(Name name, uint32_t parties) const {
+        return Barrier(
+            detail::get<yonder_barrier_t>(yonder_barrier_open, raw_, name.raw(), parties));
+    }
+    // It ends when the other client does.
+    Pending<> watch(ClientId other) const { return detail::start<void>(yonder_watch, raw_, other); }
+    void fence(ClientId other) const { check(yonder_fence(raw_, other)); }
+
+    Records records() const { return Records(with_timeout({}).release()); }
+
+    std::vector<RegionInfo> regions() const {
+        return detail::collect<RegionInfo>(yonder_list_regions, raw_);
+    }
+    std::vector<ServiceInfo> services() const {
+        return detail::collect<ServiceInfo>(yonder_list_services, raw_);
+    }
+    std::vector<NodeInfo> nodes() const {
+        return detail::collect<NodeInfo>(yonder_list_nodes, raw_);
+    }
+};
+
+// A client of this host's daemon.
+inline Client attach(const AttachOptions &options = {}) {
+    auto raw = detail::blank<yonder_attach_options_t>();
+    raw.dir = detail::c_str_or_null(options.dir);
+    raw.via = detail::c_str_or_null(options.via);
+    return Client(detail::get<yonder_client_t>(yonder_attach, &raw));
+}
+
+// A client of a guest node that runs in this process.
+inline Client embed(const EmbedOptions &options = {}) {
+    return Client(detail::get<yonder_client_t>(yonder_embed, detail::convert(options).get()));
+}
+
+}  // namespace yonder

@@ -1,0 +1,228 @@
+// The C++ headers.
+#include <array>
+#include <thread>
+#include <yonder.hpp>
+
+#include "harness.h"
+
+using namespace std::chrono_literals;
+using yonder::Bytes, yonder::Client, yonder::MutableBytes;
+
+// What must not compile.
+static_assert(!std::is_convertible_v<const std::vector<int> &, MutableBytes>);
+static_assert(!std::is_convertible_v<const yonder::Buffer &, MutableBytes>);
+static_assert(!std::is_convertible_v<Bytes, MutableBytes>);
+static_assert(!std::is_convertible_v<std::vector<std::string> &, Bytes>);
+static_assert(!std::is_convertible_v<std::vector<int *> &, Bytes>);
+static_assert(!std::is_convertible_v<std::vector<bool> &, Bytes>);
+static_assert(!std::is_convertible_v<const char *, Bytes>);
+static_assert(!std::is_copy_constructible_v<yonder::Region>);
+static_assert(std::is_nothrow_move_constructible_v<yonder::Region>);
+static_assert(yonder::forever.micros() == YONDER_FOREVER && yonder::Timeout(-1s).micros() == 0);
+
+#define THROWS(Type, work)                     \
+    try {                                      \
+        (void)(work);                          \
+        fail(__FILE__, __LINE__, "no " #Type); \
+    } catch (const yonder::Type &error) {      \
+        CHECK(std::strlen(error.what()) != 0); \
+    }
+
+namespace {
+
+// It closes after main has returned and this thread's own storage has gone.
+yonder::Region until_exit;
+
+template <void (*Case)(const Client &)>
+void wrapped(yonder_client_t raw) {
+    Client client(raw);
+    Case(client);
+    client.release();
+}
+
+yonder::Region on_n2(const Client &client, yonder::Name name, uint64_t size) {
+    return client.create(name, size, {{"n2"}, yonder::Atomics::cpu, true});
+}
+
+void handles_close_themselves(const Client &client) {
+    auto region = on_n2(client, yonder::unnamed, 8);
+    const yonder_region_t first = region.raw();
+    auto moved = std::move(region);
+    // NOLINTNEXTLINE(bugprone-use-after-move,clang-analyzer-cplusplus.Move): that is the test.
+    THROWS(BadHandle, region.size());
+    CHECK(moved.size() == 8);
+    moved = on_n2(client, yonder::unnamed, 16);
+    FAILS(yonder_region_close(first), YONDER_BAD_HANDLE, "has been closed");
+    moved.close();
+    CHECK(!moved);
+    THROWS(BadHandle, moved.load<char>(0));
+    until_exit = on_n2(yonder::attach({"", "n1"}), yonder::unnamed, 8);
+    CHECK(until_exit.load<uint64_t>(0) == 0);
+}
+
+void ranges_and_values_pass_as_bytes(const Client &client) {
+    auto region = on_n2(client, "views", 64);
+    const std::array<uint16_t, 3> numbers{1, 2, 3};
+    std::vector<uint16_t> back(3);
+    region.write(2, numbers);
+    region.copy_to(2, 6, region, 32);
+    region.read(32, back);
+    CHECK(back == std::vector<uint16_t>({1, 2, 3}) && region.load<uint16_t>(4) == 2);
+    region.fill(0, 8, '.');
+    region.write(0, "abc");
+    char text[4];
+    region.read(0, text);
+    CHECK(Bytes(text).text() == "abc.");
+    CHECK(region.compare_swap(8, 0, 5) == 0 && region.fetch_add(8, 1) == 5);
+
+    THROWS(OutOfRange, region.store(-1, 'x'));
+    THROWS(OutOfRange, Bytes(text).slice(3, 2));
+    THROWS(InvalidInput, Bytes(text).as<uint64_t>());
+    THROWS(InvalidInput, client.open(std::string("views\0!", 7)));
+    THROWS(AlreadyExists, client.create("views", 8));
+    THROWS(Error, region.fetch_add(1, 1));
+
+    region.grant("other", yonder::Access::write);
+    region.move_to("n1");
+    CHECK(region.info().grants.at(0).second == yonder::Access::write);
+    CHECK(region.placement().at(0).node == "n1" && client.regions().back().name == "views");
+    region.revoke("other");
+    region.free();
+    THROWS(NotFound, client.open("views"));
+}
+
+void work_is_started_and_awaited(const Client &client) {
+    const auto region = on_n2(client, yonder::unnamed, 64);
+    auto buffer = client.buffer(16);
+    std::memcpy(buffer.data(), "12345678", 8);
+    CHECK(Bytes(buffer.slice(1, 2)).buffer().id == buffer.raw().id);
+    region.write_async(0, buffer.slice(0, 8)).wait();
+    yonder::Batch()
+        .read(region, 0, buffer.slice(12, 4))
+        .read(region, 4, buffer.slice(8, 4))
+        .start()
+        .wait();
+    CHECK(Bytes(buffer).text() == "1234567856781234");
+
+    uint64_t former = 1;
+    std::string text(2, ' ');
+    yonder::Batch::ordered()
+        .write(region, 0, "ab")
+        .fetch_add(region, 8, 3, former)
+        .read(region, 0, text)
+        .run();
+    CHECK(former == 0 && text == "ab");
+    region.read_async(2, text).wait();
+    CHECK(text == "34");
+
+    const yonder::Notifier notifier;
+    auto pending = region.fetch_add_async(8, 1);
+    std::optional<uint64_t> found;
+    while (!(found = pending.test(&notifier))) {
+        await_readable(notifier.fd());
+        notifier.clear();
+    }
+    CHECK(found == 3U && !pending);
+    THROWS(OutOfRange, region.compare_swap_async(64, 0, 0).wait());
+    CHECK(client.publish(yonder::unnamed, std::move(buffer)).load<char>(8) == '5');
+}
+
+void a_handlers_exception_fails_one_call(const Client &client) {
+    const auto callback = client.callback([](const yonder::Request &request) {
+        request.reply(yonder::bytes_of(2 * request.as<int>()));
+    });
+    const auto target = yonder::attach({"", "n2"}).connect(callback.address());
+    THROWS(Refused, target.call("no int"));
+    CHECK(target.call(yonder::bytes_of(21)).as<int>() == 42);
+    const auto buffer = target.call_async(yonder::bytes_of(4)).wait();
+    CHECK(buffer.items().at(0).bytes.as<int>() == 8);
+    const auto returned = client.connect(callback.address())
+                              .call_into(yonder::bytes_of(5), client.buffer(4))
+                              .wait()
+                              .into_buffer();
+    CHECK(Bytes(returned).as<int>() == 10);
+}
+
+void a_group_answers_member_by_member(const Client &client) {
+    yonder::ServiceOptions options;
+    options.group = true;
+    const auto willing = client.serve("two", options);
+    options.max_len = 1;
+    const auto strict = client.serve("two", options);
+    std::thread servers[] = {
+        std::thread([&] {
+            for (int i = 0; i < 3; i++) {
+                auto offer = willing.receive_offer();
+                char window[3];
+                CHECK(offer.sender() == client.id() && offer.tenant() == client.tenant());
+                const auto request = offer.pull_into({window});
+                request.is_call() ? request.reply(window) : void();
+            }
+        }),
+        std::thread([&] { THROWS(Interrupted, strict.receive()); }),
+    };
+    const auto group = client.connect("two");
+    for (const auto &outcomes : {group.call_all("all"), multicast(group.members(), "all")}) {
+        CHECK(outcomes.size() == 2 && outcomes[0].get().text() == "all" && !outcomes[1]);
+        THROWS(Error, outcomes[1].get());
+    }
+    CHECK(group.send_all("all").at(0) && client.services().size() == 2);
+    strict.interrupt();
+    for (auto &server : servers) {
+        server.join();
+    }
+    CHECK(!willing.try_receive());
+}
+
+void a_guard_holds_its_lock_for_its_scope(const Client &client) {
+    const auto lock = client.lock("scoped");
+    uint64_t number = 0;
+    {
+        const auto guard = lock.acquire();
+        number = guard.fencing_number();
+        CHECK(!lock.try_acquire() && !guard.dead_holder());
+        THROWS(TimedOut, lock.acquire(1ms));
+    }
+    CHECK(lock.try_acquire().value().fencing_number() > number);
+    CHECK(client.barrier("alone", 1).wait(yonder::forever) == 0);
+
+    auto peer = yonder::embed();
+    auto death = client.with_timeout(1min).watch(peer.id());
+    CHECK(!death.test() && client.nodes().size() >= 3);
+    peer.close();
+    death.wait();
+}
+
+void a_lease_keeps_its_record_for_its_scope(const Client &client) {
+    const auto records = client.records();
+    const auto watch = records.watch("leader");
+    {
+        const auto lease = records.lease(1min);
+        const auto terms = yonder::RecordOptions().if_absent().lease(lease);
+        const uint64_t version = records.put("leader", "a\0b", terms);
+        THROWS(Conflict, records.put("leader", "other", terms));
+        THROWS(Conflict, records.erase("leader", yonder::RecordOptions().if_version(version + 1)));
+        CHECK(records.get("leader").value().value == std::string("a\0b", 3));
+        CHECK(watch.wait().value().version == version && records.list("lead").size() == 1);
+        CHECK(lease.is_live() && !lease.has_ended() && lease.remaining() <= 1min);
+    }
+    CHECK(watch.wait(1min).value().version == 0 && !watch.wait(0s));
+    CHECK(!records.get("leader") && !records.erase("leader"));
+}
+
+#define CPP_CASE(function) \
+    { #function, wrapped < function> }
+const test_case cases[] = {
+    CPP_CASE(handles_close_themselves),
+    CPP_CASE(ranges_and_values_pass_as_bytes),
+    CPP_CASE(work_is_started_and_awaited),
+    CPP_CASE(a_handlers_exception_fails_one_call),
+    CPP_CASE(a_group_answers_member_by_member),
+    CPP_CASE(a_guard_holds_its_lock_for_its_scope),
+    CPP_CASE(a_lease_keeps_its_record_for_its_scope),
+    {},
+};
+
+}  // namespace
+
+const test_case *const suites[] = {cases, nullptr};
