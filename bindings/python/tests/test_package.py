@@ -1,8 +1,12 @@
 """The examples, the manual's code, the type stubs and the benchmark."""
 
+import os
 import re
+import shutil
 import sys
 import tomllib
+from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -22,20 +26,27 @@ def test_an_example_runs_to_its_end(shm, example):
 
 def test_the_manuals_first_example_runs_inside_yonder_up(tmp_path):
     code = re.search(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.S)[1]
-    place = type("Place", (), {"dir": tmp_path})
+    place = SimpleNamespace(dir=tmp_path)
     assert output(place, "yonder", "up", "--", *script(code + "print('done')")) == "done\n"
 
 
-@pytest.fixture(scope="module")
-def echoes():
-    return {"python": [sys.executable, PYTHON / "examples/echo.py"]}
+def echo_in(language):
+    """The command of a language's echo. Those of the others lie beside the `yonder` under test."""
+    if language == "python":
+        return [sys.executable, PYTHON / "examples/echo.py"]
+    path = "examples/echo" if language == "rust" else f"c-tests/build/examples/echo-{language}"
+    program = Path(shutil.which("yonder")).parent / path
+    if not program.exists():
+        (pytest.fail if "CI" in os.environ else pytest.skip)(f"run bindings/c/test for {path}")
+    return [program]
 
 
-@pytest.mark.parametrize(("server", "caller"), [("python", "python")])
-def test_languages_call_each_other(tcp, echoes, name, server, caller):
-    with running(tcp, *echoes[server], "serve", name) as serving:
-        assert serving.stdout.readline() == "ready\n"
-        assert output(tcp, *echoes[caller], "call", name, "grüß dich") == "grüß dich\n"
+@pytest.mark.parametrize("language", ["rust", "c", "cpp"])
+def test_python_calls_another_language_and_is_called(tcp, name, language):
+    for server, caller in ("python", language), (language, "python"):
+        with running(tcp, *echo_in(server), "serve", name + server) as serving:
+            assert serving.stdout.readline() == "ready\n"
+            assert output(tcp, *echo_in(caller), "call", name + server, "grüße") == "grüße\n"
 
 
 def test_the_stubs_match_the_module(shm, tmp_path):
