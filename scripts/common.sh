@@ -51,3 +51,21 @@ built_in() {
   target=$(cargo metadata --format-version 1 --no-deps | sed 's/.*"target_directory":"\([^"]*\)".*/\1/')
   [[ $1 == dev ]] && echo "$target/debug" || echo "$target/$1"
 }
+
+# borrow PACKAGE:COMMAND...
+# Unpacks the Debian packages of missing commands into the cache. Installing them would start a server.
+borrow() {
+  local pair downloads missing=()
+  PATH=$PATH:$cache/tools/usr/bin
+  for pair; do command -v "${pair#*:}" >/dev/null || missing+=("${pair%%:*}"); done
+  ((${#missing[@]})) || return 0
+  command -v apt-get >/dev/null ||
+    die "install your system's equivalents of these Debian packages: ${missing[*]}"
+  echo "Unpacking ${missing[*]} in $cache/tools" >&2
+  as_root apt-get update -qq >&2
+  downloads=$(mktemp -d)
+  (cd "$downloads" && apt-get -qq -o APT::Sandbox::User="$(id -un)" download "${missing[@]}") >&2
+  mkdir -p "$cache/tools"
+  for pair in "$downloads"/*.deb; do dpkg-deb --extract "$pair" "$cache/tools"; done
+  rm -r "$downloads"
+}
