@@ -174,7 +174,7 @@ impl Running {
                 _ => {}
             }
             self.failure = failure;
-        } else if actions.iter().any(must_be_current) {
+        } else if actions.iter().any(Action::must_be_current) {
             self.store.confirm();
         }
         // Members and names go on, or a full disk would be an outage. Records promise more.
@@ -201,15 +201,17 @@ impl Running {
     }
 }
 
-/// Whether this would be wrong from a server that has been deposed and has yet to notice.
-fn must_be_current(action: &Action) -> bool {
-    match action {
-        Action::Answer { reply: Ok(reply), .. } => {
-            matches!(reply, Reply::Written(_) | Reply::Records(_))
+impl Action {
+    /// Whether this would be wrong from a server that has been deposed and has yet to notice.
+    pub fn must_be_current(&self) -> bool {
+        match self {
+            Action::Answer { reply: Ok(reply), .. } => {
+                matches!(reply, Reply::Written(_) | Reply::Records(_) | Reply::Flag(false))
+            }
+            Action::Answer { reply: Err(no), .. } => {
+                matches!(no.kind(), ErrorKind::Conflict | ErrorKind::Stale)
+            }
+            _ => false,
         }
-        Action::Answer { reply: Err(no), .. } => {
-            matches!(no.kind(), ErrorKind::Conflict | ErrorKind::Stale)
-        }
-        _ => false,
     }
 }

@@ -208,6 +208,7 @@ impl Server {
         let must_wait = !matches!(
             request,
             DirectoryRequest::Heartbeat
+                | DirectoryRequest::IsMember(_)
                 | DirectoryRequest::Leave
                 | DirectoryRequest::Records(_, RecordRequest::Renew(_))
         );
@@ -219,6 +220,7 @@ impl Server {
                 return self.held.push((connection, number, request));
             }
             DirectoryRequest::Heartbeat => Ok(self.renew(id, now).into()),
+            DirectoryRequest::IsMember(node) => Ok(self.seats.contains_key(&node).into()),
             DirectoryRequest::Claim(name, region) => self.claim(id, name, region).map(Reply::Done),
             DirectoryRequest::Release(name, region) => {
                 self.release(id, &name, region);

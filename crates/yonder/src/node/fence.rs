@@ -17,7 +17,7 @@ use super::life::Life;
 use super::shared::Shared;
 use super::survey::ask_each;
 use crate::ClientId;
-use crate::protocol::{LinkRequest, Member, NodeId, NodeRef};
+use crate::protocol::{DirectoryRequest, LinkRequest, Member, NodeId, NodeRef};
 
 /// How long to wait for a node before looking whether it has been expelled.
 const PATIENCE: Duration = Duration::from_secs(1);
@@ -26,12 +26,13 @@ impl Shared {
     /// The node, if it is a member; `None` if it is known not to be.
     pub fn standing(&self, node: NodeId, deadline: Deadline) -> Result<Option<NodeRef>> {
         let look = || self.roster.read().get(node).map(|member| member.node.clone());
-        match look() {
-            None if !self.roster.read().has_buried(node) && !self.refresh_roster(deadline) => {
-                Err(error!(Unreachable, "the directory does not answer"))
-            }
-            _ => Ok(look()),
+        if look().is_none() && !self.roster.read().has_buried(node) {
+            // The answer comes after any word of a newcomer.
+            let (request, deadline) = (DirectoryRequest::IsMember(node), deadline.within(PATIENCE));
+            let answer = self.directory().and_then(|to| to.ask::<bool>(request, deadline));
+            answer.map_err(|_| error!(Unreachable, "the directory does not answer"))?;
         }
+        Ok(look())
     }
 
     /// Fences a client on behalf of `tenant`, or with none on the node's own.

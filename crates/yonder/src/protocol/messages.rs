@@ -138,6 +138,8 @@ pub enum DirectoryRequest {
     },
     /// For this tenant.
     Records(Arc<str>, RecordRequest),
+    /// Gives `Flag`, after all earlier changes of the view. Unlike a heartbeat's, a no is never stale.
+    IsMember(NodeId),
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]

@@ -153,6 +153,9 @@ impl World {
                     self.count("seen: save refused");
                     return self.stop_serving(pid);
                 }
+                _ if action.must_be_current() && self.is_deposed(pid) => {
+                    return self.stop_serving(pid);
+                }
                 Action::Save(change) => {
                     self.store.saved.apply(change);
                     let up = self.store.saved.members.values().filter(|saved| saved.up);

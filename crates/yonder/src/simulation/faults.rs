@@ -293,18 +293,18 @@ impl World {
     }
 
     /// The directory loses its seat and doesn't notice. Some members stay with it, until a save is
-    /// refused or it finds out by itself.
+    /// refused or its term runs out.
     fn depose(&mut self) {
         let Some(old) = self.store.seated.filter(|_| self.store.is_etcd) else { return };
         self.count("fault: directory deposed");
-        let until = self.lasting();
+        let until = self.lasting().min(self.now + TERM);
         self.trouble(self.nodes[old].host, until);
         self.store.end_term(self.store.term);
         self.stop_deposed(old, until);
         for pid in self.hosts.clone() {
             if let Some(socket) = self.directory(pid).ok().filter(|_| self.rng.bool()) {
-                // The old directory misses it only after a lease.
-                self.after(ms(0), pid, move |world| world.give_up_on(socket));
+                let leave = if self.rng.bool() { Self::close } else { Self::give_up_on };
+                self.after(ms(0), pid, move |world| leave(world, socket));
             }
         }
     }

@@ -119,8 +119,11 @@ impl Thread {
     /// The node, if it is a member; `None` if it is known not to be.
     pub async fn standing(&self, node: NodeId, deadline: Duration) -> Result<Option<NodeRef>> {
         let is_known = self.knows(node) || self.node().roster.has_buried(node);
-        if !is_known && !self.refresh_roster(deadline).await {
-            return Err(error!(Unreachable, "the directory does not answer"));
+        if !is_known {
+            let answer = self
+                .consult::<bool>(DirectoryRequest::IsMember(node), self.within(deadline, ms(1000)))
+                .await;
+            answer.map_err(|_| error!(Unreachable, "the directory does not answer"))?;
         }
         Ok(self.node().roster.get(node).map(|member| member.node.clone()))
     }

@@ -247,3 +247,17 @@ fn a_roster_that_is_behind_does_not_take_a_newer_life_for_dead() {
     roster.apply(1, Notice::Down(NodeId(2)));
     assert!(roster.has_outlived(&life(2)) && !roster.has_outlived(&life(9)));
 }
+
+#[test]
+fn only_a_server_that_is_still_seated_may_say_that_a_node_is_no_member() {
+    let mut rig = Rig::new(three_members().saved);
+    rig.join(1, "n1", Some(0)).unwrap();
+    for (node, is_member) in [(2, true), (9, false)] {
+        rig.server.request(1, 0, DirectoryRequest::IsMember(NodeId(node)), rig.now);
+        let answer = rig.server.take_actions().remove(0);
+        assert!(
+            matches!(answer, Action::Answer { reply: Ok(Reply::Flag(it)), .. } if it == is_member)
+        );
+        assert_eq!(answer.must_be_current(), !is_member);
+    }
+}
