@@ -39,7 +39,7 @@ pub fn race(life: &Life) {
 pub fn take_turns(life: &Life) {
     let mut lock = None;
     while let Some(tick) = life.tick(Duration::from_millis(400)) {
-        let open = || life.attempt(Work::Start, 0, || life.client.lock("turns")).ok();
+        let open = || life.attempt(Work::OpenLock, 0, || life.client.lock("turns")).ok();
         lock = lock.or_else(open);
         let (Some(lock), start) = (&lock, now()) else { continue };
         let Ok(guard) = life.attempt(Work::Lock, 0, || lock.acquire()) else { continue };

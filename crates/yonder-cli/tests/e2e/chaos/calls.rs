@@ -19,7 +19,7 @@ pub fn serve(life: &Life) {
     let period = Duration::from_millis(250);
     while life.tick(period).is_some() {
         let start = || life.client.serve(&name(life.worker));
-        let Ok(service) = life.attempt(Work::Start, 0, start) else { continue };
+        let Ok(service) = life.attempt(Work::Serve, 0, start) else { continue };
         let service = service.with_timeout(period);
         while !life.is_over() {
             let request = match service.receive() {
@@ -41,7 +41,7 @@ pub fn call(life: &Life) {
     let mut targets: [Option<Target>; WORKERS.len()] = Default::default();
     while life.tick(Duration::from_millis(150)).is_some() {
         let worker = fastrand::usize(..WORKERS.len());
-        let connect = || life.attempt(Work::Start, 0, || life.client.connect(&name(worker))).ok();
+        let connect = || life.attempt(Work::Connect, 0, || life.client.connect(&name(worker))).ok();
         targets[worker] = targets[worker].take().or_else(connect);
         let Some(target) = &targets[worker] else { continue };
         let ticket = fastrand::u64(..);

@@ -100,8 +100,8 @@ impl History {
         latest.1 = error.or(latest.1.take());
     }
 
-    /// What some worker has not done with success since then, and its last error.
-    pub fn undone_since(&self, time: Time) -> Vec<(Duty, Option<Error>)> {
+    /// What some worker has not done with success since then.
+    pub fn undone_since(&self, time: Time) -> Vec<Duty> {
         let mut each = Vec::from(
             [Work::Write, Work::Read, Work::Record, Work::Move, Work::Lock].map(|work| (work, 0)),
         );
@@ -109,10 +109,14 @@ impl History {
         each.extend((0..WORKERS.len()).map(|worker| (Work::Call, worker)));
         let duties = (0..WORKERS.len())
             .flat_map(|worker| each.iter().map(move |&(work, target)| (worker, work, target)));
-        let latest = duties.map(|duty| (duty, self.duties.get(&duty).cloned().unwrap_or_default()));
-        latest
-            .filter(|(_, (start, _))| *start < time)
-            .map(|(duty, (_, error))| (duty, error))
+        duties.filter(|duty| self.duties.get(duty).is_none_or(|(start, _)| *start < time)).collect()
+    }
+
+    /// The last error of each duty that has not succeeded since then, a line each.
+    pub fn errors_since(&self, time: Time) -> String {
+        let failing = self.duties.iter().filter(|(_, (start, _))| *start < time);
+        failing
+            .filter_map(|(duty, (_, error))| Some(format!("{duty:?}: {:?}\n", error.as_ref()?)))
             .collect()
     }
 

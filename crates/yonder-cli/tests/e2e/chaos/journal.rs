@@ -50,8 +50,11 @@ pub enum Work {
     Free,
     Settle,
     Fence,
-    /// Making a client, a service, a target or a lock's handle.
+    /// Making a client.
     Start,
+    Serve,
+    Connect,
+    OpenLock,
     /// Dropping a handle.
     Close,
 }

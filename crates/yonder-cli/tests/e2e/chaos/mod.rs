@@ -82,7 +82,11 @@ fn weather(world: &mut World, blows: &[Blow]) {
 fn await_health(world: &mut World) {
     let (start, mut elapsed) = (now(), Duration::ZERO);
     while let undone @ [_, ..] = &world.history.undone_since(start)[..] {
-        assert!(elapsed < PATIENCE, "these have not worked since the healing: {undone:#?}");
+        assert!(
+            elapsed < PATIENCE,
+            "not done since the healing: {undone:?}\n{}",
+            world.history.errors_since(start)
+        );
         elapsed += world.wait_a_moment();
     }
     eprintln!("{} µs: everything works", now());

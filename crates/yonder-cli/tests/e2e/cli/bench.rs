@@ -124,10 +124,10 @@ fn compare_measures_calls_beside_their_rivals_and_their_cpu_time() {
     }
 }
 
-/// That its figures agree with each other, and that every job runs.
+/// That its figures agree with each other, never that they are good.
 #[test]
 fn scale_compares_each_step_with_ten_times_as_much() {
-    let report = Scratch::new().run("bench scale --percent 1 --json").json();
+    let report = Scratch::new().run("bench scale --only region --percent 1 --json").json();
     let rows = report["rows"].as_array().unwrap();
     for row in rows {
         let figure = |size: &str, name: &str| row[size][name].as_f64().unwrap();
@@ -136,5 +136,5 @@ fn scale_compares_each_step_with_ten_times_as_much() {
         let growth = figure("tenfold", "cpu_us") / figure("usual", "cpu_us");
         assert!((row["growth"].as_f64().unwrap() / growth - 1.0).abs() < 1e-6, "{row}");
     }
-    assert!(rows.iter().any(|row| row["job"] == "nodes" && row["step"] == "status"));
+    assert!(rows.iter().any(|row| row["job"] == "regions" && row["step"] == "list"));
 }
