@@ -129,7 +129,7 @@ impl Account {
             Kind::Kept(home) => home
                 .unfenced
                 .iter()
-                .try_for_each(|&node| self.shared.shut_out_everywhere(node, deadline))
+                .try_for_each(|&node| self.shared.shut_out_once(node, deadline))
                 .map(|()| kind),
             _ => Ok(kind),
         });

@@ -51,7 +51,16 @@ impl Shared {
         })
     }
 
-    pub fn shut_out_everywhere(&self, node: NodeId, deadline: Deadline) -> Result<()> {
+    /// A lock names its earlier users for as long as it lasts, so each opening comes here.
+    pub fn shut_out_once(&self, node: NodeId, deadline: Deadline) -> Result<()> {
+        if !self.passes.is_barred_by_all(node) {
+            self.shut_out_everywhere(node, deadline)?;
+            self.passes.note_barred_by_all(node);
+        }
+        Ok(())
+    }
+
+    fn shut_out_everywhere(&self, node: NodeId, deadline: Deadline) -> Result<()> {
         let members: Vec<_> = self.roster.read().up().cloned().collect();
         let shut_out =
             |member: &Member| self.bar_at(&member.node, ClientId::of_node(node), deadline);

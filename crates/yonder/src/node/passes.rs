@@ -26,6 +26,8 @@ pub struct Passes(Mutex<State>);
 struct State {
     passes: BTreeMap<ClientId, Pass>,
     barred: VecDeque<NodeId>,
+    /// Those that this node has had every member bar.
+    barred_by_all: VecDeque<NodeId>,
 }
 
 struct Pass {
@@ -82,6 +84,16 @@ impl Passes {
 
     pub fn is_barred(&self, node: NodeId) -> bool {
         self.0.lock().barred.contains(&node)
+    }
+
+    pub fn is_barred_by_all(&self, node: NodeId) -> bool {
+        self.0.lock().barred_by_all.contains(&node)
+    }
+
+    pub fn note_barred_by_all(&self, node: NodeId) {
+        let mut state = self.0.lock();
+        state.barred_by_all.truncate(MOST_BARRED - 1);
+        state.barred_by_all.push_front(node);
     }
 
     /// Waits briefly until no thread is inside under the client's revoked passes.

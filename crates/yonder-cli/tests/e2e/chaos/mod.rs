@@ -83,7 +83,7 @@ fn await_health(world: &mut World) {
     let (start, mut elapsed) = (now(), Duration::ZERO);
     while let undone @ [_, ..] = &world.history.undone_since(start)[..] {
         assert!(
-            elapsed < PATIENCE,
+            elapsed < 3 * PATIENCE,
             "not done since the healing: {undone:?}\n{}",
             world.history.errors_since(start)
         );

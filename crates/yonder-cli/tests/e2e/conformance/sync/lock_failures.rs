@@ -183,3 +183,20 @@ fn a_newcomer_waits_until_a_dead_holder_is_fenced() {
     assert_eq!(lock.acquire().unwrap().dead_holder(), Some(id));
     holder.finish();
 }
+
+/// Every member must shut out a lock's dead user, but only for the first who opens it at a node.
+#[test]
+fn a_dead_user_is_shut_out_only_once() {
+    let rig = Setup::new(Link::Tcp, Kind::Attached).start();
+    let name = locks_at::<1>(&rig, "n2")[0].name().to_owned();
+    let mut holder = rig.spawn_as(Kind::Embedded, "n1", contender);
+    let id = meet(&mut holder, &name);
+    holder.hear::<u64>();
+    drop(holder);
+    rig.client.watch(id).unwrap().wait().unwrap();
+    let _first = rig.client.lock(&name).unwrap();
+
+    rig.cluster.pause("n3");
+    // Less than a lease, so it cannot wait for the bystander's expulsion.
+    rig.client.with_timeout(60 * SHORT).lock(&name).unwrap();
+}
