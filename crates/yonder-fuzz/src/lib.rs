@@ -61,7 +61,8 @@ impl Fuzz {
         #[cfg(fuzzing)]
         guided::run_if_asked(&self.seeds, &mut check);
         let mut random = fastrand::Rng::with_seed(1);
-        for _ in 0..if cfg!(miri) { self.mutations / 50 } else { self.mutations } {
+        let rounds = std::env::var("YONDER_FUZZ_ROUNDS").map_or(1, |text| text.parse().unwrap());
+        for _ in 0..rounds * self.mutations / if cfg!(miri) { 50 } else { 1 } {
             check(&mutation::of(&self.seeds, &mut random));
         }
     }

@@ -43,7 +43,7 @@ impl Listings {
     ) -> Result<Kind> {
         let Some(listing) = self.by_name.get_mut(&name) else {
             if let Kind::Kept(home) = &mut kind {
-                self.last_stamp = clock.max(self.last_stamp + 1);
+                self.last_stamp = clock.max(self.last_stamp.saturating_add(1));
                 let mut unfenced = self.orphans.remove(&name).unwrap_or_default();
                 // One that only lost touch for a moment is still a member, and cannot be shut out.
                 unfenced.retain(|&node| standing(node) == Standing::Gone);

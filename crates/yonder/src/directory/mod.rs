@@ -4,6 +4,8 @@
 //! that has been elected in etcd, which saves there.
 
 pub mod etcd;
+#[cfg(test)]
+mod fuzz;
 mod host;
 mod journal;
 mod listings;

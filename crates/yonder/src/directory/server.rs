@@ -18,6 +18,7 @@ use crate::protocol::{
     self, DirectoryRequest, FullName, Kind, Load, Member, NodeId, Notice, RecordRequest, RegionId,
     Reply, View,
 };
+use crate::{names, records};
 
 /// How long a member whose connection has closed has to make another. A killed one never does.
 const GRACE: Duration = Duration::from_secs(1);
@@ -165,6 +166,12 @@ impl Server {
         if epoch == Some(self.epoch) && !self.seats.contains_key(&id) {
             return Err(error!(Stale, "node {name} was expelled"));
         }
+        if self.seats.get(&id).is_some_and(|seat| seat.member.node.name != name) {
+            return Err(error!(
+                AlreadyExists,
+                "a member of another name has the id of node {name}"
+            ));
+        }
         let is_saved = self.seats.contains_key(&id);
         if let Some(namesake) = self.seats.values().find(|seat| seat.member.node.name == name) {
             let (earlier, address) = (namesake.member.node.id, &namesake.member.address);
@@ -247,7 +254,10 @@ impl Server {
             }
             DirectoryRequest::Records(tenant, request) => {
                 let (clock, asker) = (self.read_clock(now), (connection, number));
-                let reply = self.shelf(&tenant).serve(asker, request, (now, clock));
+                // What the member should have refused could not be read back once saved.
+                let checked = names::check_name(&tenant).and(records::check(&request));
+                let reply =
+                    checked.and_then(|()| self.shelf(&tenant).serve(asker, request, (now, clock)));
                 self.actions.extend(self.shelves.get_mut(&tenant).into_iter().flat_map(drain));
                 let Some(reply) = reply.transpose() else { return };
                 reply

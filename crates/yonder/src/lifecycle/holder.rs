@@ -122,7 +122,7 @@ impl Holder {
         let part = self
             .parts
             .get_mut(&id)
-            .filter(|part| matches!(part.stage, Stage::Reserved))
+            .filter(|part| matches!(part.stage, Stage::Reserved) && part.spec == record.spec)
             .ok_or_else(freed)?;
         (part.spec, part.stage) = (record.spec.clone(), Stage::Live(record));
         self.uncommitted.remove(&id);

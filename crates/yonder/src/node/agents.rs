@@ -87,6 +87,9 @@ impl Shared {
     /// Answers through `answer`, and then waits out whatever it had to give up on.
     pub fn carry_out(self: &Arc<Self>, commission: Commission, answer: impl FnOnce(Result<()>)) {
         let Commission { client, record, range, aim, timeout } = commission;
+        if range.start > range.end {
+            return answer(Err(error!(OutOfRange, "the range {range:?} ends before it starts")));
+        }
         let agent = self.agent(&client.tenant).with_timeout(timeout.mul_f32(0.9));
         let deadline = agent.deadline();
         let outcome = agent

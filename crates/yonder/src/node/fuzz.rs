@@ -54,7 +54,7 @@ fn client_seeds(
     let (errand, name) = (ClientRequest::Errand, |name| format!("{}/{name}", victim.tenant()));
     let bind = Bind { handle: 1, extent: (0, 1), nic_atomics: false };
     let (place, node) = (record.at(0).place, victim.id().node);
-    let granted = vec![
+    let mut granted = vec![
         vec![
             create(RegionOptions::named("a").on(["n1", "n2"]), None),
             bind.clone(),
@@ -97,6 +97,14 @@ fn client_seeds(
             ClientRequest::Dial(Address::of_warden(node)),
         ],
     ];
+    let write = RecordRequest::Write {
+        name: "a".into(),
+        value: Some(vec![1]),
+        expected: Expected::Anything,
+        lease: None,
+    };
+    let records = [write, RecordRequest::Get("a".into()), RecordRequest::Revoke(1)];
+    granted.push(records.map(|request| errand(Errand::Records(request))).into());
     let refused = vec![
         vec![Open(name("hidden"))],
         vec![Open(name("shown")), deed(Deed::Fill { range: 0..100, byte: 7 })],
@@ -177,7 +185,8 @@ fn client_requests() {
     });
 }
 
-fn peer_seeds(cluster: &Cluster, record: &Arc<Record>) -> Vec<Vec<Request>> {
+/// Requests that succeed, and then those that make no sense.
+fn peer_seeds(cluster: &Cluster, record: &Arc<Record>) -> [Vec<Vec<Request>>; 2] {
     use RegionRequest::*;
     let ([n1, n2], record) = (cluster.nodes().map(|node| node.node()), || record.clone());
     let (region, tenant, key) =
@@ -195,6 +204,19 @@ fn peer_seeds(cluster: &Cluster, record: &Arc<Record>) -> Vec<Vec<Request>> {
         aim: Ok((record(), 4090)),
         timeout: AGES,
     };
+    let backwards =
+        Commission { range: std::ops::Range { start: 9, end: 0 }, ..commission.clone() };
+    let another = Spec { tenant: STRANGER.into(), ..Spec::clone(&spec(4)) };
+    let reserve = Reserve {
+        spec: another.into(),
+        share: Share::Fresh { least: 1, most: 1 },
+        coordinator: n2.id,
+    };
+    let commit = Commit(Record { spec: spec(4), ..Record::clone(&record()) }.into());
+    let refused = vec![
+        vec![LinkRequest::Commission(backwards.into()).into()],
+        vec![reserve.into(), commit.into()],
+    ];
     let regions = [
         vec![Create(spec(1), Plan::Stripe(vec![n1.clone(), n2.clone()])), Drop(spec(1).id)],
         vec![
@@ -244,9 +266,8 @@ fn peer_seeds(cluster: &Cluster, record: &Arc<Record>) -> Vec<Vec<Request>> {
         ],
     ];
     let regions = regions.into_iter().map(|seed| seed.into_iter().map(Request::from).collect());
-    regions
-        .chain(links.into_iter().map(|seed| seed.into_iter().map(Request::from).collect()))
-        .collect()
+    let links = links.into_iter().map(|seed| seed.into_iter().map(Request::from).collect());
+    [regions.chain(links).collect(), refused]
 }
 
 /// Each step is a request from `n2` to `n1`, about a region that is made for each input. A peer may do
@@ -254,14 +275,15 @@ fn peer_seeds(cluster: &Cluster, record: &Arc<Record>) -> Vec<Vec<Request>> {
 #[test]
 fn peer_requests() {
     let (mut cluster, mut inputs) = (Cluster::start(), 0);
-    let seeds: Vec<_> = {
+    let [granted, refused]: [Vec<_>; 2] = {
         let (_region, record) = striped(&cluster, &cluster.operator(), "first").unwrap();
         let aliases = aliases(&cluster, &record, []);
         let seed = |requests: &Vec<_>| {
             script(requests.iter().map(|request| (0, aliases.hide(&encode(request)))))
         };
-        peer_seeds(&cluster, &record).iter().map(seed).collect()
+        peer_seeds(&cluster, &record).map(|it| it.iter().map(seed).collect())
     };
+    let seeds = [&granted[..], &refused].concat();
     Fuzz::from(seeds.clone()).mutations(100).most_bytes(4 << 20).run(|input| {
         let patience = if seeds.iter().any(|seed| seed == input) { AGES } else { BRIEFLY };
         let (_region, record) = loop {
@@ -297,6 +319,6 @@ fn peer_requests() {
         }
         let last = ask(RegionRequest::Describe(record.spec.id).into(), AGES);
         assert!(!last.is_err_and(|cause| cause.kind() == ErrorKind::TimedOut), "the node hangs");
-        all_done
+        all_done != refused.iter().any(|seed| seed == input)
     });
 }

@@ -8,6 +8,8 @@
 //! | `saved/…` | The entries of [`super::saved`]. |
 
 mod credentials;
+#[cfg(test)]
+mod fuzz;
 mod gateway;
 mod term;
 mod wire;

@@ -261,3 +261,16 @@ fn only_a_server_that_is_still_seated_may_say_that_a_node_is_no_member() {
         assert_eq!(answer.must_be_current(), !is_member);
     }
 }
+
+#[test]
+fn a_members_nonsense_is_refused_and_not_saved() {
+    let mut rig = Rig::new(Saved::new(1));
+    rig.join(1, "a", None).unwrap();
+    assert_eq!(rig.join(1, "b", None), Err(ErrorKind::AlreadyExists));
+    for (tenant, duration) in [("t/u", LEASE), ("t", Duration::MAX)] {
+        let request = DirectoryRequest::Records(tenant.into(), RecordRequest::Grant(1, duration));
+        rig.server.request(1, 0, request, rig.now);
+        assert_eq!(rig.answers().remove(0).err(), Some(ErrorKind::InvalidInput));
+    }
+    assert!(rig.saved.leases.is_empty());
+}
