@@ -86,4 +86,5 @@ def output(cluster, *command):
 
 
 def script(code):
-    return sys.executable, "-uc", "import os, sys, yonder\n" + textwrap.dedent(code)
+    quiet = "-Wignore:This process:DeprecationWarning"  # Of fork beside threads, from 3.12 on.
+    return sys.executable, quiet, "-uc", "import os, sys, yonder\n" + textwrap.dedent(code)
