@@ -1,7 +1,7 @@
 //! Making clients, and what they know of themselves.
 
 use std::ffi::c_char;
-use std::sync::Once;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use yonder::{AttachOptions, Client, ClientId, Encryption, Node, NodeOptions, Transport};
 
@@ -141,14 +141,16 @@ fn open(client: Out<yonder_client_t>, make: impl FnOnce() -> Result<Client>) -> 
 /// A C program cannot subscribe to `tracing`, so the variable that the daemon heeds does that.
 fn log_if_asked() {
     use tracing_subscriber::{filter::Targets, fmt, prelude::*};
-    static ASKED: Once = Once::new();
-    ASKED.call_once(|| {
-        let setting = std::env::var("YONDER_LOG").ok().filter(|setting| !setting.is_empty());
-        if let Some(filter) = setting.and_then(|setting| setting.parse::<Targets>().ok()) {
-            let layer = fmt::layer().with_writer(std::io::stderr).log_internal_errors(false);
-            let _ = tracing_subscriber::registry().with(layer).with(filter).try_init();
-        }
-    });
+    // It waits for no other thread, which a fork may have left behind.
+    static ASKED: AtomicBool = AtomicBool::new(false);
+    if ASKED.swap(true, Relaxed) {
+        return;
+    }
+    let setting = std::env::var("YONDER_LOG").ok().filter(|setting| !setting.is_empty());
+    if let Some(filter) = setting.and_then(|setting| setting.parse::<Targets>().ok()) {
+        let layer = fmt::layer().with_writer(std::io::stderr).log_internal_errors(false);
+        let _ = tracing_subscriber::registry().with(layer).with(filter).try_init();
+    }
 }
 
 /// The version of the library that is running, as `YONDER_VERSION` is that of this header.

@@ -13,7 +13,7 @@ add_compile_options(-g1 -Wall -Wextra -Wpedantic -Werror)
 
 # A child of fork can find a lock of the sanitizer's allocator taken, so this one goes without.
 add_executable(process-tests harness.c process.c)
-target_link_libraries(process-tests PRIVATE yonder::static)
+target_link_libraries(process-tests PRIVATE yonder::static Threads::Threads)
 
 add_compile_options(-fsanitize=address)
 add_link_options(-fsanitize=address)

@@ -3,41 +3,36 @@
 //! A user sets its mark and then checks that the handle is open. A closer closes it and then looks
 //! at the marks. Both need a fence in between, and the closer pays for both, with `membarrier`.
 
-use std::sync::OnceLock;
+use std::cell::Cell;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
-use std::sync::atomic::{AtomicU64, compiler_fence};
+use std::sync::atomic::{AtomicBool, AtomicU64, compiler_fence};
 
 use rustix::thread::{MembarrierCommand, membarrier};
 
 use super::process::books;
+use crate::error::{Result, error};
 
-/// No closer would see this thread's mark.
-const UNLISTED: u64 = 0;
-const IDLE: u64 = 1;
+const IDLE: u64 = 0;
+
+/// Whether the kernel fences other threads for this one. Where it doesn't, no mark is ever set.
+static ARE_POSSIBLE: AtomicBool = AtomicBool::new(false);
+/// The place of every thread that is not enrolled. It is never idle.
+static NOWHERE: Place = Place(AtomicU64::new(!IDLE));
 
 thread_local! {
     // Apart from `LISTING`, because a value with no destructor is quicker to reach.
-    static MARK: AtomicU64 = const { AtomicU64::new(UNLISTED) };
+    static OWN: Cell<&'static Place> = const { Cell::new(&NOWHERE) };
     static LISTING: Listing = Listing::new();
 }
 
-/// A thread's mark. It is in the books only while that thread lives.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) struct Place(*const AtomicU64);
-
-// SAFETY: it leads to an atomic, and is followed only under the lock that its thread takes to end.
-unsafe impl Send for Place {}
+/// Where one thread sets its mark. It is never freed, because a thread that enrols from the
+/// destructor of a pthread key ends without dropping its [`Listing`].
+#[repr(align(128))]
+pub(super) struct Place(AtomicU64);
 
 impl Place {
-    #[inline(always)]
-    pub(super) fn own() -> Self {
-        Self(MARK.with(std::ptr::from_ref))
-    }
-
-    #[inline(always)]
-    fn word(&self) -> &AtomicU64 {
-        // SAFETY: it is this thread's, or the books are locked.
-        unsafe { &*self.0 }
+    pub(super) fn is_own(&self) -> bool {
+        std::ptr::eq(self, OWN.get())
     }
 }
 
@@ -45,60 +40,65 @@ struct Listing;
 
 impl Listing {
     fn new() -> Self {
-        books().marks.push(Place::own());
-        Place::own().word().store(IDLE, Relaxed);
+        let mut books = books();
+        OWN.set(books.vacant.pop().unwrap_or_else(|| Box::leak(Box::new(Place(IDLE.into())))));
+        books.marks.push(OWN.get());
         Self
     }
 }
 
 impl Drop for Listing {
     fn drop(&mut self) {
-        Place::own().word().store(UNLISTED, Relaxed);
-        books().marks.retain(|place| *place != Place::own());
+        let mut books = books();
+        books.marks.retain(|place| !place.is_own());
+        books.vacant.push(OWN.replace(&NOWHERE));
     }
 }
 
 /// Clears this thread's mark when it is dropped.
-pub(super) struct Mark(Place);
+pub(super) struct Mark(&'static AtomicU64);
 
 impl Drop for Mark {
     #[inline(always)]
     fn drop(&mut self) {
-        self.0.word().store(IDLE, Release);
+        self.0.store(IDLE, Release);
     }
 }
 
 /// `None` if this thread is not [enrolled](enrol), or its mark is in use.
 #[inline(always)]
 pub(super) fn set(id: u64) -> Option<Mark> {
-    let place = Place::own();
-    if place.word().load(Relaxed) != IDLE {
+    let Place(word) = OWN.get();
+    if word.load(Relaxed) != IDLE {
         return None;
     }
-    place.word().store(id, Relaxed);
+    word.store(id, Relaxed);
     compiler_fence(SeqCst);
-    Some(Mark(place))
+    Some(Mark(word))
 }
 
-/// Whether the kernel fences other threads for this one. Where it doesn't, no mark is ever set.
-pub(super) fn are_possible() -> bool {
-    static GRANTED: OnceLock<bool> = OnceLock::new();
-    *GRANTED.get_or_init(|| membarrier(MembarrierCommand::RegisterPrivateExpedited).is_ok())
+/// Asks the kernel for the fences. That takes milliseconds in a process that has threads.
+pub(super) fn prepare() {
+    ARE_POSSIBLE.store(membarrier(MembarrierCommand::RegisterPrivateExpedited).is_ok(), Release);
 }
 
 /// Lets this thread use its mark from now on.
 pub(super) fn enrol() {
-    if are_possible() {
+    if ARE_POSSIBLE.load(Acquire) {
         let _ = LISTING.try_with(|_| ());
     }
 }
 
-/// Waits until no thread is using a handle that has been closed.
-pub(super) fn wait_until_clear(id: u64) {
+/// Waits until no thread is using a handle that has been closed. After a failure, one may be.
+pub(super) fn wait_until_clear(id: u64) -> Result {
     // A thread that enrols later takes the books' lock first, and so sees that the handle is closed.
-    if books().marks.iter().all(|place| *place == Place::own()) {
-        return;
+    if books().marks.iter().all(|place| place.is_own()) {
+        return Ok(());
     }
-    membarrier(MembarrierCommand::PrivateExpedited).expect("membarrier was granted before");
-    super::wait_until(|| books().marks.iter().all(|place| place.word().load(Acquire) != id));
+    // A seccomp filter may have come since it was granted.
+    membarrier(MembarrierCommand::PrivateExpedited).map_err(|cause| {
+        error!(YONDER_IO, "the handle is closed, but its region stays open: membarrier: {cause}")
+    })?;
+    super::wait_until(|| books().marks.iter().all(|place| place.0.load(Acquire) != id));
+    Ok(())
 }

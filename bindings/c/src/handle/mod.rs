@@ -11,6 +11,8 @@ mod table;
 mod tests;
 mod types;
 
+use std::mem::ManuallyDrop;
+
 pub(crate) use self::process::prepare;
 pub(crate) use self::table::Held;
 use self::table::Table;
@@ -21,6 +23,7 @@ const INDEX_BITS: u32 = 22;
 const KIND_SHIFT: u32 = 48;
 const ERA_SHIFT: u32 = 53;
 const INDEX: u64 = (1 << INDEX_BITS) - 1;
+const USES: u64 = (1 << KIND_SHIFT) - (1 << INDEX_BITS);
 const KIND: u64 = (1 << ERA_SHIFT) - (1 << KIND_SHIFT);
 
 /// One of the types by which C holds an object.
@@ -114,8 +117,10 @@ impl yonder_region_t {
     pub(crate) fn retire(self) -> Result<yonder::Region> {
         let held = self.get()?;
         held.close()?;
-        marks::wait_until_clear(self.id);
-        Ok(held.into_inner())
+        // It must not be dropped while a mark may show it.
+        let held = ManuallyDrop::new(held);
+        marks::wait_until_clear(self.id)?;
+        Ok(ManuallyDrop::into_inner(held).into_inner())
     }
 }
 

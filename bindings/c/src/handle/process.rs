@@ -4,11 +4,11 @@ use std::cell::{Cell, RefCell};
 use std::hash::{BuildHasher, RandomState};
 use std::mem::ManuallyDrop;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Mutex, MutexGuard, Once, PoisonError};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use super::marks::{self, Place};
 use super::types::KINDS;
-use super::{ERA_SHIFT, INDEX, KIND};
+use super::{ERA_SHIFT, INDEX, KIND, KIND_SHIFT, USES};
 
 /// Free slots of each kind that a thread keeps, so that a stream of calls takes no lock.
 const MOST_SPARES: usize = 256;
@@ -17,14 +17,20 @@ const MOST_SPARES: usize = 256;
 static SALT: AtomicU64 = AtomicU64::new(0);
 /// How many forks lie between this process and the one that chose the salt.
 static FORKS: AtomicU64 = AtomicU64::new(0);
-static BOOKS: Mutex<Books> =
-    Mutex::new(Books { free: [const { Vec::new() }; KINDS], made: [0; KINDS], marks: Vec::new() });
+static BOOKS: Mutex<Books> = Mutex::new(Books {
+    free: [const { Vec::new() }; KINDS],
+    made: [0; KINDS],
+    marks: Vec::new(),
+    vacant: Vec::new(),
+});
 
 pub(super) struct Books {
     free: [Vec<u32>; KINDS],
     /// How many slots of each kind have ever been used.
     made: [u32; KINDS],
-    pub(super) marks: Vec<Place>,
+    /// The places of the threads that are enrolled, and those that others have left.
+    pub(super) marks: Vec<&'static Place>,
+    pub(super) vacant: Vec<&'static Place>,
 }
 
 struct Spares([Vec<u32>; KINDS]);
@@ -45,15 +51,17 @@ pub(super) fn books() -> MutexGuard<'static, Books> {
 }
 
 /// Comes before the first handle, and is quickest before the first thread.
-#[inline]
 pub(crate) fn prepare() {
-    static PREPARED: Once = Once::new();
-    PREPARED.call_once(|| {
+    extern "C" fn once() {
         SALT.store(RandomState::new().hash_one(0) & !(KIND | INDEX), Relaxed);
-        marks::are_possible();
         // SAFETY: the handlers take no lock but the books', and the library is never unloaded.
         unsafe { libc::pthread_atfork(Some(before_fork), Some(in_parent), Some(in_child)) };
-    });
+        marks::prepare();
+    }
+    // If a fork comes meanwhile, this starts over in the child, where Rust's `Once` would hang.
+    static mut PREPARED: libc::pthread_once_t = libc::PTHREAD_ONCE_INIT;
+    // SAFETY: nothing else touches the static.
+    unsafe { libc::pthread_once(&raw mut PREPARED, once) };
 }
 
 #[inline(always)]
@@ -72,6 +80,7 @@ pub(super) fn is_inherited(id: u64) -> bool {
 pub(super) fn claim(kind: usize) -> Option<u32> {
     let spare = SPARES.try_with(|spares| spares.borrow_mut().0[kind].pop());
     spare.ok().flatten().or_else(|| {
+        prepare();
         let Books { free, made, .. } = &mut *books();
         let fresh = made[kind];
         free[kind].pop().or_else(|| {
@@ -91,8 +100,9 @@ pub(super) fn give_back(kind: usize, index: u32) {
     }
 }
 
+/// It runs twice where [`prepare`] has started over.
 extern "C" fn before_fork() {
-    FORKING.set(Some(ManuallyDrop::new(books())));
+    FORKING.set(FORKING.take().or_else(|| Some(ManuallyDrop::new(books()))));
 }
 
 extern "C" fn in_parent() {
@@ -101,9 +111,11 @@ extern "C" fn in_parent() {
 
 /// The parent's objects are never touched again, not even to drop them.
 extern "C" fn in_child() {
-    SALT.fetch_add(1 << ERA_SHIFT, Relaxed);
+    let Some(mut books) = FORKING.take().map(ManuallyDrop::into_inner) else { return };
+    books.marks.retain(|place| place.is_own());
+    // Children of one parent share an era, and would issue the same numbers.
+    let own =
+        u64::from(std::process::id()).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - KIND_SHIFT);
+    SALT.store(salt().wrapping_add(1 << ERA_SHIFT) ^ (own & USES), Relaxed);
     FORKS.fetch_add(1, Relaxed);
-    if let Some(mut books) = FORKING.take().map(ManuallyDrop::into_inner) {
-        books.marks.retain(|place| *place == Place::own());
-    }
 }

@@ -8,12 +8,12 @@ use std::sync::atomic::{AtomicPtr, AtomicU64};
 
 use super::process::{self, salt};
 use super::types::NAMES;
-use super::{ERA_SHIFT, INDEX, INDEX_BITS, KIND, KIND_SHIFT};
+use super::{ERA_SHIFT, INDEX, INDEX_BITS, KIND, KIND_SHIFT, USES};
 use crate::error::{Error, Result, error};
 
 const CHUNK: usize = 1024;
 /// A slot that has been used this often is left empty, so that no handle recurs.
-const MOST_USES: u64 = (1 << (KIND_SHIFT - INDEX_BITS)) - 1;
+const MOST_USES: u64 = USES >> INDEX_BITS;
 
 pub(crate) struct Table<T> {
     /// Having these here saves most programs a load.
@@ -54,7 +54,6 @@ impl<T> Table<T> {
         object: T,
         look: impl FnOnce(&T) -> R,
     ) -> Result<(u64, R)> {
-        process::prepare();
         let index = process::claim(kind).ok_or_else(|| {
             error!(YONDER_BUSY, "{} handles of {} are open already", INDEX + 1, NAMES[kind])
         })? as usize;

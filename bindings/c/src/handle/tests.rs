@@ -41,15 +41,16 @@ fn threads_fill_many_chunks_and_each_finds_its_own() {
 
 #[test]
 fn a_closer_waits_for_a_marked_thread() {
+    prepare();
     marks::enrol();
     let Some(mark) = marks::set(77) else {
         assert!(std::env::var_os("CI").is_none(), "this kernel refuses membarrier");
         return eprintln!("SKIPPED: this kernel refuses membarrier");
     };
     assert!(marks::set(78).is_none());
-    let closer = thread::spawn(|| marks::wait_until_clear(77));
+    let closer = thread::spawn(|| marks::wait_until_clear(77).unwrap());
     for _ in 0..20 {
-        thread::spawn(|| marks::wait_until_clear(78)).join().unwrap();
+        thread::spawn(|| marks::wait_until_clear(78).unwrap()).join().unwrap();
     }
     assert!(!closer.is_finished());
     drop(mark);
