@@ -85,6 +85,7 @@ impl<T> In<T> {
     }
 
     /// Copies an option struct of any version, with zeros for the fields that the caller lacks.
+    /// `first_size` is that of its first version. No version may have padding, which C doesn't zero.
     ///
     /// # Safety
     /// `T` must start with its `struct_size`, and all zeros must be a value of it.
@@ -93,7 +94,7 @@ impl<T> In<T> {
         let mut options = unsafe { mem::zeroed::<T>() };
         // SAFETY: the struct starts with its size.
         let Some(&size) = (unsafe { self.0.cast::<usize>().as_ref() }) else { return Ok(options) };
-        if !(first_size..=4096).contains(&size) {
+        if !(first_size..=4096).contains(&size) || !size.is_multiple_of(align_of::<T>()) {
             return Err(error!(
                 YONDER_INVALID_INPUT,
                 "`struct_size` is {size}; set it to the sizeof of the options"
@@ -139,14 +140,8 @@ impl<T> Out<T> {
         if self.0.is_null() {
             return Err(null(what));
         }
-        match make() {
-            Ok(value) => self.set(value),
-            Err(error) => {
-                self.cleared();
-                return Err(error);
-            }
-        }
-        Ok(())
+        let result = self.cleared();
+        make().map(|value| result.set(value))
     }
 
     /// Does nothing if the caller doesn't want the result.
@@ -204,7 +199,7 @@ impl Out<c_char> {
 
 /// Where a slice of `count` values may start. C allows null for an empty one.
 #[inline(always)]
-fn start<T>(first: *mut T, count: usize, what: &str) -> Result<*mut T> {
+pub(crate) fn start<T>(first: *mut T, count: usize, what: &str) -> Result<*mut T> {
     if first.is_null() || count > isize::MAX as usize / size_of::<T>() {
         check_empty(first.is_null(), count, what)?;
         return Ok(ptr::dangling_mut());
@@ -278,5 +273,18 @@ impl Strings {
     pub(crate) fn keep(&mut self, text: &str) -> *const c_char {
         self.0.push(CString::new(text.replace('\0', "")).unwrap_or_default());
         self.0.last().map_or(ptr::null(), |text| text.as_ptr())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::error::{YONDER_INTERNAL, guard};
+
+    #[test]
+    fn a_panic_leaves_no_handle_in_the_result() {
+        let mut id = 7_u64;
+        let status = guard(|| Out(&raw mut id).fill("id", || panic!("lost")));
+        assert_eq!((status, id), (YONDER_INTERNAL, 0));
     }
 }

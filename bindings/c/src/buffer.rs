@@ -14,7 +14,7 @@ impl yonder_buffer_t {
     pub(crate) const NULL: Self = Self { id: 0, data: std::ptr::null_mut(), len: 0 };
 
     pub(crate) fn new(buffer: Arc<Buffer>) -> Result<Self> {
-        let (data, len) = (buffer.as_ptr().cast_mut().cast(), buffer.len());
+        let (data, len) = (buffer.base().cast(), buffer.len());
         Ok(Self { id: Self::issue(buffer)?, data, len })
     }
 
@@ -59,14 +59,14 @@ impl yonder_buffer_t {
 
 /// Where `len` bytes from `data` on lie in a buffer.
 pub(crate) fn range_in(buffer: &Buffer, data: *const c_void, len: usize) -> Result<Range<usize>> {
-    let (start, size) = (data.addr().wrapping_sub(buffer.as_ptr().addr()), buffer.len());
+    let (start, size) = (data.addr().wrapping_sub(buffer.base().addr()), buffer.len());
     match start.checked_add(len) {
         Some(end) if end <= size => Ok(start..end),
         _ if len == 0 => Ok(0..0),
         _ => Err(error!(
             YONDER_OUT_OF_RANGE,
             "{len} bytes at {data:p} are not inside the buffer, which is {size} bytes at {:p}",
-            buffer.as_ptr()
+            buffer.base()
         )),
     }
 }

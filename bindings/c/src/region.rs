@@ -4,7 +4,7 @@ use std::ffi::c_void;
 
 use yonder::{Access, Atomics, Region, RegionOptions};
 
-use crate::arguments::{In, Out, Text, bytes, choose, flags, retimed, room, unknown};
+use crate::arguments::{In, Out, Text, bytes, choose, flags, retimed, room, start, unknown};
 use crate::error::{Result, guard, yonder_status_t};
 use crate::handle::{Handle, yonder_buffer_t, yonder_client_t, yonder_region_t};
 
@@ -122,6 +122,7 @@ pub extern "C" fn yonder_expose(
 ) -> yonder_status_t {
     open(region, || {
         let (client, options) = (client.get()?, read_options(&name, &options)?);
+        start(memory.cast::<u8>(), len, "memory")?;
         // SAFETY: the C caller vouches for the memory for that long.
         Ok(unsafe { client.expose(memory.cast(), len, &options) }?)
     })

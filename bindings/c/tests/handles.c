@@ -49,12 +49,36 @@ static void wrong_pointers_and_numbers_are_refused(yonder_client_t client) {
     OK(yonder_region_close(region));
 }
 
+static void negative_lengths_are_refused(yonder_client_t client) {
+    const yonder_region_t region = new_region(client, NULL, 64);
+    const size_t minus_8 = (size_t)-8;
+    uint64_t word = 0;
+    yonder_region_t other;
+    yonder_buffer_t buffer;
+    yonder_pending_t pending;
+    FAILS(yonder_expose(client, &word, minus_8, NULL, NULL, &other), YONDER_OUT_OF_RANGE, "length");
+    FAILS(yonder_fill(region, 16, minus_8, 1), YONDER_OUT_OF_RANGE, "64");
+    FAILS(yonder_copy(region, 16, minus_8, region, 16), YONDER_OUT_OF_RANGE, "64");
+    FAILS(yonder_move_range(region, 16, minus_8, "n1"), YONDER_OUT_OF_RANGE, "64");
+    FAILS(yonder_create(client, NULL, minus_8, NULL, &other), YONDER_OUT_OF_MEMORY, "");
+    FAILS(yonder_buffer_new(client, minus_8, &buffer), YONDER_OUT_OF_MEMORY, "");
+    OK(yonder_done_with(region, 16, minus_8));
+    OK(yonder_buffer_new(client, 64, &buffer));
+    FAILS(yonder_read_async(region, 0, (char *)buffer.data + 16, minus_8, &buffer, &pending),
+          YONDER_OUT_OF_RANGE, "not inside");
+    OK(yonder_buffer_close(buffer));
+    OK(yonder_region_close(region));
+}
+
 static void options_of_a_later_version_work_unless_they_are_set(yonder_client_t client) {
     struct {
         yonder_region_options_t known;
         uint64_t later;
     } options = {0};
     yonder_region_t region;
+    FAILS(yonder_create(client, NULL, 8, &options.known, &region), YONDER_INVALID_INPUT,
+          "struct_size");
+    options.known.struct_size = sizeof options - 4;
     FAILS(yonder_create(client, NULL, 8, &options.known, &region), YONDER_INVALID_INPUT,
           "struct_size");
     options.known.struct_size = sizeof options;
@@ -154,6 +178,7 @@ static void a_close_ends_another_threads_receive(yonder_client_t client) {
 const test_case handle_cases[] = {
     CASE(wrong_handles_are_refused),
     CASE(wrong_pointers_and_numbers_are_refused),
+    CASE(negative_lengths_are_refused),
     CASE(options_of_a_later_version_work_unless_they_are_set),
     CASE(a_guest_takes_its_options),
     CASE(a_close_races_with_reads_and_another_close),
