@@ -24,7 +24,7 @@ int main() {
     // Any client of the same user, on any node, can do this.
     const auto target = yonder::attach().connect("shout");
     for (const std::string word : {"hello", "yonder"}) {
-        const std::string louder(target.call(word).text());
+        const std::string louder = target.call(word).text();
         std::printf("%s -> %s\n", word.c_str(), louder.c_str());
     }
 

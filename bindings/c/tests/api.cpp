@@ -20,6 +20,25 @@ static_assert(!std::is_copy_constructible_v<yonder::Region>);
 static_assert(std::is_nothrow_move_constructible_v<yonder::Region>);
 static_assert(yonder::forever.micros() == YONDER_FOREVER && yonder::Timeout(-1s).micros() == 0);
 
+// Whether a use of IT compiles for a variable of that type, and not for a temporary.
+template <class Type, class Use>
+constexpr bool needs_a_variable(Use) {
+    return std::is_invocable_v<Use, Type &> && !std::is_invocable_v<Use, Type>;
+}
+#define NEEDS_A_VARIABLE(Type, use) needs_a_variable<Type>([](auto &&it) -> decltype(void(use)) {})
+#define IT std::forward<decltype(it)>(it)
+using Four = std::array<char, 4>;
+static_assert(NEEDS_A_VARIABLE(std::string, yonder::Region().write_async(0, IT)));
+static_assert(NEEDS_A_VARIABLE(Four, yonder::Region().read_async(0, IT)));
+static_assert(NEEDS_A_VARIABLE(const Four, yonder::Batch().write({}, 0, IT)));
+static_assert(NEEDS_A_VARIABLE(std::vector<int>, yonder::Batch().read({}, 0, IT)));
+static_assert(NEEDS_A_VARIABLE(int, yonder::Message().item(yonder::bytes_of(IT))));
+static_assert(NEEDS_A_VARIABLE(yonder::Reply, yonder::Message().item(IT)));
+static_assert(NEEDS_A_VARIABLE(yonder::Reply, IT.items()));
+static_assert(NEEDS_A_VARIABLE(yonder::Request, IT.bytes()));
+static_assert(NEEDS_A_VARIABLE(yonder::Buffer, IT.slice(0, 1)));
+static_assert(std::is_same_v<decltype(yonder::Reply().text()), std::string>);
+
 #define THROWS(Type, work)                     \
     try {                                      \
         (void)(work);                          \
@@ -124,6 +143,15 @@ void work_is_started_and_awaited(const Client &client) {
     }
     CHECK(found == 3U && !pending);
     THROWS(OutOfRange, region.compare_swap_async(64, 0, 0).wait());
+    pending = region.fetch_add_async(64, 1);
+    yonder::Notifier closed;
+    closed.close();
+    THROWS(BadHandle, pending.test(&closed));
+    THROWS(OutOfRange, pending.test());
+    CHECK(!pending && closed.fd() == -1);
+    region.write_async(16, std::string_view("xy")).wait();
+    region.read_async(16, {text.data(), 1}).wait();
+    CHECK(text == "x4");
     CHECK(client.publish(yonder::unnamed, std::move(buffer)).load<char>(8) == '5');
 }
 

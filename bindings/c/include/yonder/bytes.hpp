@@ -1,6 +1,7 @@
 // Views of bytes. A view owns nothing, so what it shows must outlive it.
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstring>
 #include <string_view>
@@ -24,12 +25,22 @@ template <class Range>
 constexpr bool knows_buffer<Range, std::void_t<decltype(std::declval<Range &>().buffer())>> =
     std::is_same_v<decltype(std::declval<Range &>().buffer()), yonder_buffer_t>;
 
+// Whether a range's bytes end with it. Those of a reference or a view don't: neither has a
+// destructor, and their const doesn't reach the bytes.
+template <class Range, class = void>
+constexpr bool owns_bytes = false;
+template <class Range>
+constexpr bool owns_bytes<Range, std::void_t<ElementOf<const Range>>> =
+    !std::is_trivially_destructible_v<Range> ||
+    !std::is_same_v<ElementOf<std::remove_const_t<Range>>, ElementOf<const Range>>;
+
 }  // namespace detail
 
 // Any contiguous range of plain values converts to a view: an array, vector, string, span, Buffer
 // or Reply. A view of a Buffer remembers that, so that no link needs to copy it.
 template <class Byte>
 class View {
+protected:
     using Void = std::conditional_t<std::is_const_v<Byte>, const void, void>;
 
 public:
@@ -94,11 +105,34 @@ private:
 using Bytes = View<const std::byte>;
 using MutableBytes = View<std::byte>;
 
-// The bytes of one plain value.
-template <class T, class Value = std::remove_reference_t<T>>
-std::conditional_t<std::is_const_v<Value>, Bytes, MutableBytes> bytes_of(T &&value) {
+// The bytes of one plain value: a view of a variable, or a copy of a temporary.
+template <class T>
+auto bytes_of(T &&value) {
+    using Value = std::remove_reference_t<T>;
     static_assert(detail::is_plain<Value>, "only a plain value can pass as bytes");
-    return {&value, sizeof(Value)};
+    if constexpr (std::is_lvalue_reference_v<T>) {
+        return std::conditional_t<std::is_const_v<Value>, Bytes, MutableBytes>(&value, sizeof(T));
+    } else {
+        return Bytes(&value, sizeof(T)).template as<std::array<std::byte, sizeof(T)>>();
+    }
 }
 
+namespace detail {
+
+// A parameter whose bytes are used after the call has returned. It takes no temporary that owns
+// them.
+template <class Byte>
+struct Lasting : View<Byte> {
+    Lasting(typename View<Byte>::Void *data, std::size_t size) : View<Byte>(data, size) {}
+
+    template <class Range, class = std::enable_if_t<std::is_convertible_v<Range, View<Byte>> &&
+                                                    !owns_bytes<Range>>>
+    Lasting(Range &&range)  // NOLINT(bugprone-forwarding-reference-overload): as in View.
+        : View<Byte>(std::forward<Range>(range)) {}
+};
+
+using LastingBytes = Lasting<const std::byte>;
+using LastingMutableBytes = Lasting<std::byte>;
+
+}  // namespace detail
 }  // namespace yonder

@@ -18,7 +18,7 @@ public:
     // The receiver pulls every item with one-sided reads.
     static Message long_form() { return Message(YONDER_FORM_LONG); }
 
-    Message &item(Bytes bytes) {
+    Message &item(detail::LastingBytes bytes) {
         items_.push_back({bytes.data(), bytes.size(), bytes.buffer()});
         return *this;
     }
@@ -82,8 +82,11 @@ public:
         return static_cast<const std::byte *>(this->raw_.data);
     }
     std::size_t size() const noexcept { return this->raw_.len; }
-    Bytes bytes() const noexcept { return {data(), size()}; }
-    std::string_view text() const noexcept { return bytes().text(); }
+    Bytes bytes() const &noexcept { return {data(), size()}; }
+    std::string_view text() const &noexcept { return bytes().text(); }
+    // A view of a temporary would dangle.
+    void bytes() const && = delete;
+    std::string text() const && { return std::string(bytes().text()); }
     template <class T>
     T as() const {
         return bytes().template as<T>();
@@ -96,7 +99,8 @@ class Reply : public detail::Payload<yonder_reply_t, yonder_reply_close> {
 public:
     using Payload::Payload;
 
-    std::vector<Item> items() const { return detail::items_of(yonder_reply_items, raw_); }
+    std::vector<Item> items() const & { return detail::items_of(yonder_reply_items, raw_); }
+    void items() const && = delete;
     // The return buffer of Target::call_into, which starts with the reply. It leaves this empty.
     Buffer into_buffer() {
         return Buffer(detail::get<yonder_buffer_t>(yonder_reply_into_buffer, release()));
@@ -111,7 +115,8 @@ public:
     bool is_call() const noexcept { return raw_.is_call; }
     ClientId sender() const { return detail::get<ClientId>(yonder_request_sender, raw_); }
     std::string tenant() const { return detail::get_name(yonder_request_tenant, raw_); }
-    std::vector<Item> items() const { return detail::items_of(yonder_request_items, raw_); }
+    std::vector<Item> items() const & { return detail::items_of(yonder_request_items, raw_); }
+    void items() const && = delete;
     std::size_t return_buffer_size() const {
         return detail::get<std::size_t>(yonder_request_return_len, raw_);
     }

@@ -11,7 +11,7 @@ class Notifier : public Handle<yonder_notifier_t, yonder_notifier_close> {
 public:
     Notifier() : Handle(detail::get<yonder_notifier_t>(yonder_notifier_new)) {}
 
-    int fd() const noexcept { return raw_.fd; }
+    int fd() const noexcept { return *this ? raw_.fd : -1; }
     // Call this first, and then test the operations.
     void clear() const { check(yonder_notifier_clear(raw_)); }
 };
@@ -30,10 +30,12 @@ public:
     auto test(const Notifier *notifier = nullptr) {
         const yonder_notifier_t bell = notifier ? notifier->raw() : yonder_notifier_t{};
         yonder_result_t result;
-        const bool ended = detail::is_ready(yonder_test(raw_, notifier ? &bell : nullptr, &result));
-        if (ended) {
+        const yonder_status_t status = yonder_test(raw_, notifier ? &bell : nullptr, &result);
+        // A failure ends it too, unless that is the notifier's.
+        if (status != YONDER_NOT_READY && status != YONDER_BAD_HANDLE && status != YONDER_FORKED) {
             release();
         }
+        const bool ended = detail::is_ready(status);
         if constexpr (std::is_void_v<T>) {
             return ended;
         } else {

@@ -57,7 +57,8 @@ struct Placement {
           encrypted(run.encrypted) {}
 };
 
-// Pool memory, which no link copies. An operation keeps it, so destroying this is always safe.
+// Pool memory, which no link copies. An operation whose memory all lies here keeps it, even if this
+// is destroyed.
 class Buffer : public Handle<yonder_buffer_t, yonder_buffer_close> {
 public:
     using Handle::Handle;
@@ -70,12 +71,13 @@ public:
     const std::byte *begin() const noexcept { return data(); }
     const std::byte *end() const noexcept { return data() + size(); }
     yonder_buffer_t buffer() const noexcept { return raw_; }
-    MutableBytes slice(std::size_t offset, std::size_t size) {
+    MutableBytes slice(std::size_t offset, std::size_t size) & {
         return MutableBytes(*this).slice(offset, size);
     }
-    Bytes slice(std::size_t offset, std::size_t size) const {
+    Bytes slice(std::size_t offset, std::size_t size) const & {
         return Bytes(*this).slice(offset, size);
     }
+    void slice(std::size_t, std::size_t) const && = delete;
 
 private:
     friend class Client;
@@ -150,11 +152,11 @@ public:
     }
 
     // Memory that is not a Buffer's must outlive the Pending.
-    Pending<> read_async(uint64_t offset, MutableBytes into) const {
+    Pending<> read_async(uint64_t offset, detail::LastingMutableBytes into) const {
         return detail::start<void>(yonder_read_async, raw_, offset, into.data(), into.size(),
                                    detail::or_null(into.buffer()));
     }
-    Pending<> write_async(uint64_t offset, Bytes from) const {
+    Pending<> write_async(uint64_t offset, detail::LastingBytes from) const {
         return detail::start<void>(yonder_write_async, raw_, offset, from.data(), from.size(),
                                    detail::or_null(from.buffer()));
     }
@@ -201,10 +203,10 @@ public:
         return batch;
     }
 
-    Batch &read(const Region &region, uint64_t offset, MutableBytes into) {
+    Batch &read(const Region &region, uint64_t offset, detail::LastingMutableBytes into) {
         return add(YONDER_OP_READ, region, offset, into, 0, 0);
     }
-    Batch &write(const Region &region, uint64_t offset, Bytes from) {
+    Batch &write(const Region &region, uint64_t offset, detail::LastingBytes from) {
         return add(YONDER_OP_WRITE, region, offset, from, 0, 0);
     }
     Batch &fetch_add(const Region &region, uint64_t offset, uint64_t addend, uint64_t &former) {
@@ -216,6 +218,7 @@ public:
     }
 
     void run() const { check(yonder_batch(ops_.data(), ops_.size(), flags_)); }
+    // Unless all its memory lies in one Buffer, that must outlive the Pending too.
     Pending<> start() const {
         return detail::start<void>(yonder_batch_async, ops_.data(), ops_.size(), flags_,
                                    buffer_.get());

@@ -28,7 +28,8 @@ public:
 
     ClientId sender() const { return detail::get<ClientId>(yonder_offer_sender, raw_); }
     std::string tenant() const { return detail::get_name(yonder_offer_tenant, raw_); }
-    std::vector<Item> items() const { return detail::items_of(yonder_offer_items, raw_); }
+    std::vector<Item> items() const & { return detail::items_of(yonder_offer_items, raw_); }
+    void items() const && = delete;
 
     Request pull() { return Request(detail::get<yonder_request_t>(yonder_pull, release())); }
     // Item i lands at the start of window i, with no copy if all lie in one Buffer.
