@@ -211,7 +211,7 @@ enum yonder_status_t
     YONDER_REFUSED = 22,
     // The receive was interrupted.
     YONDER_INTERRUPTED = 23,
-    // The client has been fenced, or its node was expelled. Make another.
+    // The client has been fenced, or its node was expelled. `yonder_reconnect` makes another.
     YONDER_FENCED = 24,
     // The lock is not held.
     YONDER_NOT_HOLDER = 25,
@@ -233,6 +233,9 @@ typedef struct {
     const char *dir;
     // The daemon's name, by default the first that is live.
     const char *via;
+    // How long to keep trying while no daemon is there, or one is still starting. By default it
+    // tries once.
+    int64_t wait_us;
 } yonder_attach_options_t;
 
 // A program's access to a cluster, on behalf of a tenant.
@@ -594,6 +597,14 @@ yonder_status_t yonder_attach(const yonder_attach_options_t *options, yonder_cli
 // Starts a guest node in this process, and makes a client of it. That is faster across hosts, but
 // needs the cluster key. The node stops when the client and all that came of it are closed.
 yonder_status_t yonder_embed(const yonder_embed_options_t *options, yonder_client_t *client);
+
+// Makes a new client in place of one that has been fenced, or whose daemon has stopped. It enters
+// the cluster as that one did and has the same timeout, up to which it waits for its node to be back.
+//
+// It has a new identity, and none of the old one's handles. Those must still be closed, as must
+// `client`.
+yonder_status_t yonder_reconnect(yonder_client_t client,
+                                 yonder_client_t *fresh);
 
 // Another handle of the same client, with another limit on the time of each call. That is 10 s at
 // first. The handles that it makes inherit the limit.

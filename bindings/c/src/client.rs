@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use yonder::{AttachOptions, Client, ClientId, Encryption, Node, NodeOptions, Transport};
 
-use crate::arguments::{In, Out, Text, choose, retimed, unknown};
+use crate::arguments::{In, Out, Text, choose, retimed, timeout, unknown};
 use crate::error::{Result, guard, yonder_status_t};
 use crate::handle::{self, Handle, yonder_client_t};
 
@@ -45,6 +45,9 @@ pub struct yonder_attach_options_t {
     pub dir: Text,
     /// The daemon's name, by default the first that is live.
     pub via: Text,
+    /// How long to keep trying while no daemon is there, or one is still starting. By default it
+    /// tries once.
+    pub wait_us: i64,
 }
 
 /// How to start a guest node.
@@ -170,6 +173,7 @@ pub extern "C" fn yonder_attach(
         let given = unsafe { options.options(3 * size_of::<usize>()) }?;
         let mut options = AttachOptions::default();
         (options.dir, options.via) = (given.dir.path(), given.via.owned("via")?);
+        options.wait = timeout(given.wait_us)?.unwrap_or_default();
         Ok(Client::attach(&options)?)
     })
 }
@@ -186,6 +190,19 @@ pub extern "C" fn yonder_embed(
         let given = unsafe { options.options(13 * size_of::<usize>()) }?;
         Ok(Node::start(given.read()?)?.client())
     })
+}
+
+/// Makes a new client in place of one that has been fenced, or whose daemon has stopped. It enters
+/// the cluster as that one did and has the same timeout, up to which it waits for its node to be back.
+///
+/// It has a new identity, and none of the old one's handles. Those must still be closed, as must
+/// `client`.
+#[unsafe(no_mangle)]
+pub extern "C" fn yonder_reconnect(
+    client: yonder_client_t,
+    fresh: Out<yonder_client_t>,
+) -> yonder_status_t {
+    open(fresh, || Ok(client.get()?.reconnect()?))
 }
 
 /// Another handle of the same client, with another limit on the time of each call. That is 10 s at

@@ -62,7 +62,7 @@ pub enum yonder_status_t {
     YONDER_REFUSED = 22,
     /// The receive was interrupted.
     YONDER_INTERRUPTED = 23,
-    /// The client has been fenced, or its node was expelled. Make another.
+    /// The client has been fenced, or its node was expelled. `yonder_reconnect` makes another.
     YONDER_FENCED = 24,
     /// The lock is not held.
     YONDER_NOT_HOLDER = 25,

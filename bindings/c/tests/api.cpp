@@ -221,6 +221,19 @@ void a_guard_holds_its_lock_for_its_scope(const Client &client) {
     death.wait();
 }
 
+void a_client_waits_for_its_daemon_and_reconnects(const Client &client) {
+    const std::string dir = late_dir();
+    std::thread daemon(reveal_late, dir.c_str());
+    auto peer = yonder::attach({dir, "n2", 1min});
+    daemon.join();
+    const yonder::ClientId first = peer.id();
+    client.fence(first);
+    THROWS(Fenced, on_n2(peer, yonder::unnamed, 8));
+    peer = peer.reconnect();
+    CHECK(peer.id() != first && peer.node_name() == "n2");
+    CHECK(on_n2(peer, yonder::unnamed, 8).size() == 8);
+}
+
 void a_lease_keeps_its_record_for_its_scope(const Client &client) {
     const auto records = client.records();
     const auto watch = records.watch("leader");
@@ -247,6 +260,7 @@ const test_case cases[] = {
     CPP_CASE(a_handlers_exception_fails_one_call),
     CPP_CASE(a_group_answers_member_by_member),
     CPP_CASE(a_guard_holds_its_lock_for_its_scope),
+    CPP_CASE(a_client_waits_for_its_daemon_and_reconnects),
     CPP_CASE(a_lease_keeps_its_record_for_its_scope),
     {},
 };

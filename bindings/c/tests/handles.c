@@ -105,6 +105,27 @@ static void a_guest_takes_its_options(yonder_client_t client) {
     OK(yonder_client_close(client));
 }
 
+static void *attach_and_close(void *options) {
+    yonder_client_t client;
+    OK(yonder_attach(options, &client));
+    OK(yonder_client_close(client));
+    return NULL;
+}
+
+static void an_attach_waits_for_its_daemon(yonder_client_t client) {
+    yonder_attach_options_t options = {sizeof options, late_dir(), NULL, YONDER_FOREVER};
+    pthread_t waiter;
+    CHECK(pthread_create(&waiter, NULL, attach_and_close, &options) == 0);
+    reveal_late(options.dir);
+    pthread_join(waiter, NULL);
+
+    options.wait_us = -3;
+    FAILS(yonder_attach(&options, &client), YONDER_INVALID_INPUT, "timeout");
+    // What lies beyond a shorter struct is not read.
+    options.struct_size = offsetof(yonder_attach_options_t, wait_us);
+    attach_and_close(&options);
+}
+
 enum { RACERS = 3, RACE_BYTES = 1 << 20 };
 
 typedef struct {
@@ -181,6 +202,7 @@ const test_case handle_cases[] = {
     CASE(negative_lengths_are_refused),
     CASE(options_of_a_later_version_work_unless_they_are_set),
     CASE(a_guest_takes_its_options),
+    CASE(an_attach_waits_for_its_daemon),
     CASE(a_close_races_with_reads_and_another_close),
     CASE(a_close_ends_another_threads_receive),
     {0},

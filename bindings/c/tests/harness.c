@@ -28,7 +28,7 @@ void keep_waiting(int64_t *deadline) {
 
 static yonder_client_t attach(const char *dir, const char *via) {
     yonder_client_t client;
-    OK(yonder_attach(&(yonder_attach_options_t){sizeof(yonder_attach_options_t), dir, via},
+    OK(yonder_attach(&(yonder_attach_options_t){sizeof(yonder_attach_options_t), dir, via, 0},
                      &client));
     return client;
 }
@@ -39,6 +39,20 @@ yonder_client_t new_stranger(void) {
     const char *dir = getenv("OTHER_TENANT_DIR");
     CHECK(dir);
     return attach(dir, NULL);
+}
+
+const char *late_dir(void) {
+    static char path[256];
+    snprintf(path, sizeof path, "%s-late-%d-%d", getenv("OTHER_TENANT_DIR"), getpid(), is_embedded);
+    return path;
+}
+
+void reveal_late(const char *dir) {
+    const yonder_attach_options_t briefly = {sizeof briefly, dir, NULL, 100000};
+    const char *cluster = getenv("YONDER_DIR");
+    yonder_client_t client;
+    FAILS(yonder_attach(&briefly, &client), YONDER_UNREACHABLE, "no node is running");
+    CHECK(cluster && symlink(cluster, dir) == 0);
 }
 
 yonder_region_t new_region(yonder_client_t client, const char *name, uint64_t size) {

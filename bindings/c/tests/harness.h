@@ -29,6 +29,10 @@ void keep_waiting(int64_t *deadline);
 yonder_client_t new_peer(void);
 // A client of the tenant `other`.
 yonder_client_t new_stranger(void);
+// A path where nothing is yet.
+const char *late_dir(void);
+// Fails to attach there for a while, and then makes it lead to this cluster's folder.
+void reveal_late(const char *dir);
 // A region on n2. With a name, it is tied to its client.
 yonder_region_t new_region(yonder_client_t client, const char *name, uint64_t size);
 uint64_t word_at(yonder_region_t region, uint64_t offset);

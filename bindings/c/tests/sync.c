@@ -38,6 +38,23 @@ static void a_fenced_holders_lock_passes_on(yonder_client_t client) {
     OK(yonder_client_close(peer));
 }
 
+static void a_fenced_client_reconnects(yonder_client_t client) {
+    yonder_client_t old, fresh;
+    yonder_client_id_t old_id, fresh_id;
+    yonder_region_t region;
+    OK(is_embedded ? yonder_embed(NULL, &old) : yonder_attach(NULL, &old));
+    OK(yonder_client_id(old, &old_id));
+    OK(yonder_fence(client, old_id));
+    CHECK(yonder_create(old, NULL, 8, NULL, &region) == YONDER_FENCED);
+    OK(yonder_reconnect(old, &fresh));
+    OK(yonder_client_close(old));
+    OK(yonder_client_id(fresh, &fresh_id));
+    region = new_region(fresh, NULL, 8);
+    CHECK(word_at(region, 0) == 0 && memcmp(&old_id, &fresh_id, sizeof old_id) != 0);
+    OK(yonder_region_close(region));
+    OK(yonder_client_close(fresh));
+}
+
 static void *wait_twice(void *barrier) {
     OK(yonder_barrier_wait(*(yonder_barrier_t *)barrier, PATIENCE_US, NULL));
     FAILS(yonder_barrier_wait(*(yonder_barrier_t *)barrier, PATIENCE_US, NULL), YONDER_MEMBER_LOST,
@@ -64,6 +81,7 @@ static void a_barrier_tells_of_a_party_that_leaves(yonder_client_t client) {
 
 const test_case sync_cases[] = {
     CASE(a_fenced_holders_lock_passes_on),
+    CASE(a_fenced_client_reconnects),
     CASE(a_barrier_tells_of_a_party_that_leaves),
     {0},
 };

@@ -52,6 +52,10 @@ public:
         return Client(
             detail::get<yonder_client_t>(yonder_client_with_timeout, raw_, timeout.micros()));
     }
+    // A new client in place of one that has been fenced, or whose daemon has stopped.
+    [[nodiscard]] Client reconnect() const {
+        return Client(detail::get<yonder_client_t>(yonder_reconnect, raw_));
+    }
 
     Region create(Name name, uint64_t size, const RegionOptions &options = {}) const {
         return Region(detail::get<yonder_region_t>(yonder_create, raw_, name.raw(), size,
@@ -122,6 +126,7 @@ inline Client attach(const AttachOptions &options = {}) {
     auto raw = detail::blank<yonder_attach_options_t>();
     raw.dir = detail::c_str_or_null(options.dir);
     raw.via = detail::c_str_or_null(options.via);
+    raw.wait_us = options.wait.micros();
     return Client(detail::get<yonder_client_t>(yonder_attach, &raw));
 }
 

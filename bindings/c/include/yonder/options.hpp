@@ -13,6 +13,8 @@ enum class Encryption : uint32_t {
 
 struct AttachOptions {
     std::string dir, via;
+    // How long to keep trying while no daemon is there.
+    Timeout wait{};
 };
 
 struct EmbedOptions {
