@@ -75,7 +75,9 @@ pub fn look() {
         STATE.set(State::Unwatched);
         // SAFETY: `watch` is still running, and nothing else can reach the closure while the state is unset.
         let stops = next.is_some() && unsafe { must_stop.as_mut()() };
-        let go_on = State::Watched(must_stop, Some(Instant::now() + INTERVAL));
+        // The answer may have taken long.
+        let now = Instant::now();
+        let go_on = State::Watched(must_stop, Some(now + INTERVAL));
         STATE.set(if stops { State::Interrupted(now) } else { go_on });
     }
 }
@@ -125,5 +127,23 @@ mod tests {
         };
         assert!(catch_unwind(AssertUnwindSafe(|| watch(|| panic!("planted"), wait))).is_err());
         assert!(has_ended && !is_possible());
+    }
+
+    #[test]
+    fn a_slow_question_leaves_the_whole_grace() {
+        let answered = Cell::new(Instant::now());
+        let must_stop = || {
+            std::thread::sleep(Duration::from_millis(1));
+            answered.set(Instant::now());
+            true
+        };
+        let wait = || {
+            while !has_come() {
+                look();
+                std::thread::sleep(slice(INTERVAL));
+            }
+            with_grace(|| limit(Instant::now() + 2 * GRACE))
+        };
+        assert!(watch(must_stop, wait).0 >= answered.get() + GRACE);
     }
 }
