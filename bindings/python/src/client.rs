@@ -11,6 +11,7 @@ use crate::buffer::Buffer;
 use crate::errors::raise;
 use crate::handle::{Closable, Family, Handle, Held, Resource, object};
 use crate::info::{self, Info};
+use crate::python::call;
 use crate::records::Records;
 use crate::region::{Opened, Region};
 use crate::service::Service;
@@ -261,7 +262,7 @@ impl Client {
 
     /// Runs `handler` on a thread of its own for each request to the address of what this returns.
     fn callback<'py>(this: &Bound<'py, Self>, handler: &Bound<'py, PyAny>) -> Info<'py> {
-        this.py().import("yonder._callback")?.call_method1("Callback", (this, handler))
+        call(this.py(), ("yonder._callback", "Callback"), (this, handler), None)
     }
 
     /// Connects to this tenant's service or group NAME, or to another's TENANT/NAME.

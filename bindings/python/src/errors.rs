@@ -2,6 +2,8 @@
 
 use pyo3::prelude::*;
 
+use crate::python::call;
+
 /// The exception whose class is named after `kind`, for an operation that did not happen.
 #[cold]
 pub fn raise(kind: &str, message: impl Into<String>) -> PyErr {
@@ -25,9 +27,7 @@ pub fn value_or_exception<'py, T>(
 
 fn make(kind: &str, message: String, may_have_happened: bool) -> PyErr {
     Python::attach(|py| {
-        let made = py
-            .import("yonder._errors")
-            .and_then(|errors| errors.call_method1("make", (kind, message, may_have_happened)));
+        let made = call(py, ("yonder._errors", "make"), (kind, message, may_have_happened), None);
         made.map_or_else(|failure| failure, PyErr::from_value)
     })
 }

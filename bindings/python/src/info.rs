@@ -6,6 +6,7 @@ use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict};
 
 use crate::arguments::{Size, parse};
+use crate::python::call;
 
 pub type Info<'py> = PyResult<Bound<'py, PyAny>>;
 
@@ -15,7 +16,7 @@ macro_rules! dataclass {
         let fields = PyDict::new($py);
         $(fields.set_item(stringify!($field), &$from.$field)?;)*
         $(fields.set_item(stringify!($name), $value)?;)*
-        $py.import("yonder._info")?.call_method($class, (), Some(&fields))
+        call($py, ("yonder._info", $class), (), Some(&fields))
     }};
 }
 
@@ -59,7 +60,7 @@ fn node(py: Python<'_>, from: yonder::NodeStatus) -> Info<'_> {
         py, "NodeStatus", from { name, address, pid, guest, draining },
         state = from.state.to_string(),
         transport = from.transport.to_string(),
-        usage = py.import("json")?.call_method1("loads", (usage,))?
+        usage = call(py, ("json", "loads"), (usage,), None)?
     }
 }
 

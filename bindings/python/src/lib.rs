@@ -14,6 +14,7 @@ mod errors;
 mod handle;
 mod info;
 mod operation;
+mod python;
 mod records;
 mod region;
 mod request;

@@ -169,3 +169,28 @@ def test_the_interpreter_exits_with_threads_in_calls(tcp, kind):
     """
     for _ in range(2):
         assert output(tcp, *script(code)) == "leaving\n"
+
+
+@pytest.mark.parametrize("job", ["region.read(8, 1)", "client.status()"])
+def test_the_interpreter_exits_with_threads_making_errors_and_reports(shm, job):
+    code = f"""
+        import threading, time
+        client = yonder.attach()
+        region, inside = client.create(None, 8), threading.Event()
+
+        def stay(*_, **__):
+            inside.set()
+            while True:
+                time.sleep(0.001)
+
+        class Slow:
+            def __del__(self, sleep=time.sleep):
+                sleep(0.05)
+
+        yonder._errors.make = yonder._info.Status = stay
+        sys.modules["lingering"] = Slow()
+        threading.Thread(target=lambda: {job}, daemon=True).start()
+        inside.wait()
+        print("leaving")
+    """
+    assert output(shm, *script(code)) == "leaving\n"
