@@ -10,7 +10,7 @@ use pyo3::{IntoPyObjectExt, ffi};
 use yonder::{BufferBatch, Pending};
 
 use crate::arguments::{Size, Word};
-use crate::handle::{Share, lock};
+use crate::handle::{Held, Share, lock};
 use crate::operation::{Coroutine, coroutine};
 use crate::region::{Opened, Region};
 use crate::view::{Pooled, View};
@@ -61,11 +61,14 @@ pub enum Action {
 }
 
 #[derive(Clone)]
-pub struct Step {
-    pub opened: Share<Opened>,
+pub struct Step<R = Share<Opened>> {
+    pub opened: R,
     pub offset: u64,
     pub action: Action,
 }
+
+/// A step that has not begun, and so does not outlast the closing of its region.
+pub type Planned = Step<Arc<Held<Opened>>>;
 
 enum Output {
     Nothing,
@@ -83,9 +86,11 @@ pub struct Run {
 }
 
 impl Run {
-    pub fn new(py: Python<'_>, steps: Vec<Step>, ordered: bool) -> PyResult<Self> {
+    pub fn new(py: Python<'_>, steps: Vec<Planned>, ordered: bool) -> PyResult<Self> {
+        let begin =
+            |Planned { opened, offset, action }| Ok(Step { opened: opened.get()?, offset, action });
+        let steps = steps.into_iter().map(begin).collect::<PyResult<Vec<_>>>()?;
         let output = |step: &Step| {
-            step.opened.check()?;
             Ok(match step.action {
                 Action::Read(size) => Output::Bytes(Fresh::new(py, size)?),
                 Action::ReadInto(_) | Action::Write(_) => Output::Nothing,
@@ -93,7 +98,9 @@ impl Run {
             })
         };
         let place = |step: &Step| match &step.action {
-            Action::ReadInto(view) | Action::Write(view) => view.pooled(py),
+            Action::ReadInto(view) | Action::Write(view) if step.opened.may_linger() => {
+                view.pooled(py)
+            }
             _ => None,
         };
         let outputs = steps.iter().map(output).collect::<PyResult<_>>()?;
@@ -183,10 +190,7 @@ struct UnderWay<'a, T: Send + Unpin + 'static>(Option<Pending<T>>, &'a [Step]);
 impl<T: Send + Unpin + 'static> UnderWay<'_, T> {
     /// Work that was given up keeps its regions for a while, so exposed memory must stay for good.
     fn heed(&self, outcome: Result<T, yonder::Failure<T>>) -> yonder::Result<()> {
-        if outcome
-            .as_ref()
-            .is_err_and(|failure| failure.error.kind() == yonder::ErrorKind::TimedOut)
-        {
+        if outcome.as_ref().is_err_and(|failure| failure.value.is_none()) {
             self.1.iter().for_each(|step| std::mem::forget(step.opened.exposed.clone()));
         }
         Ok(outcome.map(drop)?)
@@ -215,17 +219,17 @@ impl<T: Send + Unpin + 'static> Drop for UnderWay<'_, T> {
 /// Operations on any regions, which share system calls and doorbells. It can be run many times.
 ///
 /// All are checked before any starts. If it is `ordered`, each takes effect after the one before, and
-/// none after one that failed. It keeps its regions open and its buffers borrowed.
+/// none after one that failed. It keeps its buffers borrowed, and its regions until they are closed.
 #[pyclass(frozen, module = "yonder")]
 pub struct Batch {
-    steps: Mutex<Vec<Step>>,
+    steps: Mutex<Vec<Planned>>,
     ordered: bool,
 }
 
 type Chained<'py> = PyResult<Bound<'py, Batch>>;
 
 impl Batch {
-    fn add<'py>(this: Bound<'py, Self>, step: Step) -> Chained<'py> {
+    fn add<'py>(this: Bound<'py, Self>, step: Planned) -> Chained<'py> {
         lock(&this.get().steps).push(step);
         Ok(this)
     }

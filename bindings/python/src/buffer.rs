@@ -79,6 +79,8 @@ impl Buffer {
         self.held.with(|buffer| buffer.len())
     }
 
+    /// # Safety
+    /// `view` must be valid for writes, as it is when Python calls this.
     unsafe fn __getbuffer__(
         &self,
         py: Python<'_>,

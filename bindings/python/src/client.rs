@@ -112,7 +112,7 @@ impl Client {
     }
 
     fn new(py: Python<'_>, family: Arc<Family>, client: yonder::Client) -> PyResult<Py<Self>> {
-        object(py, family.clone(), Self { held: family.adopt(client), family })
+        object(py, family.clone(), Self { held: family.adopt(py, client)?, family })
     }
 
     fn region(
@@ -295,9 +295,7 @@ impl Client {
     /// Watches for the end of the client with this id.
     fn watch(&self, py: Python<'_>, client: &str) -> PyResult<Py<Death>> {
         let other = parse(client)?;
-        let watched =
-            self.held.wait(py, |client| Ok(Watched(client.watch(other)?, client.clone())));
-        self.family.object(py, watched?, Death)
+        self.family.object(py, self.held.wait(py, |client| Watched::new(client, other))?, Death)
     }
 
     /// Ends a client of this tenant, and returns once none of its operations can take effect.

@@ -38,13 +38,10 @@ pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// Fails in a child of `fork`.
-#[inline]
-pub fn check_origin(origin: Origin, name: &str) -> PyResult<()> {
-    match origin.is_here() {
-        true => Ok(()),
-        false => Err(inherited(name)),
-    }
+/// The exception for a use after `close`.
+#[cold]
+pub fn closed<T: Resource>() -> PyErr {
+    raise("Closed", format!("the {} is closed", T::NAME))
 }
 
 #[cold]
@@ -59,11 +56,6 @@ pub struct Share<T: Resource>(ManuallyDrop<Arc<T>>, Origin);
 impl<T: Resource> Share<T> {
     pub fn new(resource: T) -> Self {
         Self(ManuallyDrop::new(Arc::new(resource)), Origin::here())
-    }
-
-    /// Fails if it has been inherited.
-    pub fn check(&self) -> PyResult<()> {
-        check_origin(self.1, T::NAME)
     }
 
     fn into_arc(self) -> Arc<T> {
@@ -121,9 +113,16 @@ impl<T: Resource> Held<T> {
     /// `look` must neither give up the GIL nor run Python code.
     #[inline]
     pub fn with<R>(&self, look: impl FnOnce(&Share<T>) -> R) -> PyResult<R> {
-        check_origin(self.origin, T::NAME)?;
+        if !self.origin.is_here() {
+            return Err(inherited(T::NAME));
+        }
         let seen = lock(&self.share).as_ref().map(look);
-        seen.ok_or_else(|| raise("Closed", format!("the {} is closed", T::NAME)))
+        seen.ok_or_else(closed::<T>)
+    }
+
+    /// Fails if it has been closed or inherited.
+    pub fn check(&self) -> PyResult<()> {
+        self.with(|_| ())
     }
 
     /// Runs `work` on it, as [`wait`] does.
@@ -137,7 +136,7 @@ impl<T: Resource> Held<T> {
             wait_unless(py, T::CLOSE_INTERRUPTS.then_some(&self.is_closed), || work(&share));
         match outcome {
             Err(cause) if T::CLOSE_INTERRUPTS && cause.is_instance_of::<PyInterruptedError>(py) => {
-                self.with(|_| ()).and(Err(cause))
+                self.check().and(Err(cause))
             }
             outcome => outcome,
         }
@@ -184,15 +183,20 @@ impl Family {
         Arc::new(Self { origin: Origin::here(), description, is_closed, members })
     }
 
-    pub fn adopt<T: Resource>(&self, resource: T) -> Arc<Held<T>> {
-        let (held, mut members) = (Held::new(resource), lock(&self.members));
+    /// What was being made while the client closed is closed at once.
+    pub fn adopt<T: Resource>(&self, py: Python<'_>, resource: T) -> PyResult<Arc<Held<T>>> {
+        let held = Held::new(resource);
+        if self.is_closed() {
+            return held.close(py).map(|()| held);
+        }
+        let mut members = lock(&self.members);
         if members.len() == members.capacity() {
             members.retain(|member| member.strong_count() > 0);
             let room = members.len();
             members.reserve(room);
         }
         members.push(Arc::downgrade(&held) as Weak<dyn Closable>);
-        held
+        Ok(held)
     }
 
     /// Adopts a resource, and makes the Python object for it.
@@ -202,7 +206,7 @@ impl Family {
         resource: T,
         make: impl FnOnce(Arc<Held<T>>) -> C,
     ) -> PyResult<Py<C>> {
-        let held = self.adopt(resource);
+        let held = self.adopt(py, resource)?;
         object(py, held.clone(), make(held))
     }
 }

@@ -165,7 +165,11 @@ impl Watch {
                 Err(yonder::Error::new(ErrorKind::Busy, "another thread is waiting on this watch"))
             }
         })?;
-        change.map_or_else(|| Ok(py.None().into_bound(py)), |change| info::change(py, change))
+        match change {
+            Some(change) => info::change(py, change),
+            // To the core, a wait that closing cut short is one that ran out.
+            None => self.held.check().map(|()| py.None().into_bound(py)),
+        }
     }
 
     /// `wait` as a coroutine. Cancelling it loses no change.

@@ -7,12 +7,12 @@ use pyo3::types::PyBytes;
 use yonder::{Atomics, BufferBatch};
 
 use crate::arguments::{Seconds, Size, Word, parse};
-use crate::batch::{Action, Fresh, Run, Step};
+use crate::batch::{Action, Fresh, Planned, Run};
 use crate::errors::{from_core, raise};
 use crate::handle::{Closable, Family, Handle, Held, Resource};
 use crate::info::{self, Info};
 use crate::operation::Coroutine;
-use crate::view::View;
+use crate::view::{Pooled, View};
 
 /// A mapped copy of up to this many bytes keeps the GIL, since getting that back can take far longer.
 const MOST_WITH_GIL: usize = 64 << 10;
@@ -21,6 +21,15 @@ pub struct Opened {
     pub region: yonder::Region,
     /// The memory of an exposed region. Declared last, so that it outlasts the handle.
     pub exposed: Option<Arc<View>>,
+}
+
+impl Opened {
+    /// Whether work may keep the core's handle after its call has failed, as that on pool memory does.
+    /// An exposed region would then outlast its memory.
+    #[inline]
+    pub fn may_linger(&self) -> bool {
+        self.exposed.is_none()
+    }
 }
 
 impl Resource for Opened {
@@ -44,11 +53,12 @@ impl Region {
         family.object(py, opened, |held| Self { held, family: family.clone() })
     }
 
-    pub fn step(&self, offset: Size, action: Action) -> PyResult<Step> {
+    pub fn step(&self, offset: Size, action: Action) -> PyResult<Planned> {
         if let Action::Read(size) = action {
             self.check_size(size)?;
         }
-        Ok(Step { opened: self.held.get()?, offset: offset.0, action })
+        self.held.check()?;
+        Ok(Planned { opened: self.held.clone(), offset: offset.0, action })
     }
 
     /// Refuses a read that cannot fit, before memory is allocated for it.
@@ -64,6 +74,13 @@ impl Region {
                 format!("{} bytes are out of range: the region has {has} bytes", size.0),
             )),
         }
+    }
+
+    /// Where `view` lies in a pool buffer, if that is to be used in place.
+    #[inline]
+    fn pooled(&self, py: Python<'_>, view: &View) -> PyResult<Option<Pooled>> {
+        let Some(pooled) = view.pooled(py) else { return Ok(None) };
+        Ok(self.held.with(|opened| opened.may_linger())?.then_some(pooled))
     }
 
     /// Does `work` at once if it is `short` and need not wait.
@@ -149,7 +166,7 @@ impl Region {
     /// Fills a writable, contiguous buffer with the bytes from `offset` on.
     fn read_into(&self, py: Python<'_>, offset: Size, buffer: &Bound<'_, PyAny>) -> PyResult<()> {
         let view = View::writable(buffer)?;
-        let pooled = view.pooled(py);
+        let pooled = self.pooled(py, &view)?;
         let read = |region: &yonder::Region| match &pooled {
             Some((buffer, range)) if !region.is_mapped() => {
                 // SAFETY: this module reads a buffer's bytes only to copy them.
@@ -166,7 +183,7 @@ impl Region {
     /// Writes a contiguous buffer at `offset`. Once this returns, every later operation sees it.
     fn write(&self, py: Python<'_>, offset: Size, data: &Bound<'_, PyAny>) -> PyResult<()> {
         let view = View::readable(data)?;
-        let pooled = view.pooled(py);
+        let pooled = self.pooled(py, &view)?;
         let write = |region: &yonder::Region| match &pooled {
             Some((buffer, range)) if !region.is_mapped() => {
                 // SAFETY: this module reads a buffer's bytes only to copy them.

@@ -70,12 +70,16 @@ impl Service {
     /// `receive` as a coroutine. Cancelling it loses no request.
     #[pyo3(signature = (timeout = None))]
     fn receive_async<'py>(&self, py: Python<'py>, timeout: Option<Seconds>) -> Coroutine<'py> {
-        let service = self.0.get()?;
+        let (service, held) = (self.0.get()?, self.0.clone());
         let receive = async move {
             let limit = yonder::Service::with_timeout;
             within(&*service, timeout, limit, yonder::Service::receive_async).await
         };
-        coroutine(py, receive, |py, request| Ok(Request::new(py, request)?.into_any()))
+        coroutine(py, receive, move |py, request| {
+            // Until here its client can close it, even if the program has dropped it.
+            drop(held);
+            Ok(Request::new(py, request)?.into_any())
+        })
     }
 
     /// Receives each item at the start of the writable buffer with its index, with no other copy.

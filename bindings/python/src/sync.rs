@@ -1,15 +1,18 @@
 //! Locks, barriers and deaths.
 
 use std::collections::VecDeque;
-use std::sync::{Arc, Mutex};
+use std::future::poll_fn;
+use std::pin::Pin;
+use std::sync::{Arc, Mutex, Weak};
+use std::task::{Poll, Waker};
 
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
 
 use crate::arguments::{Seconds, within};
 use crate::errors::raise;
-use crate::handle::{Closable, Family, Handle, Held, Resource, lock, object};
-use crate::operation::{Coroutine, coroutine, helper, nothing};
+use crate::handle::{Closable, Family, Handle, Held, Resource, closed, lock, object};
+use crate::operation::{Coroutine, coroutine, helper};
 
 impl Resource for yonder::Lock {
     const NAME: &str = "lock";
@@ -46,9 +49,11 @@ impl Grants {
 }
 
 impl Closable for Grants {
+    /// The handle goes first, so that none of its own waiters keeps what is released here.
     fn close(&self, py: Python<'_>) -> PyResult<()> {
-        let released = std::iter::from_fn(|| self.oldest()).try_for_each(|grant| grant.close(py));
-        released.and(self.lock.close(py))
+        let closed = self.lock.close(py);
+        let grants = std::iter::from_fn(|| self.oldest());
+        grants.map(|grant| grant.close(py)).fold(closed, PyResult::and)
     }
 
     fn is_closed(&self) -> bool {
@@ -62,7 +67,7 @@ impl Closable for Grants {
 
 impl Lock {
     pub fn new(py: Python<'_>, family: &Arc<Family>, lock: yonder::Lock) -> PyResult<Py<Self>> {
-        let held = family.adopt(lock);
+        let held = family.adopt(py, lock)?;
         let grants = Arc::new(Grants { lock: held.clone(), taken: Mutex::default() });
         object(py, grants.clone(), Self { held, grants, family: family.clone() })
     }
@@ -70,7 +75,10 @@ impl Lock {
     fn guard(&self, py: Python<'_>, guard: yonder::LockGuard) -> PyResult<Py<LockGuard>> {
         let fencing_number = guard.fencing_number();
         let dead_holder = guard.dead_holder().map(|client| client.to_string());
-        let held = self.family.adopt(Grant(Mutex::new(Some(guard))));
+        let held = self.family.adopt(py, Grant(Mutex::new(Some(guard))))?;
+        if self.held.is_closed() || held.is_closed() {
+            return held.close(py).and_then(|()| Err(closed::<yonder::Lock>()));
+        }
         let mut taken = lock(&self.grants.taken);
         taken.retain(|grant| !grant.is_closed());
         taken.push_back(held.clone());
@@ -177,7 +185,7 @@ pub struct LockGuard {
 impl LockGuard {
     /// Releases the lock. Unlike `close`, it fails if that has been done.
     fn release(&self, py: Python<'_>) -> PyResult<()> {
-        self.held.with(|_| ())?;
+        self.held.check()?;
         self.held.close(py)
     }
 }
@@ -228,15 +236,58 @@ impl Barrier {
     }
 }
 
-/// With the client that watches, since each task that waits needs a future of its own.
-pub struct Watched(pub yonder::Death, pub yonder::Client);
+pub struct Watched {
+    death: yonder::Death,
+    /// The client that watches, since each task that waits needs a future of its own.
+    watcher: yonder::Client,
+    /// Those tasks, until this is closed. It is locked without the GIL, but never once inherited.
+    tasks: Mutex<Option<Vec<Weak<Waker>>>>,
+}
+
+impl Watched {
+    pub fn new(watcher: &yonder::Client, other: yonder::ClientId) -> yonder::Result<Self> {
+        let tasks = Mutex::new(Some(vec![]));
+        Ok(Self { death: watcher.watch(other)?, watcher: watcher.clone(), tasks })
+    }
+
+    /// Has closing wake a task for as long as the result is kept. `None` if it is closed already.
+    fn enlist(&self, waker: &Waker) -> Option<Arc<Waker>> {
+        let (mut tasks, task) = (lock(&self.tasks), Arc::new(waker.clone()));
+        let tasks = tasks.as_mut()?;
+        tasks.retain(|task| task.strong_count() > 0);
+        tasks.push(Arc::downgrade(&task));
+        Some(task)
+    }
+
+    /// False if this was closed first.
+    async fn happens(&self) -> yonder::Result<bool> {
+        if self.death.has_happened() {
+            return Ok(true);
+        }
+        let (mut death, mut enlisted) = (self.watcher.watch(self.death.client())?, None);
+        poll_fn(|context| {
+            enlisted = self.enlist(context.waker());
+            match enlisted {
+                Some(_) => Pin::new(&mut death).poll(context).map_ok(|()| true),
+                None => Poll::Ready(Ok(false)),
+            }
+        })
+        .await
+    }
+}
 
 impl Resource for Watched {
     const NAME: &str = "watch";
     const CLOSE_INTERRUPTS: bool = true;
 
     fn describe(&self) -> String {
-        format!("of {}", self.0.client())
+        format!("of {}", self.death.client())
+    }
+
+    fn close(&self) -> yonder::Result<()> {
+        let tasks = lock(&self.tasks).take().unwrap_or_default();
+        tasks.iter().filter_map(Weak::upgrade).for_each(|task| task.wake_by_ref());
+        Ok(())
     }
 }
 
@@ -249,32 +300,29 @@ impl Death {
     /// The id of the client that is watched.
     #[getter]
     fn client(&self) -> PyResult<String> {
-        self.0.with(|watched| watched.0.client().to_string())
+        self.0.with(|watched| watched.death.client().to_string())
     }
 
     /// Whether it is known to have ended.
     #[getter]
     fn has_happened(&self) -> PyResult<bool> {
-        self.0.with(|watched| watched.0.has_happened())
+        self.0.with(|watched| watched.death.has_happened())
     }
 
     /// Waits until it has ended. There is no timeout by default.
     #[pyo3(signature = (timeout = None))]
     fn wait(&self, py: Python<'_>, timeout: Option<Seconds>) -> PyResult<()> {
         let timeout = timeout.map_or(std::time::Duration::MAX, |timeout| timeout.0);
-        self.0.wait(py, |watched| watched.0.wait_within(timeout))
+        self.0.wait(py, |watched| watched.death.wait_within(timeout))
     }
 
     /// `wait` as a coroutine, with no timeout.
     fn wait_async<'py>(&self, py: Python<'py>) -> Coroutine<'py> {
-        let watched = self.0.get()?;
-        let wait = async move {
-            if watched.0.has_happened() {
-                Ok(())
-            } else {
-                watched.1.watch(watched.0.client())?.await
-            }
-        };
-        coroutine(py, wait, nothing)
+        let (watched, held) = (self.0.get()?, self.0.clone());
+        coroutine(py, async move { watched.happens().await }, move |py, has_happened| {
+            // Until here its client can close it, even if the program has dropped it.
+            drop(held);
+            has_happened.then(|| py.None()).ok_or_else(closed::<Watched>)
+        })
     }
 }

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import yonder
-from support import MIB, noise, paused, until_async
+from support import MIB, PATIENCE, noise, paused, until_async
 
 
 def in_loop(test):
@@ -160,6 +160,20 @@ async def test_several_tasks_hear_of_a_death(shm, plain):
     await cancel(waiters.pop())
     other.close()
     assert await asyncio.gather(*waiters) == [None, None]
+
+
+@in_loop
+async def test_closing_a_client_ends_the_waits_of_its_tasks(shm, plain):
+    client = shm.attach()
+    watcher = plain.watch(client.id)
+    waiter = await started(client.watch(plain.id).wait_async())
+    receiver = await started(client.serve(None).receive_async())
+    client.close()
+    with pytest.raises(yonder.StaleError, match="closed"):
+        await asyncio.wait_for(receiver, PATIENCE)
+    with pytest.raises(yonder.ClosedError):
+        await asyncio.wait_for(waiter, PATIENCE)
+    watcher.wait(PATIENCE)
 
 
 @in_loop

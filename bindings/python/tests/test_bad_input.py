@@ -91,7 +91,10 @@ def test_a_mistake_is_named_and_changes_nothing(scope, mistake, kind, cause):
 def test_use_after_close(plain, name):
     service = plain.serve(name)
     plain.connect(name).send(b"hi")
+    batched = plain.create(None, 8)
+    batch = yonder.Batch().read(batched, 0, 1)
     uses = [
+        (batched, lambda _: batch.run()),
         (service.receive(), lambda request: request.data),
         (plain.connect(name), lambda target: target.call_async()),
         (service, lambda service: service.receive()),

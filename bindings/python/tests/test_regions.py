@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import yonder
-from support import MIB, node, noise, until
+from support import MIB, echo, node, noise, paused, until
 
 
 def test_a_named_region_is_found_and_freed(client, peer, name):
@@ -131,9 +131,13 @@ def test_a_buffer_is_published_in_place(client, peer, name):
     assert buffer.closed and peer.open(name).read(0, 5) == b"hello"
     peer.open(name).write(0, b"J")
     assert view[:5] == b"Jello"
+    echo(peer, name)
+    target, other = client.connect(name), client.create(None, MIB, on=["n2"])
+    assert target.call(view) == view
     region.free()
     view[:5] = b"still"
-    assert view[:5] == b"still"
+    other.write(0, view)
+    assert other.read(0, 5) == b"still" and target.call(view) == view
 
 
 def test_an_exposed_buffer_is_borrowed_until_its_region_closes(tcp, name):
@@ -147,6 +151,21 @@ def test_an_exposed_buffer_is_borrowed_until_its_region_closes(tcp, name):
         with pytest.raises(yonder.UnsupportedError, match="embedded"):
             peer.expose(None, memory)
         memory.clear()
+
+
+def test_work_that_timed_out_does_not_keep_freed_memory_exposed(tcp, name):
+    memory = bytearray(MIB)
+    with tcp.embed() as client, tcp.attach() as peer:
+        exposed, view = client.expose(name, memory), memoryview(client.buffer(MIB))
+        with client.create(None, MIB, on=["n2"]) as region, paused(client, "n2"):
+            batch = yonder.Batch().read_into(exposed, 0, view[: MIB // 2])
+            with pytest.raises(yonder.TimedOutError):
+                batch.read_into(region.with_timeout(0.02), 0, view[MIB // 2 :]).run()
+            del batch
+            exposed.close()
+            memory.clear()
+            with pytest.raises(yonder.NotFoundError):
+                peer.open(name)
 
 
 def test_regions_move_fill_and_copy(client, region):

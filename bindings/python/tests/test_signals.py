@@ -13,7 +13,7 @@ from functools import partial
 import pytest
 
 import yonder
-from support import MIB, output, paused, script, until
+from support import MIB, node, output, paused, script, until
 
 
 def call_signalled(number, function, *args, then=lambda: None):
@@ -109,6 +109,19 @@ def test_a_handler_may_use_the_client_and_repeats_nothing(client, peer, region, 
 
     with handling(signal.SIGUSR1, lambda *_: service.close()), pytest.raises(yonder.StaleError):
         call_signalled(signal.SIGUSR1, service.receive)
+
+
+def test_what_is_made_while_its_client_closes_is_closed(tcp):
+    client = tcp.attach()
+    holder = node(client, "n2").pid
+
+    def close(*_):
+        client.close()
+        os.kill(holder, signal.SIGCONT)
+
+    with paused(client, "n2"), handling(signal.SIGUSR1, close):
+        region = call_signalled(signal.SIGUSR1, partial(client.create, None, 8, on=["n2"]))
+    assert region.closed
 
 
 def test_only_a_long_mapped_copy_gives_up_the_gil(plain):

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import yonder
-from support import running, script, until
+from support import PATIENCE, running, script, until
 
 
 def test_a_lock_is_held_until_it_is_released(client, peer, name):
@@ -71,13 +71,26 @@ def test_closing_ends_the_waits_of_other_threads(shm, plain, name):
     client = shm.attach(timeout=math.inf)
     lock, barrier = client.lock(name), client.barrier(name, 2)
     death, watch = client.watch(plain.id), client.records.watch(f"{name}/")
-    with plain.lock(name), ThreadPoolExecutor(4) as threads:
+    with plain.lock(name), ThreadPoolExecutor(5) as threads:
         waits = [threads.submit(wait) for wait in (death.wait, lock.acquire, barrier.wait)]
+        waits.append(threads.submit(client.records.watch(f"{name}/").wait))
         changes = threads.submit(list, watch)
         until(lambda: lock.waiting() == barrier.waiting() == 1)
         client.close()
         assert all(isinstance(wait.exception(), yonder.ClosedError) for wait in waits)
         assert changes.result() == []
+
+
+@pytest.mark.parametrize("closed", ["lock", "client"])
+def test_closing_does_not_hand_a_lock_to_its_own_waiter(shm, plain, name, closed):
+    with shm.attach(timeout=PATIENCE) as client, ThreadPoolExecutor() as threads:
+        lock = client.lock(name)
+        lock.acquire()
+        waiter = threads.submit(lock.acquire)
+        until(lambda: lock.waiting() == 1)
+        {"lock": lock, "client": client}[closed].close()
+        assert isinstance(waiter.exception(), yonder.ClosedError)
+        assert plain.lock(name).acquire().dead_holder is None
 
 
 def test_records_are_compared_set_and_watched(client, peer, name):
