@@ -30,18 +30,21 @@ pub fn default_dir() -> PathBuf {
 
 /// Attaches to a daemon of this host: the one named `via`, else the first live one in the folder.
 ///
-/// `timeout` limits each later call, and is 10 seconds by default.
+/// It keeps trying for `wait` seconds while no daemon is there, and by default tries once. `timeout`
+/// limits each later call, and is 10 seconds by default.
 #[pyfunction]
-#[pyo3(signature = (dir = None, *, via = None, timeout = None))]
+#[pyo3(signature = (dir = None, *, via = None, wait = None, timeout = None))]
 pub fn attach(
     py: Python<'_>,
     dir: Option<PathBuf>,
     via: Option<String>,
+    wait: Option<Seconds>,
     timeout: Option<Seconds>,
 ) -> PyResult<Py<Client>> {
     let mut options = AttachOptions::default();
     (options.dir, options.via) = (dir, via);
-    Client::first(py, wait(py, || yonder::Client::attach(&options))?, timeout)
+    options.wait = wait.map_or(options.wait, |wait| wait.0);
+    Client::first(py, self::wait(py, || yonder::Client::attach(&options))?, timeout)
 }
 
 /// Starts a guest node in this process, and returns a client of it. That needs the cluster key.
@@ -153,6 +156,14 @@ impl Client {
     /// The same client with another limit on the time of each call, which its handles inherit.
     fn with_timeout(&self, py: Python<'_>, timeout: Seconds) -> PyResult<Py<Self>> {
         Self::new(py, self.family.clone(), self.held.with(|it| it.with_timeout(timeout.0))?)
+    }
+
+    /// A new client in place of one that has been fenced, or whose daemon has stopped. It enters the
+    /// cluster as this one did and has the same timeout, up to which it waits for its node to be back.
+    ///
+    /// It has a new identity and none of this client's handles. Close this one afterwards.
+    fn reconnect(&self, py: Python<'_>) -> PyResult<Py<Self>> {
+        Self::first(py, self.held.wait(py, yonder::Client::reconnect)?, None)
     }
 
     /// Creates a region of zeros, striped over the nodes `on`, else wherever there is most room.

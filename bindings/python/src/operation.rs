@@ -12,6 +12,7 @@ use rustix::event::{EventfdFlags, eventfd};
 
 use crate::errors::{from_core, raise};
 use crate::handle::{Closable, Held, Resource, lock};
+use crate::wait::wait;
 
 pub type Coroutine<'py> = PyResult<Bound<'py, PyAny>>;
 
@@ -62,12 +63,13 @@ impl Operation {
     fn poll(&self, py: Python<'_>, bell: &Bell, token: u64) -> PyResult<Option<(Py<PyAny>,)>> {
         let ring = || Arc::new(Ring(bell.0.clone(), token)).into();
         let (task, waker) = (self.task.get()?, lock(&self.waker).get_or_insert_with(ring).clone());
-        let polled = py.detach(|| {
-            let mut future = lock(&task.0);
-            let polled = future.as_mut()?.as_mut().poll(&mut Context::from_waker(&waker));
-            future.take_if(|_| polled.is_ready());
-            Some(polled)
-        });
+        // A first poll may wait for a node.
+        let polled = wait(py, || {
+            let (mut future, mut context) = (lock(&task.0), Context::from_waker(&waker));
+            let polled = future.as_mut().map(|future| future.as_mut().poll(&mut context));
+            future.take_if(|_| matches!(polled, Some(Poll::Ready(_))));
+            Ok(polled)
+        })?;
         match polled.ok_or_else(|| raise("Closed", "the operation has ended"))? {
             Poll::Ready(finish) => Ok(Some((finish(py)?,))),
             Poll::Pending => Ok(None),

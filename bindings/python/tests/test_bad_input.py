@@ -61,6 +61,7 @@ MISTAKES = [
     ("client.records.put('a', b'', if_absent=True, if_version=1)", ValueError, "both"),
     ("client.records.lease(math.inf)", ValueError, "an hour"),
     ("yonder.attach('/absent')", ConnectionError, "yonder up"),
+    ("yonder.attach('/absent', wait=-1)", ValueError, "-1 seconds"),
     ("yonder.embed(transport='pigeon')", ValueError, "pigeon"),
     ("yonder.Cluster(0)", ValueError, "nodes"),
     ("yonder.Region()", TypeError, ""),
@@ -105,6 +106,7 @@ def test_use_after_close(plain, name):
         (plain.lock(name), lambda lock: lock.acquire()),
         (plain.barrier(name, 1), lambda barrier: barrier.wait()),
         (plain, lambda client: client.records.get("a")),
+        (plain, lambda client: client.reconnect()),
     ]
     for handle, use in uses:
         handle.close()

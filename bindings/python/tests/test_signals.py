@@ -1,5 +1,6 @@
 """Ctrl-C, other signals, and the interpreter's exit."""
 
+import asyncio
 import contextlib
 import math
 import os
@@ -7,7 +8,6 @@ import signal
 import socket
 import sys
 import threading
-import time
 from functools import partial
 
 import pytest
@@ -35,8 +35,13 @@ def call_signalled(number, function, *args, then=lambda: None):
 
 
 def interrupt(function, *args):
-    with handling(signal.SIGINT, signal.default_int_handler), pytest.raises(KeyboardInterrupt):
+    with (
+        handling(signal.SIGINT, signal.default_int_handler),
+        pytest.raises(KeyboardInterrupt) as raised,
+    ):
         call_signalled(signal.SIGINT, function, *args)
+    # After a wait that ran to its deadline, it would be raised while the error is made or handled.
+    assert raised.traceback[-1].name == "call_signalled" and not raised.value.__context__
 
 
 @contextlib.contextmanager
@@ -89,11 +94,27 @@ def test_ctrl_c_ends_waits_for_a_frozen_node(fragile, kind):
     assert region.fetch_add(0, 0) == 1
 
 
-def test_ctrl_c_ends_joining(shm):
+def test_ctrl_c_ends_a_coroutine_that_waits_for_its_node(tcp):
+    def in_the_poll(_, frame):
+        if frame.f_code.co_name == "drive":
+            raise KeyboardInterrupt
+
+    with tcp.attach(via="n2", timeout=2) as client, contextlib.closing(asyncio.Runner()) as runner:
+        death = client.watch(client.id)
+        with paused(client, "n2"), handling(signal.SIGALRM, in_the_poll):
+            signal.setitimer(signal.ITIMER_REAL, 0.02, 0.02)
+            try:
+                with pytest.raises(KeyboardInterrupt) as raised:
+                    runner.run(death.wait_async())
+            finally:
+                signal.setitimer(signal.ITIMER_REAL, 0)
+    assert raised.traceback[-2].name == "drive" and not raised.value.__context__
+
+
+def test_ctrl_c_ends_joining_and_attaching(shm, tmp_path):
+    interrupt(partial(yonder.attach, tmp_path, wait=math.inf))
     with socket.create_server(("127.0.0.1", 0)) as silent:
-        start = time.monotonic()
         interrupt(partial(yonder.embed, shm.dir, join=[f"127.0.0.1:{silent.getsockname()[1]}"]))
-        assert time.monotonic() - start < 9, "only the deadline of 10 s ended it"
 
 
 def test_a_handler_may_use_the_client_and_repeats_nothing(client, peer, region, name):

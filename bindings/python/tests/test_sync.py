@@ -55,6 +55,27 @@ def test_a_fenced_client_can_do_nothing(client, peer, region):
         region.write(0, b"late")
 
 
+def test_a_fenced_client_reconnects(client, peer, name):
+    peer.create(name, 8, tied_to_client=True).write(0, b"hello")
+    fenced = client.id
+    peer.fence(fenced)
+    with client.reconnect() as fresh:
+        client.close()
+        assert fresh.id != fenced and fresh.open(name).read(0, 5) == b"hello"
+
+
+def test_attaching_and_reconnecting_wait_for_a_daemon(tmp_path):
+    with ThreadPoolExecutor() as threads:
+        first = threads.submit(yonder.attach, tmp_path, wait=PATIENCE, timeout=PATIENCE)
+        with yonder.Cluster(1, dir=tmp_path):
+            client = first.result()
+        with pytest.raises(yonder.UnreachableError):
+            client.status()
+        second = threads.submit(client.reconnect)
+        with yonder.Cluster(1, dir=tmp_path), second.result() as fresh:
+            assert fresh.status().via == "n1"
+
+
 def test_a_barrier_counts_rounds_and_breaks(client, peer, name):
     ours, theirs = client.barrier(name, 2), peer.barrier(name, 2)
     with ThreadPoolExecutor() as threads:

@@ -66,7 +66,11 @@ VERSION: str
 
 def default_dir() -> pathlib.Path: ...
 def attach(
-    dir: _Path | None = None, *, via: str | None = None, timeout: float | None = None
+    dir: _Path | None = None,
+    *,
+    via: str | None = None,
+    wait: float | None = None,
+    timeout: float | None = None,
 ) -> Client: ...
 def embed(
     dir: _Path | None = None,
@@ -105,6 +109,7 @@ class Client(Handle):
     @property
     def records(self) -> Records: ...
     def with_timeout(self, timeout: float) -> Client: ...
+    def reconnect(self) -> Client: ...
     def create(
         self,
         name: str | None,
