@@ -97,8 +97,9 @@ def beside_rust(link: Transport, pairs: int, seconds: float) -> None:
 
 def beside_others(pairs: int, size: int) -> None:
     with passing.ways(size) as ways:
-        for way in "array", "array in a pool buffer":
-            for other in "queue", "Redis":
+        others = "queue", "Redis"
+        for way in (way for way in ways if way not in others):
+            for other in others:
                 ours, theirs, ratios = alternate(pairs, ways[way], ways[other], operator.truediv)
                 times = f"{ours * 1e3:.1f} ms", f"{other} {theirs * 1e3:.1f} ms"
                 row(f"passing a {size // MIB} MiB {way}", *times, ratios, "x")

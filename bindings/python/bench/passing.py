@@ -1,8 +1,8 @@
 """Ways to pass an array to another process.
 
 A pass is timed from when the sender has the array until the receiver has it as an array. The
-receiver is already waiting, and checks all the bytes afterwards. With Yonder it reuses its array,
-which the others give it no way to do. Redis's client parses with hiredis.
+receiver is already waiting, and checks all the bytes afterwards. With Yonder it can reuse its
+array, which the others give it no way to do. Redis's client parses with hiredis.
 """
 
 import multiprocessing
@@ -55,21 +55,26 @@ def receive(orders: Connection, size: int, folder: Path, queue: Any, port: int) 
     service, window = yonder.attach(folder).serve("arrays"), np.zeros(size, np.uint8)
     store = redis.Redis("127.0.0.1", port, socket_timeout=None)
 
-    def by_yonder() -> Array:
-        service.receive_into(window)
-        return window
+    def by_yonder(into: Array) -> Array:
+        service.receive_into(into)
+        return into
 
     def by_redis() -> Array:
         popped: Any = store.blpop(["arrays"])
         return np.frombuffer(popped[1], np.uint8)
 
-    takes = {"Yonder": by_yonder, "queue": queue.get, "Redis": by_redis}
+    takes: dict[str, Callable[[], Array]] = {
+        "new": lambda: by_yonder(np.empty(size, np.uint8)),
+        "reused": lambda: by_yonder(window),
+        "queue": queue.get,
+        "Redis": by_redis,
+    }
     orders.send("ready")
     while True:
         take = takes[orders.recv()]
         orders.send("waiting")
         array = take()
-        orders.send((time.monotonic(), zlib.crc32(array)))
+        orders.send((time.monotonic(), zlib.crc32(array.data)))
         del array
 
 
@@ -110,8 +115,9 @@ def ways(size: int) -> Iterator[dict[str, Callable[[], float]]]:
         pooled[:] = array
         run = partial(timed_pass, orders)
         passes: dict[str, Callable[[], float]] = {
-            "array": partial(run, "Yonder", target.send, array),
-            "array in a pool buffer": partial(run, "Yonder", target.send, pooled),
+            "array into a new one": partial(run, "new", target.send, array),
+            "array into a reused one": partial(run, "reused", target.send, array),
+            "pool buffer into a reused array": partial(run, "reused", target.send, pooled),
             "queue": partial(run, "queue", queue.put, array),
             "Redis": partial(run, "Redis", lambda array: store.rpush("arrays", array.data), array),
         }

@@ -72,4 +72,4 @@ def test_numpy_is_not_needed(shm):
 def test_the_benchmark_gives_every_row(shm):
     options = ["--pairs=1", "--seconds=0.01", "--array-mib=1"]
     table = output(shm, sys.executable, PYTHON / "bench/compare.py", *options)
-    assert len(re.findall(r"\d to -?\d", table)) == 9
+    assert len(re.findall(r"\d to -?\d", table)) == 11
