@@ -56,14 +56,22 @@ pub fn escape(text: &str) -> String {
 }
 
 /// Text in aligned columns.
-pub struct Table<const N: usize> {
-    rows: Vec<[String; N]>,
+pub struct Table {
+    rows: Vec<Vec<String>>,
 }
 
-impl<const N: usize> Table<N> {
-    pub fn new(headings: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> Self {
-        let rows = rows.into_iter().map(|row| row.map(|cell| escape(&cell)));
-        Self { rows: [headings.map(str::to_owned)].into_iter().chain(rows).collect() }
+impl Table {
+    pub fn new<const N: usize>(
+        headings: [&str; N],
+        rows: impl IntoIterator<Item = [String; N]>,
+    ) -> Self {
+        Self::of_any_width(headings.map(str::to_owned).into(), rows.into_iter().map(Vec::from))
+    }
+
+    /// Each row must be as long as `headings`.
+    pub fn of_any_width(headings: Vec<String>, rows: impl Iterator<Item = Vec<String>>) -> Self {
+        let rows = rows.map(|row| row.iter().map(|cell| escape(cell)).collect());
+        Self { rows: [headings].into_iter().chain(rows).collect() }
     }
 
     pub fn plain(&self) -> String {
@@ -73,19 +81,21 @@ impl<const N: usize> Table<N> {
 
     pub fn markdown(&self) -> String {
         let mut rows: Vec<_> = self.padded().collect();
-        rows.insert(1, self.widths().map(|width| "-".repeat(width)));
+        rows.insert(1, self.widths().into_iter().map(|width| "-".repeat(width)).collect());
         let lines = rows.iter().map(|cells| format!("| {} |", cells.join(" | ")));
         lines.collect::<Vec<_>>().join("\n")
     }
 
-    fn widths(&self) -> [usize; N] {
-        std::array::from_fn(|i| self.rows.iter().map(|row| row[i].width()).fold(0, usize::max))
+    fn widths(&self) -> Vec<usize> {
+        let width = |i: usize| self.rows.iter().map(|row| row[i].width()).fold(0, usize::max);
+        (0..self.rows[0].len()).map(width).collect()
     }
 
-    fn padded(&self) -> impl Iterator<Item = [String; N]> {
+    fn padded(&self) -> impl Iterator<Item = Vec<String>> {
         let widths = self.widths();
         self.rows.iter().map(move |row| {
-            std::array::from_fn(|i| row[i].clone() + &" ".repeat(widths[i] - row[i].width()))
+            let cells = row.iter().zip(&widths);
+            cells.map(|(cell, width)| cell.clone() + &" ".repeat(width - cell.width())).collect()
         })
     }
 }

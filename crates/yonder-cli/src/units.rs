@@ -62,6 +62,14 @@ pub fn time(seconds: f64) -> String {
     show(scale(seconds * 1e9, 1000.0, &["ns", "µs", "ms", "s"]))
 }
 
+/// `1,000,000`
+pub fn count(value: i64) -> String {
+    match value {
+        -999..=999 => value.to_string(),
+        _ => format!("{},{:03}", count(value / 1000), (value % 1000).abs()),
+    }
+}
+
 /// A number with about three significant digits.
 pub fn figure(value: f64) -> String {
     let decimals = [100.0, 10.0, 0.1].iter().take_while(|&&bound| value < bound).count();
@@ -127,6 +135,7 @@ mod tests {
         assert_eq!([size(0), size(4096), size(3 << 19)], ["0 B", "4 KiB", "1.50 MiB"]);
         assert_eq!([time(12.34e-6), time(2e-9), time(1500.0)], ["12.3 µs", "2.00 ns", "1500 s"]);
         assert_eq!([bandwidth(2.5e9), rate(120e3)], ["2.50 GB/s", "120 k/s"]);
+        assert_eq!([count(999), count(1_002_030), count(-1000)], ["999", "1,002,030", "-1,000"]);
     }
 
     proptest! {

@@ -10,7 +10,7 @@ use yonder::{Atomics, RegionOptions, Transport};
 
 use super::qos::through_the_node;
 use super::rig::Rig;
-use super::summary::{Spread, hardware};
+use super::summary::{Spread, alternate, hardware};
 use super::timing::Timing;
 use super::work::{Operation, Work};
 use crate::options::NodeArgs;
@@ -81,7 +81,8 @@ pub fn run(args: &Args) -> Result<()> {
         note(format_args!("[{}/{}] {setting}", index + 1, settings.len()));
         let defended = Rig::configured(&node, setting)?;
         for task in tasks {
-            let pairs = alternate(task, [&plain, &defended], args);
+            let rigs = [&plain, &defended];
+            let pairs = alternate(args.pairs, |side| task.ops_per_s(rigs[side], args.seconds));
             let pairs = pairs.with_context(|| format!("cannot measure {task} with {setting}"))?;
             costs.push(Cost::new(setting, task, &pairs));
         }
@@ -99,17 +100,6 @@ pub fn run(args: &Args) -> Result<()> {
         costs,
     };
     if args.json { output::print_json(&report) } else { output::print(report.markdown()) }
-}
-
-/// Measures adjacent pairs, as the machine's speed drifts, and swaps who goes first in each.
-fn alternate(task: Task, rigs: [&Rig; 2], args: &Args) -> Result<Vec<[f64; 2]>> {
-    let mut pairs = vec![[0.0; 2]; args.pairs.into()];
-    for (index, pair) in pairs.iter_mut().enumerate() {
-        for side in [index % 2, 1 - index % 2] {
-            pair[side] = task.ops_per_s(rigs[side], args.seconds)?;
-        }
-    }
-    Ok(pairs)
 }
 
 #[derive(Clone, Copy)]

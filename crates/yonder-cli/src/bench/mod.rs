@@ -15,6 +15,7 @@ mod scale;
 mod service;
 mod summary;
 mod timing;
+mod usage;
 mod work;
 
 use std::time::Duration;

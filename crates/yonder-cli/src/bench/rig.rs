@@ -4,7 +4,8 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use yonder::{Buffer, Client, Node, NodeOptions, Transport};
+use rustix::process::Pid;
+use yonder::{Buffer, Client, Node, NodeOptions, Region, RegionOptions, Transport, Usage};
 
 use super::service::Server;
 use crate::cluster::{Cluster, Folder};
@@ -23,7 +24,7 @@ pub struct Rig {
     dir: PathBuf,
     server: Option<Server>,
     /// Last, so that it stops after the client has left.
-    _cluster: Option<Cluster>,
+    cluster: Option<Cluster>,
 }
 
 impl Rig {
@@ -72,15 +73,7 @@ impl Rig {
         cluster: Option<Cluster>,
     ) -> Self {
         let client = client.with_timeout(TIMEOUT);
-        Self {
-            client,
-            target,
-            attached,
-            transport: node.transport,
-            dir,
-            server: None,
-            _cluster: cluster,
-        }
+        Self { client, target, attached, transport: node.transport, dir, server: None, cluster }
     }
 
     /// Adds a server for calls and messages, on or beside the target.
@@ -92,6 +85,28 @@ impl Rig {
 
     pub fn server(&self) -> Result<&Server> {
         self.server.as_ref().context("the benchmark has no server")
+    }
+
+    /// A region on the target.
+    pub fn create(&self, size: u64) -> Result<Region> {
+        Ok(self.client.create_with(size, &RegionOptions::new().on([&self.target]))?)
+    }
+
+    /// A new client of the daemon that an attached rig's client uses.
+    pub fn another_client(&self) -> Result<Client> {
+        let via = self.client.node_name().to_owned();
+        Ok(options::attach(self.dir.clone(), Some(via))?.with_timeout(TIMEOUT))
+    }
+
+    /// The process of a daemon that it started. The first is the target.
+    pub fn daemon(&self, index: usize) -> Result<Pid> {
+        let pid = self.cluster.as_ref().and_then(|cluster| cluster.pids().nth(index));
+        pid.context("the benchmark did not start that daemon")
+    }
+
+    pub fn usage(&self, node: &str) -> Result<Usage> {
+        let found = self.client.status()?.nodes.into_iter().find(|it| it.name == node);
+        found.and_then(|it| it.usage).with_context(|| format!("{node} did not report its usage"))
     }
 
     /// A copy of `contents` in pool memory.

@@ -1,12 +1,12 @@
 //! What the reports of repeated runs share.
 
-use std::{fs, thread};
+use std::{array, fs, thread};
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::units::figure;
 
-#[derive(Debug, PartialEq, Serialize)]
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
 pub struct Spread {
     pub median: f64,
     pub min: f64,
@@ -23,10 +23,31 @@ impl Spread {
         Self { median, min: values[0], max: values[last] }
     }
 
+    /// `runs` must not be empty.
+    pub fn of_columns<const N: usize>(runs: &[[f64; N]]) -> [Self; N] {
+        array::from_fn(|column| Self::of(runs.iter().map(|run| run[column])))
+    }
+
     /// `2.00x (1.50-3.00)`
     pub fn times(&self) -> String {
         format!("{}x ({}-{})", figure(self.median), figure(self.min), figure(self.max))
     }
+}
+
+/// Measures `N` sides next to each other, as the machine's speed drifts, and reverses their order
+/// in every other round.
+pub fn alternate<const N: usize, E>(
+    rounds: u16,
+    mut measure: impl FnMut(usize) -> Result<f64, E>,
+) -> Result<Vec<[f64; N]>, E> {
+    let mut runs = vec![[0.0; N]; rounds.into()];
+    for (round, run) in runs.iter_mut().enumerate() {
+        for turn in 0..N {
+            let side = if round % 2 == 0 { turn } else { N - 1 - turn };
+            run[side] = measure(side)?;
+        }
+    }
+    Ok(runs)
 }
 
 pub fn verdict(met: bool) -> String {
@@ -46,6 +67,16 @@ pub fn hardware() -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn sides_take_turns_to_go_first() {
+        let mut clock = 0.0;
+        let runs = alternate(2, |_| {
+            clock += 1.0;
+            Ok::<_, ()>(clock)
+        });
+        assert_eq!(runs, Ok(vec![[1.0, 2.0], [4.0, 3.0]]));
+    }
 
     #[test]
     fn medians_of_odd_and_even_counts() {

@@ -53,6 +53,21 @@ impl Timing {
     pub fn quantile_us(&self, quantile: f64) -> f64 {
         self.groups.value_at_quantile(quantile) as f64 / 1e3 / self.group as f64
     }
+
+    /// The seconds per call that each of these shares of all the calls of `timings` stayed within.
+    pub fn joint_quantiles<'a, const N: usize>(
+        timings: impl Iterator<Item = &'a Self>,
+        quantiles: [f64; N],
+    ) -> Result<[f64; N]> {
+        let mut picoseconds = Histogram::<u64>::new(3)?;
+        for Self { groups, group, .. } in timings {
+            for bucket in groups.iter_recorded() {
+                let each = bucket.value_iterated_to() * 1000 / group;
+                picoseconds.record_n(each, bucket.count_at_value() * group)?;
+            }
+        }
+        Ok(quantiles.map(|quantile| picoseconds.value_at_quantile(quantile) as f64 / 1e12))
+    }
 }
 
 /// Returns the number of calls made, and the seconds that one takes at best.
@@ -104,6 +119,18 @@ mod tests {
             });
             assert_eq!(timing.unwrap().calls, calls);
         }
+    }
+
+    #[test]
+    fn joint_quantiles_weigh_each_group_by_its_calls() {
+        let timing = |group, nanoseconds| {
+            let mut groups = Histogram::new(3).unwrap();
+            groups.record(nanoseconds).unwrap();
+            Timing { groups, elapsed: Duration::ZERO, group, calls: group }
+        };
+        let timings = [timing(9, 90), timing(1, 500)];
+        let quantiles = Timing::joint_quantiles(timings.iter(), [0.8, 0.99]).unwrap();
+        assert_eq!(quantiles.map(|seconds| (seconds * 1e9).round()), [10.0, 500.0]);
     }
 
     #[test]

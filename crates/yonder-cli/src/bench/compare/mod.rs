@@ -3,11 +3,15 @@
 mod apart;
 mod cache_lines;
 mod contender;
+mod experiments;
+mod findings;
 mod floors;
+mod isolated;
 mod perftest;
 mod report;
 mod rows;
 mod sockets;
+mod tables;
 mod tool;
 mod ucx;
 
@@ -17,17 +21,22 @@ use anyhow::{Context, Result, ensure};
 use yonder::{Encryption, Transport};
 
 use self::contender::Contender;
+use self::experiments::Experiment;
 use self::report::{Comparison, CpuUse, Report, WorkRequests};
 use self::rows::{Rival, Row};
 pub use self::sockets::SocketFloor;
 use super::rig::Rig;
 use super::service;
+use super::summary::alternate;
 use super::work::Work;
 use crate::options::{AddressArgs, NodeArgs};
 use crate::output::{self, note};
 use crate::{WrongCall, interrupt, units};
 
 const NOTES: &str = "\
+The sections are core (beside the floors and UCX), cost (at scale), curve, and lite (the experiments
+of the LITE paper). --only takes any part of a name that the progress lines show, or of one point's,
+such as \"read over tcp, 64 at once\".
 The shm and tcp rows run by default. --transport verbs adds the verbs rows, while shm or tcp keeps
 only that link's. A missed target is not a failure: the exit status is still 0.
 The servers of ucx_perftest and perftest listen on every interface for the moment that they run.";
@@ -42,14 +51,40 @@ pub struct Args {
     /// How long each run takes
     #[arg(long, value_name = "N", default_value = "0.3", value_parser = units::parse_seconds)]
     seconds: Duration,
-    /// Measure only the rows whose name contains this, such as "tcp read"
+    /// Measure only what has this in its name, such as "tcp read" or "curve"; may be repeated
     #[arg(long, value_name = "SUBSTRING")]
-    only: Option<String>,
+    only: Vec<String>,
+    /// Take this share of each count and size, outside the core section
+    #[arg(long, value_name = "N", default_value = "100", value_parser = parse_percent)]
+    percent: f64,
     /// Print JSON, not Markdown
     #[arg(long)]
     json: bool,
+    /// Run just this one of the selected experiments, here, and print its findings
+    #[arg(long, hide = true)]
+    experiment: Option<usize>,
     #[command(flatten)]
     node: NodeArgs,
+}
+
+impl Args {
+    fn allows(&self, transport: Transport) -> bool {
+        match self.node.transport {
+            Transport::Auto => transport != Transport::Verbs,
+            Transport::Verbs => true,
+            named => transport == named,
+        }
+    }
+
+    fn wants(&self, name: &str) -> bool {
+        let name = name.to_lowercase();
+        self.only.is_empty() || self.only.iter().any(|only| name.contains(&only.to_lowercase()))
+    }
+}
+
+fn parse_percent(text: &str) -> Result<f64, &'static str> {
+    let percent = text.parse().ok().filter(|percent| *percent > 0.0 && *percent <= 100.0);
+    percent.ok_or("expected a number above 0 and at most 100")
 }
 
 pub fn run(args: &Args) -> Result<()> {
@@ -57,31 +92,62 @@ pub fn run(args: &Args) -> Result<()> {
         args.node.encryption == Encryption::Auto,
         WrongCall("compare measures with and without encryption; leave out --encryption".into())
     );
-    let rows = select_rows(args)?;
-    super::warn_if_unoptimised();
+    let (rows, experiments) = select(args)?;
     interrupt::catch()?;
-    let mut report = Report::new(args.pairs, args.seconds.as_secs_f64());
-    for (index, row) in rows.iter().enumerate() {
-        note(format_args!("[{}/{}] {row}", index + 1, rows.len()));
-        measure_row(row, args, &mut report).with_context(|| format!("cannot measure {row}"))?;
+    if let Some(index) = args.experiment {
+        crate::node::raise_descriptor_limit();
+        let experiment = experiments.get(index).context("there is no such experiment")?;
+        return output::print_json(&experiment.run()?);
     }
-    if args.json { output::print_json(&report) } else { output::print(report.markdown()) }
+    super::warn_if_unoptimised();
+    let report = measure(&rows, &experiments, args)?;
+    if args.json {
+        output::print_json(&report)?
+    } else {
+        output::print(report.markdown())?
+    }
+    ensure!(report.failed.is_empty(), "cannot measure {}", report.failed.join("; "));
+    Ok(())
 }
 
-fn select_rows(args: &Args) -> Result<Vec<Row>> {
-    let mut rows = rows::all();
-    rows.retain(|row| match args.node.transport {
-        Transport::Auto => row.transport != Transport::Verbs,
-        Transport::Verbs => true,
-        named => row.transport == named,
-    });
+fn core_name(row: &Row) -> String {
+    format!("core: {row}")
+}
+
+fn select(args: &Args) -> Result<(Vec<Row>, Vec<Experiment>)> {
+    let (mut rows, mut experiments) = (rows::all(), experiments::all(args));
+    rows.retain(|row| args.allows(row.transport));
     // A missing device should be found at once, not after minutes of other rows.
     rows.sort_by_key(|row| row.transport != Transport::Verbs);
-    let names: Vec<_> = rows.iter().map(Row::to_string).collect();
-    let only = args.only.as_deref().unwrap_or_default();
-    rows.retain(|row| row.to_string().to_lowercase().contains(&only.to_lowercase()));
-    ensure!(!rows.is_empty(), WrongCall(format!("--only {only:?} matches none of {names:?}")));
-    Ok(rows)
+    let names = rows.iter().map(core_name).chain(experiments.iter().map(Experiment::to_string));
+    let names: Vec<_> = names.collect();
+    rows.retain(|row| args.wants(&core_name(row)));
+    experiments.retain_mut(|experiment| experiment.narrow(|name| args.wants(name)));
+    ensure!(
+        rows.len() + experiments.len() > 0,
+        WrongCall(format!("--only {:?} matches none of {names:?}", args.only))
+    );
+    Ok((rows, experiments))
+}
+
+fn measure(rows: &[Row], experiments: &[Experiment], args: &Args) -> Result<Report> {
+    let mut report = Report::new(args);
+    let total = rows.len() + experiments.len();
+    for (index, row) in rows.iter().enumerate() {
+        note(format_args!("[{}/{total}] {}", index + 1, core_name(row)));
+        measure_row(row, args, &mut report).with_context(|| format!("cannot measure {row}"))?;
+    }
+    for (index, experiment) in experiments.iter().enumerate() {
+        note(format_args!("[{}/{total}] {experiment}", rows.len() + index + 1));
+        let findings = isolated::run(args, index);
+        interrupt::check()?;
+        match findings {
+            Ok(findings) => report.findings.add(findings),
+            // One may need more memory than this machine has; the rest is still worth having.
+            Err(error) => report.failed.push(format!("{experiment}, as {error:#}")),
+        }
+    }
+    Ok(report)
 }
 
 fn measure_row(row: &Row, args: &Args, report: &mut Report) -> Result<()> {
@@ -99,7 +165,10 @@ fn measure_row(row: &Row, args: &Args, report: &mut Report) -> Result<()> {
     let mut ours = yonder("Yonder", row.work, rig);
     for &(rival, target) in &row.rivals {
         let compared = prepare(rival, row, args).map_err(Fault::Theirs).and_then(|mut theirs| {
-            let pairs = alternate(&mut ours, &mut theirs, args)?;
+            let pairs = alternate(args.pairs, |side| match side {
+                0 => ours.ops_per_s(args.seconds).map_err(Fault::Ours),
+                _ => theirs.ops_per_s(args.seconds).map_err(Fault::Theirs),
+            })?;
             Ok(Comparison::new(row, theirs.name, target, &pairs))
         });
         interrupt::check()?;
@@ -124,25 +193,6 @@ fn measure_row(row: &Row, args: &Args, report: &mut Report) -> Result<()> {
 enum Fault {
     Ours(anyhow::Error),
     Theirs(anyhow::Error),
-}
-
-/// Measures adjacent pairs, as the machine's speed drifts, and swaps who goes first in each.
-fn alternate(
-    ours: &mut Contender,
-    theirs: &mut Contender,
-    args: &Args,
-) -> Result<Vec<(f64, f64)>, Fault> {
-    let mut ours = || ours.ops_per_s(args.seconds).map_err(Fault::Ours);
-    let mut theirs = || theirs.ops_per_s(args.seconds).map_err(Fault::Theirs);
-    let pair = |index| {
-        if index % 2 == 0 {
-            Ok((ours()?, theirs()?))
-        } else {
-            let first = theirs()?;
-            Ok((ours()?, first))
-        }
-    };
-    (0..args.pairs).map(pair).collect()
 }
 
 fn prepare<'a>(rival: Rival, row: &Row, args: &'a Args) -> Result<Contender<'a>> {

@@ -2,21 +2,28 @@
 
 use serde::Serialize;
 
+use super::findings::Findings;
 use super::rows::Row;
+use super::{Args, tables};
 use crate::bench::service::CpuShares;
 use crate::bench::summary::{Spread, hardware, verdict};
 use crate::bench::work::Work;
 use crate::output::Table;
 use crate::units::{self, figure};
 
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
 pub struct Report {
     hardware: String,
     pairs: u16,
     seconds: f64,
+    percent: f64,
     pub comparisons: Vec<Comparison>,
     pub work_requests: Vec<WorkRequests>,
     pub cpu: Vec<CpuUse>,
+    #[serde(flatten)]
+    pub findings: Findings,
+    /// The experiments that could not be made, and why.
+    pub failed: Vec<String>,
     /// Why rivals were left out.
     pub skipped: Vec<String>,
 }
@@ -57,14 +64,15 @@ pub struct CpuUse {
 
 impl Comparison {
     /// `pairs` holds Yonder's and the rival's operations per second, from adjacent runs.
-    pub fn new(row: &Row, against: String, target: Option<f64>, pairs: &[(f64, f64)]) -> Self {
-        let speed_up = Spread::of(pairs.iter().map(|(ours, theirs)| ours / theirs));
+    pub fn new(row: &Row, against: String, target: Option<f64>, pairs: &[[f64; 2]]) -> Self {
+        let speed_up = Spread::of(pairs.iter().map(|[ours, theirs]| ours / theirs));
+        let [ours, theirs] = Spread::of_columns(pairs);
         Self {
             work: row.to_string(),
             shape: row.work,
-            yonder_ops_per_s: Spread::of(pairs.iter().map(|pair| pair.0)).median,
+            yonder_ops_per_s: ours.median,
             against,
-            against_ops_per_s: Spread::of(pairs.iter().map(|pair| pair.1)).median,
+            against_ops_per_s: theirs.median,
             met: target.map(|target| speed_up.median >= target),
             speed_up,
             target,
@@ -128,9 +136,14 @@ impl CpuUse {
 }
 
 impl Report {
-    pub fn new(pairs: u16, seconds: f64) -> Self {
-        let (comparisons, work_requests, cpu, skipped) = Default::default();
-        Self { hardware: hardware(), pairs, seconds, comparisons, work_requests, cpu, skipped }
+    pub fn new(args: &Args) -> Self {
+        Self {
+            hardware: hardware(),
+            pairs: args.pairs,
+            seconds: args.seconds.as_secs_f64(),
+            percent: args.percent,
+            ..Self::default()
+        }
     }
 
     pub fn markdown(&self) -> String {
@@ -155,7 +168,13 @@ impl Report {
             let headings = ["work", "rate reached", "caller's CPU", "server's CPU", "target", ""];
             parts.push(Table::new(headings, self.cpu.iter().map(CpuUse::cells)).markdown());
         }
-        parts.extend(self.skipped.iter().map(|reason| format!("Left out: {reason}.")));
+        parts.extend(tables::markdown(&self.findings));
+        if self.percent < 100.0 {
+            parts.push(format!("Counts and sizes are {}% of a full run's.", self.percent));
+        }
+        parts.extend(
+            self.skipped.iter().chain(&self.failed).map(|reason| format!("Left out: {reason}.")),
+        );
         parts.push(format!("Hardware: {}.", self.hardware));
         parts.join("\n\n")
     }
@@ -169,7 +188,7 @@ mod tests {
     #[test]
     fn the_verdict_follows_the_median_of_the_pairs_ratios() {
         // The ratios are 1, 4 and 1, though the ratio of the medians is 2.
-        let pairs = [(1.0, 1.0), (4.0, 1.0), (2.0, 2.0)];
+        let pairs = [[1.0, 1.0], [4.0, 1.0], [2.0, 2.0]];
         let row = &rows::all()[0];
         let met = |target| Comparison::new(row, String::new(), target, &pairs).met;
         assert_eq!([met(Some(1.0)), met(Some(1.5)), met(None)], [Some(true), Some(false), None]);

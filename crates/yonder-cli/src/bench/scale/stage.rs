@@ -1,14 +1,15 @@
 //! The daemons that a job runs on, and the clocks that time its steps.
 
+use std::mem;
 use std::time::{Duration, Instant};
-use std::{io, mem};
 
 use anyhow::{Context, Result, ensure};
-use rustix::process::{Pid, getpid};
+use rustix::process::getpid;
 use serde::Serialize;
 use yonder::{Client, RegionOptions};
 
 use crate::bench::rig::TIMEOUT;
+use crate::bench::usage;
 use crate::cluster::{Cluster, Folder};
 use crate::interrupt;
 use crate::options::{self, NodeArgs};
@@ -123,8 +124,7 @@ impl Stage {
     }
 
     fn cpu_time(&self) -> Result<Duration> {
-        let times = self.cluster.pids().chain([getpid()]).map(cpu_time_of);
-        times.sum::<io::Result<_>>().context("cannot read a process's CPU time")
+        usage::cpu_time(self.cluster.pids().chain([getpid()]))
     }
 }
 
@@ -135,17 +135,4 @@ pub fn far(options: RegionOptions) -> RegionOptions {
 
 fn attach(cluster: &Cluster, via: &str) -> Result<Client> {
     Ok(options::attach(cluster.dir().to_owned(), Some(via.into()))?.with_timeout(TIMEOUT))
-}
-
-fn cpu_time_of(pid: Pid) -> io::Result<Duration> {
-    let (mut clock, mut time) = (0, libc::timespec { tv_sec: 0, tv_nsec: 0 });
-    // SAFETY: each call only fills in the variable that it is given.
-    match unsafe { libc::clock_getcpuclockid(pid.as_raw_pid(), &mut clock) } {
-        // SAFETY: as above.
-        0 if unsafe { libc::clock_gettime(clock, &mut time) } == 0 => {
-            Ok(Duration::new(time.tv_sec as u64, time.tv_nsec as u32))
-        }
-        0 => Err(io::Error::last_os_error()),
-        code => Err(io::Error::from_raw_os_error(code)),
-    }
 }
