@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use yonder::{Atomics, LinkKind, Pending, Region, RegionOptions};
+use yonder::{Atomics, LinkKind, Pending, Region};
 
 use super::meter::Meter;
 use super::pages::{Pages, pattern};
@@ -80,9 +80,7 @@ struct Bench<'a> {
 
 impl<'a> Bench<'a> {
     fn new(work: &'a Work, rig: &'a Rig, duration: Duration) -> Result<Self> {
-        let target = rig.target.as_str();
-        let options = RegionOptions::new().on([target]).atomics(work.atomics);
-        let region = rig.client.create_with(work.size as u64, &options)?;
+        let region = rig.create_with(work.size as u64, work.atomics)?;
         let meter = Meter::of_region(rig, &region, duration)?;
         Ok(Self { work, rig, region, meter })
     }

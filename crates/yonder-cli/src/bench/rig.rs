@@ -5,7 +5,9 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use rustix::process::Pid;
-use yonder::{Buffer, Client, Node, NodeOptions, Region, RegionOptions, Transport, Usage};
+use yonder::{
+    Access, Atomics, Buffer, Client, Node, NodeOptions, Region, RegionOptions, Transport, Usage,
+};
 
 use super::service::Server;
 use crate::cluster::{Cluster, Folder};
@@ -13,6 +15,8 @@ use crate::options::{self, AddressArgs, Location, NodeArgs};
 
 /// Allows for the first touch of a large region, and for a deep queue.
 pub const TIMEOUT: Duration = Duration::from_secs(60);
+
+const VISITOR: &str = "visitor";
 
 /// A client to measure from, and a node in another process to measure against.
 pub struct Rig {
@@ -22,6 +26,8 @@ pub struct Rig {
     /// The link that was asked for.
     pub transport: Transport,
     dir: PathBuf,
+    /// The client whose regions and server it uses, if that is of another tenant.
+    host: Option<Client>,
     server: Option<Server>,
     /// Last, so that it stops after the client has left.
     cluster: Option<Cluster>,
@@ -46,6 +52,20 @@ impl Rig {
         let dir = cluster.dir().to_owned();
         let client = options::attach(dir.clone(), Some(Cluster::node_name(2)))?;
         Ok(Self::new(&client, Cluster::node_name(1), true, node, dir, Some(cluster)))
+    }
+
+    /// Attaches as one tenant, to use the regions and server of another. Such memory is never mapped,
+    /// so in place of shm the client attaches to the daemon that holds it, and takes any link.
+    pub fn visiting(node: &NodeArgs) -> Result<Self> {
+        let near = if node.transport == Transport::Shm { 1 } else { 2 };
+        let config = format!("[tenants.{VISITOR}]\nsocket_dir = '{VISITOR}'");
+        let cluster = Cluster::configured(near, node, &config)?;
+        let (dir, via) = (cluster.dir().to_owned(), Some(Cluster::node_name(near)));
+        let host = options::attach(dir.clone(), via.clone())?.with_timeout(TIMEOUT);
+        let client = options::attach(dir.join(VISITOR), via)?;
+        let rig = Self::new(&client, Cluster::node_name(1), true, node, dir, Some(cluster));
+        let transport = if near == 1 { Transport::Auto } else { node.transport };
+        Ok(Self { host: Some(host), transport, ..rig })
     }
 
     /// Uses the node `target` of the running cluster.
@@ -73,13 +93,29 @@ impl Rig {
         cluster: Option<Cluster>,
     ) -> Self {
         let client = client.with_timeout(TIMEOUT);
-        Self { client, target, attached, transport: node.transport, dir, server: None, cluster }
+        Self {
+            client,
+            target,
+            attached,
+            transport: node.transport,
+            dir,
+            host: None,
+            server: None,
+            cluster,
+        }
     }
 
     /// Adds a server for calls and messages, on or beside the target.
     pub fn add_server(&mut self, node: &NodeArgs) -> Result<()> {
         let Self { client, dir, target, attached, .. } = self;
-        self.server = Some(Server::find_or_start(client, dir, target, *attached, node)?);
+        self.server = Some(match &self.host {
+            None => Server::find_or_start(client, dir, target, *attached, node)?,
+            Some(host) => {
+                let mut server = Server::start(host, dir, target, true, node, Some(VISITOR))?;
+                server.echo = client.connect(&format!("{}/{}", host.tenant(), server.name()?))?;
+                server
+            }
+        });
         Ok(())
     }
 
@@ -89,7 +125,18 @@ impl Rig {
 
     /// A region on the target.
     pub fn create(&self, size: u64) -> Result<Region> {
-        Ok(self.client.create_with(size, &RegionOptions::new().on([&self.target]))?)
+        self.create_with(size, Atomics::Cpu)
+    }
+
+    pub fn create_with(&self, size: u64, atomics: Atomics) -> Result<Region> {
+        let placed = |options: RegionOptions| options.on([&self.target]).atomics(atomics);
+        let Some(host) = &self.host else {
+            return Ok(self.client.create_with(size, &placed(RegionOptions::new()))?);
+        };
+        let name = format!("bench-{}", fastrand::u64(..));
+        let region = host.create_with(size, &placed(RegionOptions::named(&name)))?;
+        region.grant(VISITOR, Access::Write)?;
+        Ok(self.client.open(&format!("{}/{name}", host.tenant()))?)
     }
 
     /// A new client of the daemon that an attached rig's client uses.

@@ -12,6 +12,11 @@ pub fn memory(pid: Pid) -> Result<f64> {
     memory_fields(pid, &["Pss_Anon:", "Pss_Shmem:"])
 }
 
+/// All its resident bytes, as `ps` shows them.
+pub fn resident(pid: Pid) -> Result<f64> {
+    memory_fields(pid, &["Rss:"])
+}
+
 fn memory_fields(pid: Pid, names: &[&str]) -> Result<f64> {
     let path = format!("/proc/{}/smaps_rollup", pid.as_raw_pid());
     let text = fs::read_to_string(&path).with_context(|| format!("cannot read {path}"))?;

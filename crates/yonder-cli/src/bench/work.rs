@@ -12,6 +12,8 @@ use super::timing::Timing;
 use super::{lock, memory, service};
 use crate::units;
 
+const LARGE: usize = 64 << 10;
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Operation {
     Read,
@@ -79,9 +81,13 @@ pub struct Report {
 }
 
 impl Work {
+    pub fn is_about_latency(&self) -> bool {
+        self.size < LARGE && self.depth == 1
+    }
+
     /// Bandwidth for large operations, a rate for overlapping ones, and otherwise latency.
     pub fn speed(&self, ops_per_s: f64) -> String {
-        if self.size >= 64 << 10 {
+        if self.size >= LARGE {
             units::bandwidth(ops_per_s * self.size as f64)
         } else if self.depth > 1 {
             units::rate(ops_per_s)

@@ -22,6 +22,10 @@ impl Findings {
         Self { curves: vec![curve], ..Self::default() }
     }
 
+    pub fn families(&self) -> impl Iterator<Item = &[Curve]> {
+        self.curves.chunk_by(|a, b| a.family == b.family)
+    }
+
     pub fn add(&mut self, mut more: Self) {
         more.methods.retain(|method| !self.methods.contains(method));
         self.costs.extend(more.costs);

@@ -2,6 +2,7 @@
 
 mod apart;
 mod cache_lines;
+mod charts;
 mod contender;
 mod experiments;
 mod findings;
@@ -15,6 +16,8 @@ mod tables;
 mod tool;
 mod ucx;
 
+use std::fs;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
@@ -23,7 +26,7 @@ use yonder::{Encryption, Transport};
 use self::contender::Contender;
 use self::experiments::Experiment;
 use self::report::{Comparison, CpuUse, Report, WorkRequests};
-use self::rows::{Rival, Row};
+use self::rows::{Rival, Row, User};
 pub use self::sockets::SocketFloor;
 use super::rig::Rig;
 use super::service;
@@ -60,6 +63,9 @@ pub struct Args {
     /// Print JSON, not Markdown
     #[arg(long)]
     json: bool,
+    /// Also write results.md, results.json and SVG charts into this folder
+    #[arg(long, value_name = "DIR")]
+    out: Option<PathBuf>,
     /// Run just this one of the selected experiments, here, and print its findings
     #[arg(long, hide = true)]
     experiment: Option<usize>,
@@ -100,14 +106,32 @@ pub fn run(args: &Args) -> Result<()> {
         return output::print_json(&experiment.run()?);
     }
     super::warn_if_unoptimised();
-    let report = measure(&rows, &experiments, args)?;
-    if args.json {
-        output::print_json(&report)?
-    } else {
-        output::print(report.markdown())?
+    if let Some(dir) = &args.out {
+        fs::create_dir_all(dir).with_context(|| format!("cannot make the folder {dir:?}"))?;
     }
+    let report = measure(&rows, &experiments, args)?;
+    let saved = args.out.as_ref().map_or(Ok(()), |dir| save(&report, dir));
+    let printed =
+        if args.json { output::print_json(&report) } else { output::print(report.markdown()) };
+    saved.and(printed)?;
     ensure!(report.failed.is_empty(), "cannot measure {}", report.failed.join("; "));
     Ok(())
+}
+
+fn save(report: &Report, dir: &Path) -> Result<()> {
+    let write = |name: &str, text: String| {
+        let path = dir.join(name);
+        fs::write(&path, text + "\n").with_context(|| format!("cannot write {path:?}"))
+    };
+    write("results.json", serde_json::to_string_pretty(report)?)?;
+    write("results.md", report.markdown())?;
+    if let rows @ [_, ..] = &*report.speed_ups_over("UCX") {
+        write("ucx.svg", charts::speed_ups("UCX", rows)?)?;
+    }
+    report
+        .findings
+        .families()
+        .try_for_each(|family| write(&format!("{}.svg", family[0].family), charts::curves(family)?))
 }
 
 fn core_name(row: &Row) -> String {
@@ -151,7 +175,7 @@ fn measure(rows: &[Row], experiments: &[Experiment], args: &Args) -> Result<Repo
 }
 
 fn measure_row(row: &Row, args: &Args, report: &mut Report) -> Result<()> {
-    let rig = start_rig(row, row.work, args, row.attached, Encryption::Never)?;
+    let rig = start_rig(row, row.work, args, row.user, Encryption::Never)?;
     if let Some(target) = row.max_work_requests {
         let run = row.work.measure(&rig, args.seconds)?;
         let per_op = run.work_requests_per_op.context("the node did not report its usage")?;
@@ -162,14 +186,18 @@ fn measure_row(row: &Row, args: &Args, report: &mut Report) -> Result<()> {
         let runs = (0..args.pairs).map(run).collect::<Result<Vec<_>>>()?;
         report.cpu.push(CpuUse::new(row, &runs, pace.max_cpu_share));
     }
-    let mut ours = yonder("Yonder", row.work, rig);
     for &(rival, target) in &row.rivals {
         let compared = prepare(rival, row, args).map_err(Fault::Theirs).and_then(|mut theirs| {
-            let pairs = alternate(args.pairs, |side| match side {
-                0 => ours.ops_per_s(args.seconds).map_err(Fault::Ours),
-                _ => theirs.ops_per_s(args.seconds).map_err(Fault::Theirs),
+            let mut latencies = Vec::new();
+            let pairs = alternate(args.pairs, |side| {
+                if side == 1 {
+                    return theirs.ops_per_s(args.seconds).map_err(Fault::Theirs);
+                }
+                let run = row.work.measure(&rig, args.seconds).map_err(Fault::Ours)?;
+                latencies.push([run.p50_us, run.p99_us]);
+                Ok(run.ops_per_s)
             })?;
-            Ok(Comparison::new(row, theirs.name, target, &pairs))
+            Ok(Comparison::new(row, theirs.name, target, &pairs, &latencies))
         });
         interrupt::check()?;
         match compared {
@@ -196,18 +224,19 @@ enum Fault {
 }
 
 fn prepare<'a>(rival: Rival, row: &Row, args: &'a Args) -> Result<Contender<'a>> {
-    let ours = |name: &str, work, attached, encryption| {
-        Ok(yonder(name, work, start_rig(row, work, args, attached, encryption)?))
+    let ours = |name: &str, work, user, encryption| {
+        Ok(yonder(name, work, start_rig(row, work, args, user, encryption)?))
     };
     match rival {
         Rival::Floor(floor) => floor.contender(row.work.size, args.seconds),
         Rival::Ucx => ucx::contender(row.transport, row.work, args.seconds),
         Rival::Perftest => perftest::contender(row.work, &args.node),
-        Rival::Embedded => ours("Yonder, embedded", row.work, false, Encryption::Never),
-        Rival::Encrypted => ours("Yonder, encrypted", row.work, row.attached, Encryption::Always),
+        Rival::Embedded => ours("Yonder, embedded", row.work, User::Embedded, Encryption::Never),
+        Rival::Owner => ours("Yonder, the owner", row.work, User::Attached, Encryption::Never),
+        Rival::Encrypted => ours("Yonder, encrypted", row.work, row.user, Encryption::Always),
         Rival::Other(operation) => {
             let work = Work { operation, ..row.work };
-            ours(&format!("Yonder, {operation}"), work, row.attached, Encryption::Never)
+            ours(&format!("Yonder, {operation}"), work, row.user, Encryption::Never)
         }
     }
 }
@@ -216,13 +245,16 @@ fn start_rig(
     row: &Row,
     work: Work,
     args: &Args,
-    attached: bool,
+    user: User,
     encryption: Encryption,
 ) -> Result<Rig> {
     let mut node = args.node.clone();
     node.transport = row.transport;
     node.encryption = encryption;
-    let mut rig = Rig::start(attached, &node, &AddressArgs::default())?;
+    let mut rig = match user {
+        User::Visitor => Rig::visiting(&node)?,
+        _ => Rig::start(user == User::Attached, &node, &AddressArgs::default())?,
+    };
     if work.operation.needs_server() {
         rig.add_server(&node)?;
     }

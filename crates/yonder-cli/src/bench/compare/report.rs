@@ -35,6 +35,8 @@ pub struct Comparison {
     #[serde(skip)]
     shape: Work,
     yonder_ops_per_s: f64,
+    yonder_p50_us: f64,
+    yonder_p99_us: f64,
     against: String,
     against_ops_per_s: f64,
     speed_up: Spread,
@@ -63,14 +65,24 @@ pub struct CpuUse {
 }
 
 impl Comparison {
-    /// `pairs` holds Yonder's and the rival's operations per second, from adjacent runs.
-    pub fn new(row: &Row, against: String, target: Option<f64>, pairs: &[[f64; 2]]) -> Self {
+    /// `pairs` holds Yonder's and the rival's operations per second, from adjacent runs, and
+    /// `latencies` Yonder's p50 and p99 in microseconds.
+    pub fn new(
+        row: &Row,
+        against: String,
+        target: Option<f64>,
+        pairs: &[[f64; 2]],
+        latencies: &[[f64; 2]],
+    ) -> Self {
         let speed_up = Spread::of(pairs.iter().map(|[ours, theirs]| ours / theirs));
         let [ours, theirs] = Spread::of_columns(pairs);
+        let [p50, p99] = Spread::of_columns(latencies);
         Self {
             work: row.to_string(),
             shape: row.work,
             yonder_ops_per_s: ours.median,
+            yonder_p50_us: p50.median,
+            yonder_p99_us: p99.median,
             against,
             against_ops_per_s: theirs.median,
             met: target.map(|target| speed_up.median >= target),
@@ -79,10 +91,12 @@ impl Comparison {
         }
     }
 
-    fn cells(&self) -> [String; 7] {
+    fn cells(&self) -> [String; 8] {
+        let latencies = [self.yonder_p50_us, self.yonder_p99_us].map(|us| units::time(us / 1e6));
         [
             self.work.clone(),
             self.shape.speed(self.yonder_ops_per_s),
+            if self.shape.is_about_latency() { latencies.join(" / ") } else { String::new() },
             self.against.clone(),
             self.shape.speed(self.against_ops_per_s),
             self.speed_up.times(),
@@ -146,26 +160,42 @@ impl Report {
         }
     }
 
+    pub fn speed_ups_over(&self, rival: &str) -> Vec<(&str, &Spread)> {
+        let rows = self.comparisons.iter().filter(|it| it.against.starts_with(rival));
+        rows.map(|it| (it.work.as_str(), &it.speed_up)).collect()
+    }
+
     pub fn markdown(&self) -> String {
         let mut parts = Vec::new();
         if !self.comparisons.is_empty() {
-            let headings = ["work", "Yonder", "against", "its figure", "speed-up", "target", ""];
+            let headings = [
+                "work",
+                "Yonder",
+                "p50 / p99",
+                "against",
+                "its figure",
+                "speed-up",
+                "target",
+                "result",
+            ];
             let rows = self.comparisons.iter().map(Comparison::cells);
             parts.push(Table::new(headings, rows).markdown());
             parts.push(format!(
                 "Medians of {} alternating pairs of {} s runs, with the least and greatest \
                  speed-up in brackets.\nTimes are whole round trips. Nothing is encrypted \
-                 unless it says so.",
+                 unless it says so.\nOperations under 2 µs are timed in groups, so their \
+                 percentiles are those of the groups' means.",
                 self.pairs, self.seconds
             ));
         }
         if !self.work_requests.is_empty() {
-            let headings = ["work", "Yonder", "work requests each", "target", ""];
+            let headings = ["work", "Yonder", "work requests each", "target", "result"];
             let rows = self.work_requests.iter().map(WorkRequests::cells);
             parts.push(Table::new(headings, rows).markdown());
         }
         if !self.cpu.is_empty() {
-            let headings = ["work", "rate reached", "caller's CPU", "server's CPU", "target", ""];
+            let headings =
+                ["work", "rate reached", "caller's CPU", "server's CPU", "target", "result"];
             parts.push(Table::new(headings, self.cpu.iter().map(CpuUse::cells)).markdown());
         }
         parts.extend(tables::markdown(&self.findings));
@@ -190,7 +220,7 @@ mod tests {
         // The ratios are 1, 4 and 1, though the ratio of the medians is 2.
         let pairs = [[1.0, 1.0], [4.0, 1.0], [2.0, 2.0]];
         let row = &rows::all()[0];
-        let met = |target| Comparison::new(row, String::new(), target, &pairs).met;
+        let met = |target| Comparison::new(row, String::new(), target, &pairs, &pairs).met;
         assert_eq!([met(Some(1.0)), met(Some(1.5)), met(None)], [Some(true), Some(false), None]);
     }
 }

@@ -21,15 +21,26 @@ pub enum Rival {
     Perftest,
     /// The same work from an embedded node.
     Embedded,
+    /// The same work from an attached client of the tenant that owns the region or service.
+    Owner,
     /// The same work with encryption.
     Encrypted,
     /// Another operation of Yonder's, of the same size and over the same link.
     Other(Operation),
 }
 
+/// Who does the work.
+#[derive(Clone, Copy, PartialEq)]
+pub enum User {
+    Embedded,
+    Attached,
+    /// Attached, as another tenant than the owner.
+    Visitor,
+}
+
 pub struct Row {
     pub transport: Transport,
-    pub attached: bool,
+    pub user: User,
     pub work: Work,
     /// Each with the speed-up over it that Yonder aims for, if any.
     pub rivals: Vec<(Rival, Option<f64>)>,
@@ -45,7 +56,16 @@ pub struct Pace {
 }
 
 pub fn all() -> Vec<Row> {
-    regions().into_iter().chain(calls()).collect()
+    regions().into_iter().chain(calls()).chain(visits()).collect()
+}
+
+fn visits() -> impl Iterator<Item = Row> {
+    let works = [(Operation::Read, 8), (Operation::Read, MIB), (Operation::Rpc, 8)];
+    [Transport::Shm, Transport::Tcp].into_iter().flat_map(move |transport| {
+        works.map(|(operation, size)| {
+            row(transport, operation, size).visiting().beside(Rival::Owner)
+        })
+    })
 }
 
 fn regions() -> Vec<Row> {
@@ -109,7 +129,7 @@ fn row(transport: Transport, operation: Operation, size: usize) -> Row {
     let work = Work { operation, size, depth: 1, atomics: Atomics::Cpu };
     Row {
         transport,
-        attached: false,
+        user: User::Embedded,
         work,
         rivals: Vec::new(),
         max_work_requests: None,
@@ -129,7 +149,11 @@ impl Row {
     }
 
     fn attached(self) -> Self {
-        Self { attached: true, ..self }
+        Self { user: User::Attached, ..self }
+    }
+
+    fn visiting(self) -> Self {
+        Self { user: User::Visitor, ..self }
     }
 
     fn work_requests(self, at_most: u32) -> Self {
@@ -154,9 +178,17 @@ impl Row {
 impl fmt::Display for Row {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let Work { operation, size, depth, atomics } = self.work;
-        let attached = if self.attached { "attached " } else { "" };
+        let user = match self.user {
+            User::Embedded => "",
+            User::Attached => "attached ",
+            User::Visitor => "another tenant's ",
+        };
         let nic = if atomics == Atomics::Nic { " (nic)" } else { "" };
-        write!(f, "{attached}{} {operation}{nic}, {}", self.transport, units::size(size as u64))?;
+        let link = match (self.user, self.transport) {
+            (User::Visitor, Transport::Shm) => "same-node".to_owned(),
+            (_, transport) => transport.to_string(),
+        };
+        write!(f, "{user}{link} {operation}{nic}, {}", units::size(size as u64))?;
         if let Some(pace) = self.pace {
             write!(f, ", {} a second", pace.calls_per_s)?;
         }

@@ -3,6 +3,7 @@
 use super::findings::{Cost, Curve, Findings, Point, Target};
 use crate::bench::summary::{Spread, verdict};
 use crate::output::Table;
+use crate::units;
 
 /// Tables and paragraphs.
 pub fn markdown(findings: &Findings) -> Vec<String> {
@@ -13,7 +14,7 @@ pub fn markdown(findings: &Findings) -> Vec<String> {
         let methods: Vec<_> = findings.methods.iter().map(|it| format!("- {it}")).collect();
         parts.push(methods.join("\n"));
     }
-    for family in findings.curves.chunk_by(|a, b| a.family == b.family) {
+    for family in findings.families() {
         let figures: Vec<_> = family[0].y.iter().map(|axis| axis.name.as_str()).collect();
         parts.push(format!("{} Each cell is {}.", family[0].caption, figures.join(" / ")));
         parts.push(curve_table(family));
@@ -37,12 +38,16 @@ fn cost_cells(cost: &Cost) -> [String; 6] {
         let bound = if cost.ratio.is_some() { format!("{bound}x") } else { show(bound) };
         format!("{words} {bound}")
     });
+    let ratio = cost.ratio.as_ref().map(|ratio| match ratio.min < ratio.max {
+        true => ratio.times(),
+        false => format!("{}x", units::figure(ratio.median)),
+    });
     let against = cost.against.as_ref().map(|(name, value)| format!("{name}: {}", show(*value)));
     [
         cost.work.clone(),
         figure,
         against.unwrap_or_default(),
-        cost.ratio.as_ref().map(Spread::times).unwrap_or_default(),
+        ratio.unwrap_or_default(),
         target.unwrap_or_default(),
         cost.met.map(verdict).unwrap_or_default(),
     ]

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, ensure};
 use yonder::{Buffer, Delivery, MAX_SHORT_LEN, Message};
 
-use super::cpu_time;
+use super::{Server, cpu_time};
 use crate::bench::meter::Meter;
 use crate::bench::pages::{Pages, pattern};
 use crate::bench::rig::Rig;
@@ -61,16 +61,28 @@ pub fn cpu_shares(work: &Work, rig: &Rig, rate: u32, duration: Duration) -> Resu
     let (server, payload) = (rig.server()?, Payload::new(rig, work.size)?);
     payload.check_echo(&server.echo.call(payload.message())?)?;
     let calls = (duration.as_secs_f64() * f64::from(rate)).ceil().max(1.0) as u32;
+    let schedule = (0..calls).map(|_| (Duration::from_secs(1) / rate, ()));
+    paced(server, schedule, |()| Ok(server.echo.call(payload.message()).map(drop)?))
+}
+
+/// Makes each call of `schedule` that long after the one before was due, and sleeps in between.
+pub fn paced<T>(
+    server: &Server,
+    schedule: impl ExactSizeIterator<Item = (Duration, T)>,
+    call: impl Fn(T) -> Result<()>,
+) -> Result<CpuShares> {
+    let (calls, mut due) = (schedule.len(), Duration::ZERO);
     let (theirs, ours, start) = (server.tally()?.cpu_time, cpu_time(), Instant::now());
-    for call in 1..=calls {
-        thread::sleep((Duration::from_secs(1) * call / rate).saturating_sub(start.elapsed()));
-        server.echo.call(payload.message())?;
+    for (gap, request) in schedule {
+        due += gap;
+        thread::sleep(due.saturating_sub(start.elapsed()));
+        call(request)?;
         interrupt::check()?;
     }
     let (ours, elapsed) = (cpu_time() - ours, start.elapsed());
     let theirs = server.tally()?.cpu_time.saturating_sub(theirs);
     Ok(CpuShares {
-        calls_per_s: f64::from(calls) / elapsed.as_secs_f64(),
+        calls_per_s: calls as f64 / elapsed.as_secs_f64(),
         caller: ours.div_duration_f64(elapsed),
         server: theirs.div_duration_f64(elapsed),
     })

@@ -4,9 +4,9 @@ use std::{mem, slice, thread};
 
 use anyhow::{Context, Result};
 use signal_hook::iterator::Signals;
-use yonder::{Buffer, Client, ErrorKind, Offer, Service};
+use yonder::{Buffer, Client, ErrorKind, Offer, Request, Service, ServiceOptions};
 
-use super::{Tally, cpu_time, echo_name, sink_name};
+use super::{Tally, cpu_time, echo_name, sink_name, values, values_name};
 use crate::bench::{pages, rig};
 use crate::options::{AddressArgs, Location, NodeArgs};
 use crate::{interrupt, output};
@@ -19,6 +19,9 @@ pub struct ServeArgs {
     /// The echo's name, for a server that belongs to one benchmark
     #[arg(long, hide = true)]
     name: Option<String>,
+    /// Another tenant that may call the echo
+    #[arg(long, hide = true)]
+    allow: Option<String>,
     #[command(flatten)]
     address: AddressArgs,
     #[command(flatten)]
@@ -34,8 +37,9 @@ pub fn serve(args: &ServeArgs, location: &Location) -> Result<()> {
     let client = client.with_timeout(rig::TIMEOUT);
     let mut signals = Signals::new(interrupt::signals())?;
     let name = args.name.clone().unwrap_or_else(|| echo_name(&daemon));
-    // Whoever finds the echo counts on the sink.
-    let (sink, echo) = (client.serve(&sink_name(&name))?, client.serve(&name)?);
+    // Whoever finds the echo counts on the others.
+    let (sink, values) = (client.serve(&sink_name(&name))?, client.serve(&values_name(&name))?);
+    let echo = client.serve_with(&ServiceOptions::named(&name).allow(args.allow.clone()))?;
     // It serves whether or not anybody reads its output.
     let _ = output::print(format_args!("ready for `yonder bench rpc|message --on {daemon}`"));
 
@@ -51,10 +55,10 @@ pub fn serve(args: &ServeArgs, location: &Location) -> Result<()> {
         let threads = [
             scope.spawn(|| until_closed(&|| run_echo(&echo))),
             scope.spawn(|| until_closed(&|| Sink::new(&client).run(&sink))),
+            scope.spawn(|| until_closed(&|| values::serve(&values))),
         ];
         signals.forever().next();
-        echo.interrupt();
-        sink.interrupt();
+        [&echo, &sink, &values].into_iter().for_each(Service::interrupt);
         threads.into_iter().try_for_each(|thread| {
             thread.join().ok().context("the server panicked")?.context("cannot serve any longer")
         })
@@ -62,9 +66,17 @@ pub fn serve(args: &ServeArgs, location: &Location) -> Result<()> {
 }
 
 fn run_echo(service: &Service) -> yonder::Result<()> {
+    answer_all(service, |request| service.reply_and_receive(request, request.bytes()))
+}
+
+/// `answer` replies to one request, and returns the next.
+pub(super) fn answer_all(
+    service: &Service,
+    answer: impl Fn(&Request) -> yonder::Result<Request>,
+) -> yonder::Result<()> {
     let mut request = service.receive()?;
     loop {
-        request = match service.reply_and_receive(&request, request.bytes()) {
+        request = match answer(&request) {
             Ok(next) => next,
             Err(error) if error.kind() == ErrorKind::Interrupted => return Err(error),
             // If the service has failed and not just this reply, the receive says so again.

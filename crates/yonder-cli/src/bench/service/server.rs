@@ -5,9 +5,10 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
+use rustix::process::Pid;
 use yonder::{Client, ErrorKind, Message, NodeState, Target};
 
-use super::{Tally, echo_name, sink_name};
+use super::{Tally, Values, echo_name, sink_name, values_name};
 use crate::bench::rig::TIMEOUT;
 use crate::options::{self, NodeArgs};
 use crate::process::{Process, this_program, wait_for};
@@ -46,7 +47,7 @@ impl Server {
                  --via {daemon}` with --attached, or with --listen ADDR for an embedded node"
             );
         }
-        Self::start(client, dir, daemon, attached, node)
+        Self::start(client, dir, daemon, attached, node, None)
     }
 
     fn find(client: &Client, name: &str) -> Result<Option<Self>> {
@@ -61,18 +62,21 @@ impl Server {
         Ok(Some(Self { echo, sink, node: member.node, process: None }))
     }
 
-    fn start(
+    /// Starts one for `client`, whose echo also admits the tenant `allow`.
+    pub fn start(
         client: &Client,
         dir: &Path,
         daemon: &str,
         attached: bool,
         node: &NodeArgs,
+        allow: Option<&str>,
     ) -> Result<Self> {
         // No other benchmark should come to rely on a server that ends with this one.
         let name = format!("bench-{}", client.id());
         let mut command = this_program()?;
         command.args(["bench", "serve", "--name", &name, &format!("--via={daemon}"), "--dir"]);
         command.arg(dir).args(attached.then_some("--attached")).args(node.to_flags());
+        command.args(options::flag("allow", allow));
         let mut process = Process::background(command.stdin(Stdio::null()).stdout(Stdio::null()))?;
         let found = wait_for(TIMEOUT, || match process.status()? {
             Some(status) => bail!("the benchmark's server failed to start ({status})"),
@@ -81,6 +85,18 @@ impl Server {
         let mut server = found.context("the benchmark's server did not start in time")?;
         server.process = Some(process);
         Ok(server)
+    }
+
+    pub fn name(&self) -> Result<&str> {
+        self.echo.name().context("the echo has no name")
+    }
+
+    pub fn pid(&self) -> Result<Pid> {
+        self.process.as_ref().map(Process::id).context("the benchmark did not start its server")
+    }
+
+    pub fn values(&self, client: &Client) -> Result<Values> {
+        Ok(Values::new(client.connect(&values_name(self.name()?))?))
     }
 
     pub(super) fn tally(&self) -> Result<Tally> {

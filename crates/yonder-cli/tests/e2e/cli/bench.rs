@@ -23,7 +23,7 @@ fn every_benchmark_reports(setup: Setup) {
     let scratch = Scratch::new();
     let client = if setup.kind == Kind::Attached { "--attached" } else { "" };
     for (work, size) in [("read --size 4k", 4096.0), ("write --depth 8", 8.0), ("fetch-add", 8.0)] {
-        let line = format!("bench {work} {client} {} --seconds 0.1 --json", setup.link.flags());
+        let line = format!("bench {work} {client} {} --seconds 0.01 --json", setup.link.flags());
         assert_consistent(&scratch.run(&line).json(), setup.link, size);
     }
 }
@@ -40,7 +40,7 @@ fn calls_messages_and_locks_report(setup: Setup) {
         ],
     };
     for (work, size) in works {
-        let line = format!("bench {work} {} --seconds 0.02 --json", setup.link.flags());
+        let line = format!("bench {work} {} --seconds 0.01 --json", setup.link.flags());
         assert_consistent(&scratch.run(&line).json(), setup.link, size as f64);
     }
 }
@@ -49,11 +49,11 @@ fn calls_messages_and_locks_report(setup: Setup) {
 fn a_running_cluster_can_be_measured_and_is_left_clean() {
     let cluster = Cluster::start(2, "--transport tcp");
     for client in ["", "--attached"] {
-        let line = format!("bench read --transport tcp --on n2 {client} --seconds 0.1 --json");
+        let line = format!("bench read --transport tcp --on n2 {client} --seconds 0.01 --json");
         assert_consistent(&cluster.run(&line).json(), Link::Tcp, 8.0);
     }
-    assert_mentions(&cluster.run("bench write --on n2 --seconds 0.1").text(), "tcp");
-    cluster.run("bench read --on n9 --seconds 0.1").fails(1, "n9");
+    assert_mentions(&cluster.run("bench write --on n2 --seconds 0.01").text(), "tcp");
+    cluster.run("bench read --on n9").fails(1, "n9");
     let client = cluster.attach("n1");
     until("the memory returning", || usage(&client, "n2"), |now| now.memory_used == 0);
 }
@@ -62,7 +62,7 @@ fn a_running_cluster_can_be_measured_and_is_left_clean() {
 fn calls_and_locks_are_measured_on_a_running_cluster_that_is_left_clean() {
     let cluster = Cluster::start(2, "--transport tcp");
     for work in ["rpc", "message --attached", "lock", "lock --attached"] {
-        let line = format!("bench {work} --transport tcp --on n2 --seconds 0.02 --json");
+        let line = format!("bench {work} --transport tcp --on n2 --seconds 0.01 --json");
         assert_consistent(&cluster.run(&line).json(), Link::Tcp, 8.0);
     }
     cluster.run("bench rpc --on n9").fails(1, "no daemon named \"n9\"");
@@ -84,7 +84,7 @@ fn a_node_of_another_host_needs_bench_serve() {
     assert_mentions(&server.line_after("ready for "), "--on far");
     cluster.run("bench serve --dir far --attached").fails(1, "bench@far");
     for (work, size) in [("message --size 1M", 1_048_576.0), ("rpc", 8.0), ("message", 8.0)] {
-        let line = format!("bench {work} --on far --seconds 0.02 --json");
+        let line = format!("bench {work} --on far --seconds 0.01 --json");
         assert_consistent(&cluster.run(&line).json(), Link::Tcp, size);
     }
     server.signal(Signal::INT);
@@ -103,25 +103,95 @@ fn a_server_ends_with_its_daemon() {
     assert_mentions(&end.stderr, "cannot serve any longer");
 }
 
+/// A very short `bench compare` of what `only` selects.
+fn compare(scratch: &Scratch, flags: &str, only: &[&str]) -> Value {
+    let line = format!("bench compare --pairs 1 --seconds 0.005 --json {flags}");
+    let mut command = scratch.command(&line);
+    command.args(only.iter().flat_map(|only| ["--only", only]));
+    // Other projects' programs stay out of it, even where they are installed.
+    Process::spawn(command.env("PATH", "")).finish().json()
+}
+
+fn list<'a>(value: &'a Value, name: &str) -> &'a [Value] {
+    value[name].as_array().unwrap_or_else(|| panic!("no {name} in {value}"))
+}
+
+fn number(value: &Value) -> f64 {
+    value.as_f64().unwrap_or_else(|| panic!("{value} is no number"))
+}
+
 #[test]
-fn compare_measures_calls_beside_their_rivals_and_their_cpu_time() {
-    let scratch = Scratch::new();
-    let compare = |only: &str| {
-        let mut command = scratch.command("bench compare --pairs 1 --seconds 0.02 --json --only");
-        // Other projects' programs stay out of it, even where they are installed.
-        Process::spawn(command.arg(only).env("PATH", "")).finish().json()
-    };
-    let rivals = |report: &Value| -> Vec<Value> {
-        let rows = report["comparisons"].as_array().unwrap();
-        assert!(rows.iter().all(|row| row["speed_up"]["median"].as_f64() > Some(0.0)), "{report}");
-        rows.iter().map(|row| row["against"].clone()).collect()
-    };
-    assert_eq!(rivals(&compare("tcp lock")), ["Yonder, fetch-add"]);
-    let report = compare("shm rpc");
-    assert_eq!(rivals(&report), ["two cache lines", "Yonder, embedded"]);
-    for side in ["caller", "server"] {
-        assert!(report["cpu"][0][side]["median"].as_f64() > Some(0.0), "{report}");
+fn compare_measures_rows_beside_their_rivals_and_the_cpu_time_of_calls() {
+    let only =
+        ["tcp lock", "shm rpc", "same-node rpc", "same-node read, 8", "tenant's tcp read, 1"];
+    let report = compare(&Scratch::new(), "", &only);
+    let rows = list(&report, "comparisons");
+    for row in rows {
+        assert!(number(&row["speed_up"]["median"]) > 0.0, "{row}");
+        let [p50, p99] = ["yonder_p50_us", "yonder_p99_us"].map(|name| number(&row[name]));
+        assert!(0.0 < p50 && p50 <= p99, "{row}");
     }
+    let rivals: Vec<_> = rows.iter().map(|row| &row["against"]).collect();
+    assert_eq!(rivals[..3], ["two cache lines", "Yonder, embedded", "Yonder, fetch-add"]);
+    assert_eq!(rivals[3..], ["Yonder, the owner"; 3]);
+    for side in ["caller", "server"] {
+        assert!(number(&report["cpu"][0][side]["median"]) > 0.0, "{report}");
+    }
+}
+
+#[test]
+fn compare_makes_every_experiment_and_saves_tables_and_charts() {
+    let scratch = Scratch::new();
+    let report = compare(&scratch, "--percent 0.02 --out out", &["cost:", "curve:", "lite:"]);
+    let saved = |name: &str| String::from_utf8(scratch.read(&format!("out/{name}"))).unwrap();
+    assert_eq!(serde_json::from_str::<Value>(&saved("results.json")).unwrap(), report);
+    let markdown = saved("results.md");
+
+    let costs = list(&report, "costs");
+    for cost in costs {
+        assert_mentions(&markdown, cost["work"].as_str().unwrap());
+        assert_eq!(cost["met"].is_null(), cost["target"].is_null(), "{cost}");
+        if let Some(ratio) = cost["ratio"]["median"].as_f64() {
+            let expected = number(&cost["figure"]["median"]) / number(&cost["against"][1]);
+            assert!((ratio - expected).abs() <= 1e-6 * ratio.abs(), "{cost}");
+        }
+    }
+    for counted in [
+        "shm regions: pools",
+        "shm regions: descriptors, both sides",
+        "tcp regions: descriptors, both sides",
+        "2 clients: connections to the peer",
+        "2 nodes: pairs that talk",
+    ] {
+        let cost = costs.iter().find(|cost| cost["work"] == counted);
+        assert!(cost.is_some_and(|cost| cost["met"] == true), "{counted}: {cost:?}");
+    }
+
+    let mut families = Vec::new();
+    for curve in list(&report, "curves") {
+        let (family, points) = (curve["family"].as_str().unwrap(), list(curve, "points"));
+        let mut figures = points.iter().flat_map(|point| list(point, "y"));
+        assert!(points.len() > 1 && figures.all(|y| number(&y["median"]) > 0.0), "{curve}");
+        assert_mentions(&saved(&format!("{family}.svg")), curve["name"].as_str().unwrap());
+        families.push(family);
+    }
+    families.dedup();
+    let expected = "regions sizes-read sizes-write sizes-rpc threads footprint lifecycle pace";
+    assert_eq!(families.join(" "), expected);
+}
+
+#[test]
+fn compare_takes_one_point_alone_and_reports_what_it_cannot_measure() {
+    let scratch = Scratch::new();
+    let report = compare(&scratch, "", &["read over shm, 4 at once"]);
+    let points = list(&report, "curves").iter().flat_map(|curve| list(curve, "points"));
+    assert_eq!(points.map(|point| number(&point["x"])).collect::<Vec<_>>(), [4.0]);
+
+    let end = scratch.run("bench compare --only creation --memory 1M");
+    assert_eq!(end.code, Some(1), "{}", end.stderr);
+    assert_mentions(&end.stderr, "cannot measure cost: creation over shm");
+    scratch.run("bench compare --only nonsense").fails(2, "lite: footprint over tcp");
+    scratch.run("bench compare --percent 0").fails(2, "above 0");
 }
 
 /// That its figures agree with each other, never that they are good.

@@ -1,8 +1,14 @@
 //! The experiments beyond the core rows: costs at scale, curves, and those of the LITE paper.
 
 mod batch;
+mod facebook;
+mod footprint;
+mod idle;
+mod lifecycle;
+mod mixed;
 mod plan;
 mod regions;
+mod sizes;
 mod threads;
 
 use std::fmt;
@@ -12,7 +18,8 @@ use anyhow::Result;
 use self::plan::{Link, Plan, Scale};
 use super::Args;
 use super::findings::Findings;
-use crate::bench::work::Operation::{Read, Write};
+use crate::bench::work::Operation::{Read, Rpc, Write};
+use crate::units;
 
 /// One kind of experiment, which is made once over each of its links.
 struct Design {
@@ -29,6 +36,7 @@ struct Steps {
 }
 
 const PLAIN: &[Link] = &[Link::Shm, Link::Tcp];
+const EVERY: &[Link] = &[Link::Shm, Link::Tcp, Link::Encrypted];
 
 const REGIONS: Option<Steps> = Some(Steps {
     values: |scale| plan::ladder(1, 10, scale.count(1_000_000)),
@@ -38,20 +46,43 @@ const CROWDS: Option<Steps> = Some(Steps {
     values: |scale| plan::ladder(1, 2, scale.count(64)),
     name: |count| format!("{count} at once"),
 });
+const SIZES: Option<Steps> =
+    Some(Steps { values: |scale| plan::ladder(8, 4, scale.bytes(64 << 20)), name: units::size });
+const SPANS: Option<Steps> =
+    Some(Steps { values: |scale| plan::ladder(4096, 8, scale.bytes(1 << 30)), name: units::size });
+const FACTORS: Option<Steps> = Some(Steps {
+    values: |scale| plan::ladder(1, 2, scale.count(64)),
+    name: |factor| format!("gaps of {factor}x"),
+});
 
 const DESIGNS: &[Design] = &[
-    Design { name: "cost: regions", links: PLAIN, steps: REGIONS, run: regions::run },
-    Design { name: "cost: batch read", links: PLAIN, steps: None, run: |it| batch::run(it, Read) },
-    Design {
-        name: "cost: batch write",
-        links: PLAIN,
-        steps: None,
-        run: |it| batch::run(it, Write),
-    },
-    Design { name: "curve: threads that read", links: PLAIN, steps: CROWDS, run: threads::reads },
-    Design { name: "curve: threads that call", links: PLAIN, steps: CROWDS, run: threads::calls },
-    Design { name: "curve: callers", links: PLAIN, steps: CROWDS, run: threads::callers },
+    design("cost: regions", PLAIN, REGIONS, regions::run),
+    design("cost: creation", &[Link::Shm], None, lifecycle::creation),
+    design("cost: batch read", PLAIN, None, |plan| batch::run(plan, Read)),
+    design("cost: batch write", PLAIN, None, |plan| batch::run(plan, Write)),
+    design("cost: idle clients", &[Link::Tcp], None, idle::clients),
+    design("cost: many nodes", &[Link::Tcp], None, idle::nodes),
+    design("cost: idle node", &[Link::Tcp], None, idle::node),
+    design("curve: sizes of read", EVERY, SIZES, |plan| sizes::run(plan, Read)),
+    design("curve: sizes of write", EVERY, SIZES, |plan| sizes::run(plan, Write)),
+    design("curve: sizes of rpc", EVERY, SIZES, |plan| sizes::run(plan, Rpc)),
+    design("curve: threads that read", PLAIN, CROWDS, threads::reads),
+    design("curve: threads that call", PLAIN, CROWDS, threads::calls),
+    design("curve: callers", PLAIN, CROWDS, threads::callers),
+    design("lite: footprint", PLAIN, SPANS, footprint::run),
+    design("lite: lifecycle", PLAIN, SPANS, lifecycle::curve),
+    design("lite: memory of mixed calls", PLAIN, None, mixed::memory),
+    design("lite: CPU of mixed calls", PLAIN, FACTORS, mixed::cpu),
 ];
+
+const fn design(
+    name: &'static str,
+    links: &'static [Link],
+    steps: Option<Steps>,
+    run: fn(&Plan) -> Result<Findings>,
+) -> Design {
+    Design { name, links, steps, run }
+}
 
 pub struct Experiment {
     design: &'static Design,

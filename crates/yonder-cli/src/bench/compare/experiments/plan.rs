@@ -20,6 +20,7 @@ const MAX_ROUNDS: u16 = 3;
 pub enum Link {
     Shm,
     Tcp,
+    Encrypted,
 }
 
 impl Link {
@@ -30,7 +31,8 @@ impl Link {
 
 impl fmt::Display for Link {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "{}", self.transport())
+        let encrypted = if *self == Self::Encrypted { "encrypted " } else { "" };
+        write!(f, "{encrypted}{}", self.transport())
     }
 }
 
@@ -42,6 +44,11 @@ impl Scale {
     /// At least two.
     pub fn count(self, full: u64) -> u64 {
         ((full as f64 * self.0).round() as u64).max(2)
+    }
+
+    /// A power of two, and at least a page.
+    pub fn bytes(self, full: u64) -> u64 {
+        1 << self.count(full).max(4096).ilog2()
     }
 }
 
@@ -65,7 +72,8 @@ impl Plan {
     pub fn new(args: &Args, link: Link) -> Self {
         let mut node = args.node.clone();
         node.transport = link.transport();
-        node.encryption = Encryption::Never;
+        node.encryption =
+            if link == Link::Encrypted { Encryption::Always } else { Encryption::Never };
         let scale = Scale(args.percent / 100.0);
         Self { link, node, scale, pairs: args.pairs, seconds: args.seconds, steps: Vec::new() }
     }
@@ -119,7 +127,7 @@ pub fn median_times<const N: usize>(
     Ok(Spread::of_columns(&runs).map(|times| times.median))
 }
 
-pub fn timed<T>(work: impl FnOnce() -> yonder::Result<T>) -> Result<(T, Duration)> {
+pub fn timed<T, E>(work: impl FnOnce() -> Result<T, E>) -> Result<(T, Duration), E> {
     let start = Instant::now();
     Ok((work()?, start.elapsed()))
 }

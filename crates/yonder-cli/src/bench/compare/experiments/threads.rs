@@ -39,7 +39,7 @@ pub fn calls(plan: &Plan) -> Result<Findings> {
 pub fn callers(plan: &Plan) -> Result<Findings> {
     let mut rig = plan.attached()?;
     rig.add_server(&plan.node)?;
-    let name = rig.server()?.echo.name().context("the echo has no name")?;
+    let name = rig.server()?.name()?;
     let connect = |_| Ok(rig.another_client()?.connect(name)?);
     let echoes = (0..plan.last_step()).map(connect).collect::<Result<Vec<_>>>()?;
     curve(plan, "callers", |thread| call(&echoes[thread as usize], thread))
@@ -65,8 +65,8 @@ fn curve(plan: &Plan, work: &str, step: impl Fn(u64) -> Result<()> + Sync) -> Re
         x: Axis::new("threads", Unit::Count),
         y: vec![
             Axis::new("total rate", Unit::PerSecond),
-            Axis::new("p50", Unit::Seconds),
-            Axis::new("p99", Unit::Seconds),
+            Axis::new("p50 latency", Unit::Seconds),
+            Axis::new("p99 latency", Unit::Seconds),
         ],
         points: plan.sweep(|threads| together(threads, plan.seconds, &step))?,
     }))
