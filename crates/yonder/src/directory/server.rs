@@ -3,7 +3,7 @@
 //! A name lasts for as long as one of its region's holders is a member. Names are not saved:
 //! after a restart the members announce theirs again, and requests wait until each has or is expelled.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
@@ -22,6 +22,7 @@ use crate::{names, records};
 
 /// How long a member whose connection has closed has to make another. A killed one never does.
 const GRACE: Duration = Duration::from_secs(1);
+const MOST_GONE: usize = 4096;
 /// A longer gap between ticks means that the directory itself stood still.
 const STALL: Duration = Duration::from_millis(750);
 /// The most requests that wait for members to announce their names.
@@ -47,6 +48,8 @@ pub struct Server {
     seats: BTreeMap<NodeId, Seat>,
     by_connection: HashMap<u64, NodeId>,
     down: BTreeMap<Arc<str>, Member>,
+    /// The latest nodes to go, since `down` has no guests.
+    gone: VecDeque<NodeId>,
     names: HashMap<FullName, Entry>,
     listings: Listings,
     shelves: BTreeMap<Arc<str>, Shelf>,
@@ -94,6 +97,7 @@ impl Server {
             seats: up.into_iter().map(|up| (up.member.node.id, seat(up.member))).collect(),
             by_connection: HashMap::new(),
             down: down.into_iter().map(|it| (it.member.node.name.clone(), it.member)).collect(),
+            gone: VecDeque::new(),
             names: HashMap::new(),
             listings: Listings::default(),
             shelves: BTreeMap::new(),
@@ -163,7 +167,11 @@ impl Server {
         now: Instant,
     ) -> Result<()> {
         let (id, name) = (member.node.id, member.node.name.clone());
-        if epoch == Some(self.epoch) && !self.seats.contains_key(&id) {
+        // One that never heard the answer to its first join does not know that it was a member.
+        let was_member = epoch == Some(self.epoch)
+            || self.gone.contains(&id)
+            || self.down.get(&name).is_some_and(|down| down.node.id == id);
+        if was_member && !self.seats.contains_key(&id) {
             return Err(error!(Stale, "node {name} was expelled"));
         }
         if self.seats.get(&id).is_some_and(|seat| seat.member.node.name != name) {
@@ -430,6 +438,8 @@ impl Server {
         // Loads travel with heartbeats, so word of a drain may not have reached everyone.
         let drained = seat.member.load.draining.then(|| Notice::Up(seat.member.clone()));
         self.unseat(id);
+        self.gone.truncate(MOST_GONE - 1);
+        self.gone.push_front(id);
         drained.inspect(|notice| self.tell_all(notice));
         self.tell_all(&Notice::Down(id));
     }

@@ -75,6 +75,8 @@ impl Keeper {
             };
             let passing = match cause.kind() {
                 ErrorKind::Unreachable | ErrorKind::TimedOut => true,
+                // An earlier try got in unanswered, and has been expelled since.
+                ErrorKind::Stale => self.tell_control(Event::Expelled).is_ok(),
                 kind => kind == ErrorKind::AlreadyExists && start.elapsed() < NAME_PATIENCE,
             };
             if !passing || deadline.left() <= pause {

@@ -274,3 +274,13 @@ fn a_members_nonsense_is_refused_and_not_saved() {
     }
     assert!(rig.saved.leases.is_empty());
 }
+
+#[test]
+fn a_node_that_missed_its_welcome_cannot_return_once_expelled() {
+    let mut rig = three_members();
+    rig.join(9, "late", None).unwrap();
+    rig.pass(2 * LEASE, &[1, 2, 3]);
+    assert_eq!(rig.join(9, "late", None), Err(ErrorKind::Stale));
+    assert_eq!(Rig::new(rig.saved.clone()).join(9, "late", None), Err(ErrorKind::Stale));
+    rig.join(10, "late", None).unwrap();
+}
