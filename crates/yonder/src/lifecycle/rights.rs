@@ -53,6 +53,15 @@ impl Holder {
             }
             _ => {}
         }
+        // Only a node that holds bytes hears of every change, and so can stamp a newer one.
+        if !record.holdings.iter().any(|holding| holding.holder.id == me) {
+            let is_target = self.busy.get(&id).is_some_and(|busy| !busy.incoming.is_empty());
+            return Err(if is_target {
+                error!(Busy, "the region is being moved")
+            } else {
+                freed()
+            });
+        }
         let latest = record.rights.get(&tenant).map_or(0, |right| right.stamp.0);
         record.rights.insert(tenant, Right { stamp: (latest + 1, me), access });
         self.absorb(&record);

@@ -2,7 +2,7 @@
 
 use yonder_fabric::Result;
 
-use super::{Coordinator, Holder};
+use super::{Action, Coordinator, Holder};
 use crate::Access;
 use crate::protocol::{Asker, NodeRef, RegionRequest, Reply};
 
@@ -17,6 +17,9 @@ pub fn serve(
     match request {
         RegionRequest::Create(spec, plan) => coordinator.create(asker, spec, plan, me.id),
         RegionRequest::Reserve { spec, share, coordinator } => {
+            // The client's node may have given up on a coordinator that still goes on.
+            let tied_to = spec.tied_to.filter(|_| coordinator != me.id);
+            holder.actions.extend(tied_to.map(Action::Mourn));
             holder.reserve(asker, spec, share, coordinator)
         }
         RegionRequest::Commit(record) => return Ok(Some(holder.commit(record)?.into())),

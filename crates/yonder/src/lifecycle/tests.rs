@@ -87,6 +87,16 @@ fn a_part_goes_with_a_coordinator_that_never_committed_it() {
 }
 
 #[test]
+fn a_holder_watches_the_client_of_another_nodes_creation() {
+    let client = crate::ClientId { node: NodeId(3), number: 1 };
+    let spec = Arc::new(Spec { tied_to: Some(client), ..(*spec(100)).clone() });
+    let reserve = RegionRequest::Reserve { spec, share: Share::Offered, coordinator: NodeId(7) };
+    let (mut holder, mut coordinator) = Default::default();
+    serve((&mut holder, &mut coordinator), &node(1), CALLER, reserve).unwrap();
+    assert!(holder.actions.iter().any(|it| matches!(it, Action::Mourn(who) if *who == client)));
+}
+
+#[test]
 fn an_expelled_node_announces_no_name_of_its_earlier_life() {
     let mut holder = allocating();
     holder.allocated(ID, Ok(places(100)));
@@ -103,5 +113,26 @@ fn the_target_of_a_move_announces_a_name_only_once_it_is_granted() {
         assert_eq!(holder.names(), []);
         holder.claimed(ID, claim);
         assert_eq!(holder.names().len(), announced);
+    }
+}
+
+#[test]
+fn a_node_that_holds_no_bytes_changes_no_right() {
+    let revoke = |holder: &mut Holder| {
+        holder.permit(ID, "t", ("guest".into(), None), NodeId(1)).map(drop).map_err(|it| it.kind())
+    };
+    let elsewhere = create(100, Plan::Stripe(vec![node(7)]));
+    let mut target = Holder::default();
+    target.receive(CALLER, MOVE, elsewhere.clone(), 100);
+    assert_eq!(revoke(&mut target), Err(crate::ErrorKind::Busy));
+
+    for (record, outcome) in [
+        (elsewhere, Err(crate::ErrorKind::Stale)),
+        (create(100, Plan::Stripe(vec![node(1)])), Ok(())),
+    ] {
+        let mut source = allocating();
+        source.allocated(ID, Ok(places(100)));
+        source.commit(record).unwrap();
+        assert_eq!(revoke(&mut source), outcome);
     }
 }

@@ -63,9 +63,14 @@ impl Account {
                     by: self.tenant.clone(),
                     right: right.clone(),
                 };
-                self.at_any_holder(opening, deadline, |holder| {
-                    shared.ask::<()>(holder, request(), deadline)
-                })?;
+                let permit = |holder: &NodeRef| shared.ask::<()>(holder, request(), deadline);
+                // The target of a move is about to hear that it holds the bytes.
+                while let Err(cause) = self.at_any_holder(opening, deadline, permit) {
+                    if cause.kind() != ErrorKind::Busy || deadline.left() <= RETRY_INTERVAL {
+                        return Err(cause);
+                    }
+                    nap(RETRY_INTERVAL);
+                }
                 let (event, access) = (
                     if access.is_some() { "grant" } else { "revoke" },
                     access.map(|access| access.to_string()),

@@ -191,8 +191,8 @@ fn peer_seeds(cluster: &Cluster, record: &Arc<Record>) -> [Vec<Vec<Request>>; 2]
     let ([n1, n2], record) = (cluster.nodes().map(|node| node.node()), || record.clone());
     let (region, tenant, key) =
         (record().spec.id, record().spec.tenant.clone(), record().at(0).place.key);
-    let spec =
-        |id| Arc::new(Spec { id: RegionId([id; 16]), name: None, ..Spec::clone(&record().spec) });
+    let plain = Spec { name: None, tied_to: None, ..Spec::clone(&record().spec) };
+    let spec = |id| Arc::new(Spec { id: RegionId([id; 16]), ..plain.clone() });
     let (client, intake) = (
         Party { id: ClientId { node: n2.id, number: 99 }, tenant: tenant.clone() },
         MoveId { source: n2.id, number: 1 },
