@@ -1,13 +1,33 @@
 //! The rules for names of regions, nodes and tenants.
 
+use std::cell::RefCell;
+use std::collections::VecDeque;
 use std::ffi::CStr;
 use std::sync::Arc;
 
+use serde::{Deserialize, Deserializer};
 use yonder_fabric::{Result, error};
 
 /// The longest name of a region, service, lock or barrier, in bytes of UTF-8. A name may hold anything but `/` and NUL.
 pub const MAX_NAME_LEN: usize = 255;
 const MAX_NODE_NAME_LEN: usize = 63;
+
+/// Decodes the name of a node or tenant. Every region's record has those, so equal ones share their memory.
+pub fn shared<'de, D: Deserializer<'de>>(from: D) -> Result<Arc<str>, D::Error> {
+    const MOST_KEPT: usize = 16;
+    thread_local!(static RECENT: RefCell<VecDeque<Arc<str>>> = RefCell::default());
+    let name = Arc::<str>::deserialize(from)?;
+    let known = RECENT.try_with(|recent| {
+        let mut recent = recent.borrow_mut();
+        let known = recent.iter().find(|known| **known == name).cloned();
+        if known.is_none() && name.len() <= MAX_NAME_LEN {
+            recent.truncate(MOST_KEPT - 1);
+            recent.push_front(name.clone());
+        }
+        known
+    });
+    Ok(known.ok().flatten().unwrap_or(name))
+}
 
 /// Checks `NAME` or `TENANT/NAME` for a client of `tenant`, and returns the `NAME`.
 pub fn own_name<'a>(tenant: &str, full: &'a str) -> Result<&'a str> {

@@ -108,7 +108,7 @@ impl Holder {
         else {
             unreachable!("a part stays in its stage until its allocation has ended")
         };
-        part.keys = result.iter().flatten().map(|place| place.key).collect();
+        part.keys = result.as_deref().unwrap_or_default().iter().map(|place| place.key).collect();
         match result {
             Ok(places) if reservation.doomed.is_none() => {
                 self.actions.push(Action::Answer(reservation.asker, Ok(places.into())));

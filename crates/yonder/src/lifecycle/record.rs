@@ -18,6 +18,7 @@ use crate::{Access, Atomics, RegionInfo};
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Spec {
     pub id: RegionId,
+    #[serde(deserialize_with = "crate::names::shared")]
     pub tenant: Arc<str>,
     pub name: Option<Box<str>>,
     pub size: u64,

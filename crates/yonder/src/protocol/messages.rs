@@ -41,6 +41,7 @@ pub fn random_id() -> u64 {
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct NodeRef {
     pub id: NodeId,
+    #[serde(deserialize_with = "crate::names::shared")]
     pub name: Arc<str>,
 }
 
