@@ -1,17 +1,15 @@
 //! The progress thread. It polls the sources that were busy a moment ago, and sleeps on the rest.
 
 use std::collections::HashMap;
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::AsFd;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 use std::sync::{Arc, Weak};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use rustix::event::epoll::{self, EventData, EventFlags};
-use rustix::event::{EventfdFlags, Timespec, eventfd};
-use rustix::io::Errno;
 
+use crate::vigil::Vigil;
 use crate::wait::Backoff;
 use crate::{Context, Result};
 
@@ -21,7 +19,6 @@ const SWEEP_INTERVAL: Duration = Duration::from_millis(2);
 const COOLING_TIME: Duration = Duration::from_micros(300);
 /// How long polling may keep the thread from looking at the resting sources.
 const EVENT_INTERVAL: Duration = Duration::from_micros(50);
-const DOORBELL: u64 = 0;
 const ATTEMPT: &str = "cannot start the progress thread";
 
 /// What a source did with its turn.
@@ -58,8 +55,7 @@ pub struct Engine {
 }
 
 struct Shared {
-    epoll: OwnedFd,
-    doorbell: OwnedFd,
+    vigil: Vigil,
     sources: Mutex<HashMap<u64, Weak<dyn Source>>>,
     last_token: AtomicU64,
     requests: Mutex<Vec<(u64, Request)>>,
@@ -85,16 +81,10 @@ impl Engine {
 
     /// An engine with no thread, for tests that give each source its turns themselves.
     pub fn unattended() -> Result<Self> {
-        let epoll = epoll::create(epoll::CreateFlags::CLOEXEC).context(ATTEMPT)?;
-        let doorbell =
-            eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK).context(ATTEMPT)?;
-        epoll::add(&epoll, &doorbell, EventData::new_u64(DOORBELL), EventFlags::IN)
-            .context(ATTEMPT)?;
         let shared = Arc::new(Shared {
-            epoll,
-            doorbell,
+            vigil: Vigil::new().context(ATTEMPT)?,
             sources: Mutex::default(),
-            last_token: AtomicU64::new(DOORBELL),
+            last_token: AtomicU64::new(0),
             requests: Mutex::default(),
             has_requests: AtomicBool::new(false),
             asleep: AtomicBool::new(false),
@@ -116,7 +106,7 @@ impl Engine {
 impl Drop for Engine {
     fn drop(&mut self) {
         self.shared.stopping.store(true, SeqCst);
-        self.shared.ring();
+        self.shared.vigil.ring();
         let other = |thread: &JoinHandle<()>| thread.thread().id() != thread::current().id();
         if let Some(thread) = self.thread.take().filter(other) {
             let _ = thread.join();
@@ -129,13 +119,8 @@ impl Shared {
         self.requests.lock().push((token, request));
         self.has_requests.store(true, SeqCst);
         if self.asleep.load(SeqCst) {
-            self.ring();
+            self.vigil.ring();
         }
-    }
-
-    fn ring(&self) {
-        // The write fails only if the counter is full, and then the thread wakes anyway.
-        let _ = rustix::io::write(&self.doorbell, &1u64.to_ne_bytes());
     }
 
     fn source(&self, token: u64) -> Option<Arc<dyn Source>> {
@@ -163,17 +148,7 @@ pub enum Interest {
 impl Ticket {
     /// Asks for one turn when `fd` is ready or closed.
     pub fn arm(&self, fd: impl AsFd, interest: Interest) -> std::io::Result<()> {
-        let flags = EventFlags::ONESHOT
-            | match interest {
-                Interest::Read => EventFlags::IN,
-                Interest::Write => EventFlags::OUT,
-                Interest::Both => EventFlags::IN | EventFlags::OUT,
-            };
-        let data = EventData::new_u64(self.token);
-        match epoll::modify(&self.shared.epoll, &fd, data, flags) {
-            Err(Errno::NOENT) => Ok(epoll::add(&self.shared.epoll, &fd, data, flags)?),
-            result => Ok(result?),
-        }
+        self.shared.vigil.arm(fd, interest, self.token)
     }
 
     /// Asks for a turn now.
@@ -209,15 +184,14 @@ struct Worker {
     shared: Arc<Shared>,
     hot: Vec<Hot>,
     swept: Vec<u64>,
-    events: Vec<epoll::Event>,
     next_events: Instant,
     next_sweep: Instant,
 }
 
 impl Worker {
     fn new(shared: Arc<Shared>) -> Self {
-        let (now, events) = (Instant::now(), Vec::with_capacity(256));
-        Self { shared, hot: vec![], swept: vec![], events, next_events: now, next_sweep: now }
+        let now = Instant::now();
+        Self { shared, hot: vec![], swept: vec![], next_events: now, next_sweep: now }
     }
 
     fn run(mut self) {
@@ -276,20 +250,9 @@ impl Worker {
     }
 
     fn take_events(&mut self, timeout: Option<Duration>) {
-        let timeout = timeout.and_then(|timeout| Timespec::try_from(timeout).ok());
-        let mut events = std::mem::take(&mut self.events);
-        let room = rustix::buffer::spare_capacity(&mut events);
-        // A signal interrupts the wait; the caller's loop comes back.
-        let _ = epoll::wait(&self.shared.epoll, room, timeout.as_ref());
-        let now = Instant::now();
-        self.next_events = now + EVENT_INTERVAL;
-        for event in events.drain(..) {
-            match event.data.u64() {
-                DOORBELL => drop(rustix::io::read(&self.shared.doorbell, &mut [0; 8])),
-                token => self.heat(token, now),
-            }
-        }
-        self.events = events;
+        let Self { shared, hot, .. } = self;
+        shared.vigil.sleep(timeout, |token| heat(hot, shared, token, Instant::now()));
+        self.next_events = Instant::now() + EVENT_INTERVAL;
     }
 
     fn take_requests(&mut self, now: Instant) {
@@ -300,16 +263,15 @@ impl Worker {
         let requests = std::mem::take(&mut *self.shared.requests.lock());
         for (token, request) in requests {
             match request {
-                Request::Turn => self.heat(token, now),
+                Request::Turn => heat(&mut self.hot, &self.shared, token, now),
                 Request::Sweeps => self.swept.push(token),
             }
         }
     }
+}
 
-    fn heat(&mut self, token: u64, now: Instant) {
-        if self.hot.iter().all(|hot| hot.token != token) {
-            let source = self.shared.source(token);
-            self.hot.extend(source.map(|source| Hot { token, source, last_busy: now }));
-        }
+fn heat(hot: &mut Vec<Hot>, shared: &Shared, token: u64, now: Instant) {
+    if hot.iter().all(|hot| hot.token != token) {
+        hot.extend(shared.source(token).map(|source| Hot { token, source, last_busy: now }));
     }
 }

@@ -20,6 +20,7 @@ mod ring_pair;
 pub mod tcp;
 pub mod traffic;
 pub mod verbs;
+pub mod vigil;
 pub mod wait;
 
 pub use error::{Context, Error, ErrorKind, Result};

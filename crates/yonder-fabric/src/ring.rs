@@ -18,14 +18,17 @@ pub trait Word {
 }
 
 impl Word for AtomicU64 {
+    #[inline]
     fn get(&self, order: Ordering) -> u64 {
         self.load(order)
     }
 
+    #[inline]
     fn set(&self, value: u64, order: Ordering) {
         self.store(value, order);
     }
 
+    #[inline]
     fn fence() {
         std::sync::atomic::fence(Ordering::SeqCst);
     }
@@ -36,9 +39,18 @@ pub const fn words(slots: usize) -> usize {
     (slots + 1) * LINE_WORDS
 }
 
+#[inline]
 fn slot<W>(ring: &[W], position: u64) -> &[W] {
     let slots = (ring.len() / LINE_WORDS - 1) as u64;
     &ring[(1 + position % slots) as usize * LINE_WORDS..][..LINE_WORDS]
+}
+
+/// The record at `position`, if it has come.
+#[inline]
+pub fn peek<W: Word>(ring: &[W], position: u64) -> Option<Record> {
+    let slot = slot(ring, position);
+    (slot[0].get(Ordering::Acquire) == position + 1)
+        .then(|| std::array::from_fn(|index| slot[1 + index].get(Ordering::Relaxed)))
 }
 
 #[derive(Default)]
@@ -74,12 +86,19 @@ pub struct Consumer {
 
 impl Consumer {
     pub fn pop<W: Word>(&mut self, ring: &[W]) -> Option<Record> {
-        let slot = slot(ring, self.position);
-        if slot[0].get(Ordering::Acquire) != self.position + 1 {
-            return None;
-        }
+        peek(ring, self.position).inspect(|_| self.skip())
+    }
+
+    /// How many records have been taken.
+    #[inline]
+    pub fn position(&self) -> u64 {
+        self.position
+    }
+
+    /// Passes over a record that was [peeked](peek) at.
+    #[inline]
+    pub fn skip(&mut self) {
         self.position += 1;
-        Some(std::array::from_fn(|index| slot[1 + index].get(Ordering::Relaxed)))
     }
 
     /// Asks to be woken by the next push. False if a record is already there.

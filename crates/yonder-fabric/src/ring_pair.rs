@@ -55,7 +55,7 @@ pub struct RingPair<const SLOTS: usize> {
     pub doorbell: Uninherited,
     side: Side,
     producer: Producer,
-    consumer: Consumer,
+    pub consumer: Consumer,
 }
 
 impl<const SLOTS: usize> RingPair<SLOTS> {
@@ -72,6 +72,11 @@ impl<const SLOTS: usize> RingPair<SLOTS> {
     #[inline]
     pub fn push(&mut self, record: &Record) {
         self.producer.push(Self::ring(&self.memory, self.side as usize), record);
+    }
+
+    /// The word at which the ring that this end reads starts.
+    pub fn incoming_start(&self) -> usize {
+        (1 - self.side as usize) * ring::words(SLOTS)
     }
 
     #[inline]

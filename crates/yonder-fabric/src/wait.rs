@@ -94,6 +94,13 @@ impl Deadline {
     }
 }
 
+/// A deadline that counts from when it is first asked for, which spares a quick call the clock.
+#[inline]
+pub fn lazy_deadline(timeout: Duration) -> impl FnMut() -> Deadline {
+    let mut deadline = None;
+    move || *deadline.get_or_insert_with(|| Deadline::after(timeout))
+}
+
 /// Sleeps between two tries of something that has a deadline.
 pub fn nap(time: Duration) {
     Deadline::after(time).wait_for(|time| {
@@ -104,7 +111,9 @@ pub fn nap(time: Duration) {
 
 /// Covers a round trip on a slow network. A sleep and a wake cost about 30 µs each.
 const LONGEST_SPIN: Duration = Duration::from_micros(200);
-const SHORTEST_SPIN: Duration = Duration::from_micros(10);
+const SHORTEST_SPIN: Duration = Duration::from_micros(2);
+/// Beside threads that hog the cores.
+const BRIEF_SPIN: Duration = Duration::from_micros(10);
 const YIELD_INTERVAL: Duration = Duration::from_micros(15);
 /// A yield that takes this long ran another thread, perhaps the one that is awaited.
 const CROWDED_YIELD: Duration = Duration::from_micros(2);
@@ -143,7 +152,7 @@ impl Backoff {
         let mut habit = HABIT.get();
         if habit.no_yield_until.is_some_and(|until| now < until) {
             // The scheduler favours a sleeper over the threads that hog the cores.
-            return now - *start < SHORTEST_SPIN;
+            return now - *start < BRIEF_SPIN;
         }
         if now - *start >= habit.spin {
             return false;
@@ -169,30 +178,40 @@ impl Backoff {
 }
 
 /// Paces a wait that may be over in less time than reading the clock takes.
-#[derive(Default)]
 pub struct Pacer {
     backoff: Backoff,
+    /// Polls between two looks at the clock, a power of two.
+    burst: u32,
     polls: u32,
     has_slept: bool,
 }
 
 impl Pacer {
-    /// Polls between two looks at the clock.
-    const BURST: u32 = 32;
+    /// With `is_cheap`, a poll is a few loads, and otherwise perhaps a system call.
+    #[inline]
+    pub fn new(is_cheap: bool) -> Self {
+        let burst = if is_cheap { 512 } else { 4 };
+        Self { backoff: Backoff::default(), burst, polls: 0, has_slept: false }
+    }
 
     /// Polls until `has_news`, or for a while. False means that it is time to sleep.
     #[inline]
-    pub fn spin_until(&mut self, has_news: impl Fn() -> bool, poll: impl Fn() -> bool) -> bool {
+    pub fn spin_until(
+        &mut self,
+        has_news: impl Fn() -> bool,
+        mut poll: impl FnMut() -> bool,
+    ) -> bool {
         loop {
+            let came = poll() || has_news();
             self.polls += 1;
-            // Where threads outnumber cores, the awaited one may need this core at once.
-            let is_due =
-                self.polls.is_multiple_of(Self::BURST) || (self.polls > 1 && HABIT.get().crowded);
+            // Where threads outnumber cores, the awaited one may need this core at once. A wait
+            // that keeps finding what it doesn't want must come to its deadline too.
+            let is_due = self.polls & (self.burst - 1) == 0 || (!came && HABIT.get().crowded);
             if is_due && !self.backoff.spin() {
                 self.has_slept = true;
-                return has_news();
+                return came || has_news();
             }
-            if poll() | has_news() {
+            if came {
                 return true;
             }
         }

@@ -7,6 +7,7 @@
 pub(crate) mod frame;
 #[cfg(test)]
 mod fuzz;
+mod peephole;
 mod relay;
 mod rings;
 mod trunk;
@@ -16,6 +17,8 @@ use std::os::fd::{BorrowedFd, OwnedFd};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
 
+pub use peephole::Glimpse;
+use peephole::Peephole;
 pub use relay::Relay;
 pub use rings::pair;
 pub use trunk::{Trunk, Watch};
@@ -48,6 +51,16 @@ pub(crate) trait Medium: Send {
 
     /// Appends a bounded amount of the frames that have come, of which the last may be cut short.
     fn receive(&mut self, frames: &mut Vec<u8>) -> io::Result<()>;
+
+    /// A way to see what has come with no lock, if there is one.
+    fn peephole(&self) -> Option<Arc<Peephole>> {
+        None
+    }
+
+    /// Takes the record that was glimpsed, unless another thread has, or a receive has more to do.
+    fn claim(&mut self, _glimpse: &Glimpse) -> bool {
+        false
+    }
 
     /// What to sleep on until there is more to do, or `None` if there is already.
     fn arm(&mut self) -> io::Result<Option<(BorrowedFd<'_>, Interest)>>;

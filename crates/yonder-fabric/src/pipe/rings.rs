@@ -7,9 +7,12 @@
 use std::collections::VecDeque;
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
+use super::peephole::{Glimpse, Peephole};
 use super::{Medium, RECORD_LIMIT, frame};
 use crate::engine::Interest;
 use crate::link::Staging;
@@ -33,13 +36,13 @@ const OVERFLOW_LIMIT: usize = 2 << 20;
 
 #[derive(FromBytes, IntoBytes, Immutable)]
 #[repr(C)]
-struct Slot {
+pub(super) struct Slot {
     /// With 0 it only acknowledges.
-    len: u32,
+    pub len: u32,
     /// How many slots its sender has taken, ever.
     taken: u32,
     /// The record, or else first its offset in the spill area.
-    bytes: [u8; INLINE_BYTES],
+    pub bytes: [u8; INLINE_BYTES],
 }
 
 /// The descriptors of a new pipe: those of the end that dials, and those of the other.
@@ -69,7 +72,7 @@ pub(super) struct Rings {
     overflow_bytes: usize,
     /// The other end has gone. What it left in the ring is still taken.
     hung_up: bool,
-    was_empty: bool,
+    peephole: Arc<Peephole>,
 }
 
 impl Rings {
@@ -81,10 +84,12 @@ impl Rings {
         let side = if dialled { Side::Dialler } else { Side::Answerer };
         let spill_starts =
             [side as usize, 1 - side as usize].map(|area| SPILL_START + area * SPILL_BYTES);
+        let pair = RingPair::new(memory, doorbell, side);
         Ok(Self {
             // SAFETY: the area is whole pages of the file, which the pair keeps mapped.
-            spill: unsafe { Staging::new(memory.base().add(spill_starts[0]), SPILL_BYTES) },
-            pair: RingPair::new(memory, doorbell, side),
+            spill: unsafe { Staging::new(pair.memory.base().add(spill_starts[0]), SPILL_BYTES) },
+            peephole: Peephole::new(pair.memory.clone(), pair.incoming_start()).into(),
+            pair,
             spill_starts,
             touched: 0,
             sent: 0,
@@ -96,7 +101,6 @@ impl Rings {
             overflow: VecDeque::new(),
             overflow_bytes: 0,
             hung_up: false,
-            was_empty: true,
         })
     }
 
@@ -128,7 +132,7 @@ impl Rings {
 
     #[inline]
     fn take(&mut self, slot: &Slot, frames: &mut Vec<u8>) -> io::Result<()> {
-        self.taken = self.taken.wrapping_add(1);
+        self.count_taken();
         self.acknowledge(slot.taken)?;
         let len = slot.len as usize;
         if len == 0 {
@@ -158,12 +162,26 @@ impl Rings {
     }
 
     #[inline]
+    fn count_taken(&mut self) {
+        self.taken = self.taken.wrapping_add(1);
+        self.peephole.position.store(self.pair.consumer.position(), Relaxed);
+    }
+
+    /// Whether so much has been taken that the other end should be told.
+    #[inline]
+    fn owes_acknowledgement(&self) -> bool {
+        self.taken.wrapping_sub(self.told) as usize >= SLOTS / 4
+            || self.untold_bytes >= SPILL_BYTES / 4
+    }
+
+    #[inline]
     fn acknowledge(&mut self, count: u32) -> io::Result<()> {
-        let before = std::mem::replace(&mut self.acknowledged, count);
+        let before = self.acknowledged;
         let newly = count.wrapping_sub(before);
         if newly > self.sent.wrapping_sub(before) {
             return Err(nonsense("an acknowledgement of nothing"));
         }
+        self.acknowledged = count;
         while self.spilled.pop_front_if(|slot| slot.wrapping_sub(before) < newly).is_some() {
             self.spill.give_back();
         }
@@ -207,24 +225,38 @@ impl Medium for Rings {
     fn receive(&mut self, frames: &mut Vec<u8>) -> io::Result<()> {
         let before = self.taken;
         // A look at the next slot can miss the cache, which a lone record should not wait for.
-        let most = if self.was_empty { 1 } else { SLOTS };
+        let most = if self.peephole.was_empty.load(Relaxed) { 1 } else { SLOTS };
         while frames.len() < RECORD_LIMIT
             && (self.taken.wrapping_sub(before) as usize) < most
             && let Some(record) = self.pair.pop()
         {
             self.take(&zerocopy::transmute!(record), frames)?;
         }
-        self.was_empty = self.taken == before;
-        if self.was_empty {
+        self.peephole.was_empty.store(self.taken == before, Relaxed);
+        if self.taken == before {
             return if self.hung_up { Err(io::ErrorKind::UnexpectedEof.into()) } else { Ok(()) };
         }
-        let owed = self.taken.wrapping_sub(self.told) as usize >= SLOTS / 4
-            || self.untold_bytes >= SPILL_BYTES / 4;
-        if (owed && self.push(&[], 0)) || !self.overflow.is_empty() {
+        if (self.owes_acknowledgement() && self.push(&[], 0)) || !self.overflow.is_empty() {
             // An end that has gone may have left more to take.
             self.hung_up |= self.flush().is_err();
         }
         Ok(())
+    }
+
+    fn peephole(&self) -> Option<Arc<Peephole>> {
+        Some(self.peephole.clone())
+    }
+
+    fn claim(&mut self, glimpse: &Glimpse) -> bool {
+        let is_taken = glimpse.position == self.pair.consumer.position()
+            && self.overflow.is_empty()
+            && !self.owes_acknowledgement()
+            && self.acknowledge(glimpse.slot.taken).is_ok();
+        if is_taken {
+            self.pair.consumer.skip();
+            self.count_taken();
+        }
+        is_taken
     }
 
     fn arm(&mut self) -> io::Result<Option<(BorrowedFd<'_>, Interest)>> {

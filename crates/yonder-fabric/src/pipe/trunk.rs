@@ -5,17 +5,18 @@
 
 use std::collections::BTreeMap;
 use std::io;
-use std::sync::atomic::Ordering::{Relaxed, SeqCst};
-use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize, fence};
 use std::sync::{Arc, OnceLock, Weak};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
-use super::{Haste, Medium, Pipe, Sink, frame};
+use super::{Glimpse, Haste, Medium, Peephole, Pipe, Sink, frame};
 use crate::alarm::Alarm;
 use crate::engine::{Engine, Interest, Source, Ticket, Turn};
 use crate::traffic::{Gauge, Toll};
+use crate::vigil::Vigil;
 use crate::wait::Deadline;
 
 /// Records that share one system call, and their bytes.
@@ -34,6 +35,9 @@ pub struct Trunk {
     input: Mutex<Vec<u8>>,
     io: Mutex<Io>,
     pipes: Mutex<Pipes>,
+    peephole: Option<Arc<Peephole>>,
+    /// Whether records are gathered, which the next poll must send.
+    has_gathered: AtomicBool,
     /// Set where the trunk exists for one pipe, and ends with it.
     only: Option<OnceLock<Weak<dyn Sink>>>,
     /// The trunk to which this one's records are relayed, and what that costs.
@@ -89,6 +93,8 @@ impl Trunk {
     ) -> Arc<Self> {
         engine.add(|ticket| Self {
             input: Mutex::default(),
+            peephole: medium.peephole(),
+            has_gathered: AtomicBool::new(false),
             io: Mutex::new(Io { medium: Some(medium), ..Io::default() }),
             pipes: Mutex::default(),
             only,
@@ -120,6 +126,12 @@ impl Trunk {
         self.gauge.get_or_init(|| gauge);
     }
 
+    /// Whether a poll that finds nothing takes only a few loads.
+    #[inline]
+    pub fn is_cheap_to_poll(&self) -> bool {
+        self.peephole.is_some()
+    }
+
     /// How many pipes are open.
     pub fn pipes(&self) -> usize {
         self.pipes.lock().len()
@@ -134,12 +146,41 @@ impl Trunk {
     /// The same for a thread that goes on polling, and [watches](Self::watch) before it sleeps.
     #[inline]
     pub fn poll(&self) -> bool {
+        self.poll_for(|_| false)
+    }
+
+    /// The same, but a record that `keeps` says yes to is not delivered. It is for the thread that
+    /// waits for just that record, and must [claim](Self::claim) it or poll again.
+    #[inline]
+    pub fn poll_for(&self, keeps: impl FnOnce(Glimpse) -> bool) -> bool {
         self.polled.store(true, Relaxed);
-        let came = self.poll_once();
+        let came = match self.peephole.as_ref().filter(|_| !self.has_gathered.load(Relaxed)) {
+            Some(peephole) => peephole.look().is_some_and(|next| keeps(next) || self.poll_once()),
+            None => self.poll_once(),
+        };
         if came {
             self.harvests.store(self.harvests.load(Relaxed).saturating_add(1), Relaxed);
         }
         came
+    }
+
+    /// Takes a record that was glimpsed, so that the sink never gets it. If this succeeds, the sink
+    /// has had all records before it.
+    #[inline]
+    pub fn claim(&self, glimpse: &Glimpse) -> bool {
+        let mut io = self.io.lock();
+        // Records leave the medium under `io`, and `input` is held from then until they are delivered.
+        let is_in_turn = !self.input.is_locked() && !self.is_held.load(Relaxed);
+        fence(Acquire);
+        is_in_turn && io.medium.as_mut().is_some_and(|medium| medium.claim(glimpse))
+    }
+
+    /// Has the next arrival end a sleep on `vigil`. False if it is no use to sleep.
+    pub fn alert(&self, vigil: &Vigil) -> bool {
+        let mut io = self.io.lock();
+        self.flush(&mut io);
+        let wanted = io.medium.as_mut().and_then(|medium| medium.arm().ok()?);
+        wanted.is_some_and(|(fd, interest)| vigil.arm(fd, interest, 1).is_ok())
     }
 
     /// A [`Self::poll`] that waits while another thread delivers.
@@ -225,6 +266,7 @@ impl Trunk {
         // No medium takes more than this for a record, so what has left is never understated.
         io.queued += len + 64;
         if haste == Haste::Soon && io.gathered < GATHER_RECORDS && medium.backlog() < GATHER_BYTES {
+            self.has_gathered.store(true, Relaxed);
             self.start_sweeps(io);
         } else {
             self.flush(io);
@@ -242,6 +284,7 @@ impl Trunk {
 
     #[inline]
     fn flush(&self, io: &mut Io) {
+        self.has_gathered.store(false, Relaxed);
         let Some(medium) = io.medium.as_mut().filter(|_| !io.mute) else { return };
         if std::mem::take(&mut io.gathered) == 0 && medium.backlog() == 0 {
             return;

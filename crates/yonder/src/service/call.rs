@@ -16,6 +16,7 @@ use super::exchange::Exchange;
 use super::line::Line;
 use super::payload::{Payload, Store};
 use super::promise::Promise;
+use super::wire::SmallBytes;
 use crate::Buffer;
 use crate::workers::background;
 
@@ -26,6 +27,11 @@ pub struct Reply {
 }
 
 impl Reply {
+    #[inline]
+    pub(super) fn of_one(bytes: SmallBytes) -> Self {
+        Self { payload: Payload::of_one(bytes), pushed: false }
+    }
+
     /// All its items, end to end.
     #[inline]
     pub fn bytes(&self) -> &[u8] {

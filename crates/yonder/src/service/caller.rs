@@ -16,7 +16,7 @@ use super::desk::Desk;
 use super::flow::{Conduit, Outflow};
 use super::loans::Loans;
 use super::promise::Promise;
-use super::wire::{Body, Header, Kind, encode_failure};
+use super::wire::{Body, Header, Kind, Sighting, encode_failure};
 use crate::client::Plug;
 use crate::protocol::{Party, Token};
 use crate::workers::background;
@@ -89,6 +89,19 @@ impl Caller {
             self.unlock(state);
         }
         Ok(())
+    }
+
+    /// Takes a call straight from the pipe, if delivering would do no more than queue it.
+    #[inline]
+    pub fn claim(&self, sighting: &Sighting, header: &Header) -> bool {
+        let mut state = self.state.lock();
+        let is_taken = state.out.waiting_bytes() == 0
+            && !state.out.is_check_due()
+            && self.conduit.pipe.trunk().claim(&sighting.0);
+        if is_taken {
+            state.out.acknowledge(header.taken.get());
+        }
+        is_taken
     }
 
     /// Fails a request. A plain message's failure is told apart by the id 0.

@@ -11,7 +11,7 @@ use std::time::Duration;
 use parking_lot::{Mutex, MutexGuard};
 use rustix::event::{EventfdFlags, eventfd};
 use slab::Slab;
-use yonder_fabric::pipe::Pipe;
+use yonder_fabric::pipe::{Pipe, Trunk};
 use yonder_fabric::wait::wake;
 use yonder_fabric::{Context, Error, Result, error};
 
@@ -20,7 +20,7 @@ use super::flow::WINDOW;
 use super::flushes::Flushes;
 use super::lookout::Lookout;
 use super::request::{Arrived, Request};
-use super::wire::{Body, Kind};
+use super::wire::{Body, Kind, Sighting};
 use crate::client::{Core, Plug, Switchboard};
 use crate::protocol::Party;
 use crate::workers::Workers;
@@ -51,6 +51,8 @@ pub struct State {
     /// The queues that have a request, which take turns.
     ready: VecDeque<usize>,
     pub lookout: Lookout,
+    /// The queue that was served last.
+    last_place: usize,
     /// The receivers that poll at this moment, and so need no waking.
     pub spinners: usize,
     pub sleepers: VecDeque<(u64, Waker)>,
@@ -244,7 +246,7 @@ impl State {
         loop {
             let place = self.ready.pop_front()?;
             let queue = &mut self.queues[place];
-            queue.is_ready = false;
+            (queue.is_ready, self.last_place) = (false, place);
             let taken = queue.pop(defers);
             self.lookout.heat(queue.caller.conduit.pipe.trunk());
             self.review(place);
@@ -252,6 +254,20 @@ impl State {
                 return taken;
             }
         }
+    }
+
+    /// Takes a call straight from the pipe that was served last, if nothing comes before it.
+    #[inline]
+    pub fn take_sighted(&mut self, trunk: &Arc<Trunk>, sighting: &Sighting) -> Option<Taken> {
+        let queue = self.queues.get(self.last_place)?;
+        let ((header, body), caller) = (sighting.open()?, &queue.caller);
+        let is_next = Arc::ptr_eq(caller.conduit.pipe.trunk(), trunk)
+            && !queue.is_pending()
+            && !caller.clogged.load(Relaxed);
+        (is_next && caller.claim(sighting, &header)).then(|| {
+            caller.conduit.take(1);
+            Taken::Arrived(Arrived::new(caller.clone(), Kind::Call, header.id.get(), body))
+        })
     }
 
     #[inline]
@@ -273,16 +289,13 @@ impl State {
 
     /// Keeps a client's order across pipes. True if the queue at `place` must wait for an earlier one.
     fn line_up(&mut self, party: &Party, place: usize) -> bool {
-        let is_pending = |queue: &Queue| {
-            queue.is_behind || queue.pulling || queue.whole.is_some() || !queue.requests.is_empty()
-        };
         let own = self
             .queues
             .iter_mut()
             .map(|(_, queue)| queue)
             .filter(|queue| queue.caller.party.id == party.id);
         let last = own
-            .filter(|queue| is_pending(queue) && queue.follower.is_none())
+            .filter(|queue| queue.is_pending() && queue.follower.is_none())
             .max_by_key(|queue| queue.caller.token);
         last.map(|queue| {
             queue.follower = Some((place, queue.requests.back().map_or(0, |request| request.1)))
@@ -327,6 +340,11 @@ impl State {
 }
 
 impl Queue {
+    #[inline]
+    fn is_pending(&self) -> bool {
+        self.is_behind || self.pulling || self.whole.is_some() || !self.requests.is_empty()
+    }
+
     #[inline]
     fn pop(&mut self, defers: bool) -> Option<Taken> {
         if let Some(whole) = self.whole.take() {

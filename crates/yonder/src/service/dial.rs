@@ -86,7 +86,7 @@ fn keep_dialling(aim: &Aim, core: &Weak<Core>, leg: &Arc<Leg>) {
         if !may_pass {
             return leg.fail(&cause);
         }
-        if !leg.is_wanted_despite(cause) {
+        if !leg.is_wanted_despite(cause, pause < LONGEST_RETRY) {
             return;
         }
         std::thread::sleep(pause);

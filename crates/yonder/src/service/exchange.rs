@@ -9,7 +9,7 @@ use yonder_fabric::{Context, Result, error};
 use super::leg::Leg;
 use super::line::Line;
 use super::loans::Loans;
-use super::payload::{Fetch, Payload, Store};
+use super::payload::{Fetch, Store};
 use super::wire::{Body, Kind};
 use super::{Message, Reply};
 use crate::Buffer;
@@ -33,6 +33,11 @@ pub struct Manner {
 }
 
 impl Exchange {
+    #[inline]
+    pub fn plain(leg: Arc<Leg>, id: Option<u64>) -> Self {
+        Self { leg, id, loans: None, has_return_buffer: false }
+    }
+
     #[inline]
     pub fn start(line: &Arc<Line>, message: &Message, manner: Manner) -> Result<Self> {
         match message.as_plain().filter(|_| manner.return_buffer.is_none()) {
@@ -78,7 +83,7 @@ impl Exchange {
                 line.report_loss()?;
             }
             match leg.start(kind, listed, body, may_gather)? {
-                Ok(id) => return Ok(Self { leg, id, loans: None, has_return_buffer: false }),
+                Ok(id) => return Ok(Self::plain(leg, id)),
                 Err(end) if tries_left == 0 => return Err(end),
                 Err(_) => tries_left -= 1,
             }
@@ -99,9 +104,7 @@ impl Exchange {
     #[inline]
     pub fn finish(self, line: &Line, outcome: Result<Body>, timeout: Duration) -> Result<Reply> {
         match outcome {
-            Ok(Body { listed: false, bytes }) if self.loans.is_none() => {
-                Ok(Reply { payload: Payload::of_one(bytes), pushed: false })
-            }
+            Ok(Body { listed: false, bytes }) if self.loans.is_none() => Ok(Reply::of_one(bytes)),
             // After a failure the peer may be silent, so the loans end in the background.
             outcome => outcome.and_then(|body| self.fetch(line, body, timeout)).context(line),
         }

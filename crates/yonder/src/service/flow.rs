@@ -124,11 +124,17 @@ impl Outflow {
     /// have them pile up in a trunk that others share.
     #[inline]
     pub fn is_plausible(&mut self, conduit: &Conduit) -> bool {
-        if self.acknowledged < self.mark.0 + 4 * u64::from(WINDOW) {
+        if !self.is_check_due() {
             return true;
         }
         let (queued, left) = conduit.pipe.trunk().progress();
         left >= std::mem::replace(&mut self.mark, (self.sent, queued)).1
+    }
+
+    /// Whether [`Self::is_plausible`] has anything to look at.
+    #[inline]
+    pub fn is_check_due(&self) -> bool {
+        self.acknowledged >= self.mark.0 + 4 * u64::from(WINDOW)
     }
 
     /// The position up to which the receiver is known to have taken records.

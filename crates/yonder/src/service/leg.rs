@@ -14,7 +14,7 @@ use yonder_fabric::{Error, Result, error};
 use super::flow::Conduit;
 use super::loans::Loans;
 use super::requests::{Left, Request, Requests, place};
-use super::wire::{Body, Header, Kind, decode_failure};
+use super::wire::{Body, Header, Kind, Sighting, decode_failure};
 use crate::Address;
 use crate::client::{Plug, Switchboard};
 use crate::protocol::{Reached, Token};
@@ -77,9 +77,10 @@ impl Leg {
     }
 
     /// Notes why dialling has failed. False, and the leg's end, if no request waits for another try.
-    pub fn is_wanted_despite(&self, cause: Error) -> bool {
+    /// While it `is_new`, the request that it was made for may have yet to start.
+    pub fn is_wanted_despite(&self, cause: Error, is_new: bool) -> bool {
         let mut state = self.state.lock();
-        if state.open == 0 {
+        if state.open == 0 && !(is_new && state.last_serial == 0) {
             state.end.get_or_insert(cause.clone());
             self.ended.store(true, Release);
         }
@@ -164,7 +165,8 @@ impl Leg {
     /// Drives the pipe until the request has its outcome, or gives it up at the deadline.
     #[inline]
     pub fn wait(&self, id: u64, mut deadline: impl FnMut() -> Deadline) -> Result<Body> {
-        let mut pacer = Pacer::default();
+        let mut pacer = Pacer::new(self.trunk().is_some_and(|trunk| trunk.is_cheap_to_poll()));
+        let mut may_sight = true;
         loop {
             let seen = self.events.load(Acquire);
             if let Some(outcome) = self.take(id, None) {
@@ -172,8 +174,20 @@ impl Leg {
                 return outcome;
             }
             let has_news = || self.events.load(Acquire) != seen;
-            let poll = || self.trunk().is_some_and(|trunk| trunk.poll());
-            if !pacer.spin_until(has_news, poll) {
+            let mut sighting = None;
+            let mut keep = |glimpse| {
+                sighting = Sighting::of(Kind::Reply, glimpse).filter(|_| may_sight);
+                sighting.is_some()
+            };
+            let poll = || self.trunk().is_some_and(|trunk| trunk.poll_for(&mut keep));
+            let came = pacer.spin_until(has_news, poll);
+            if let Some(sighting) = sighting {
+                if let Some(body) = self.take_sighted(id, &sighting) {
+                    pacer.finish();
+                    return Ok(body);
+                }
+                may_sight = false;
+            } else if !came {
                 if let Some(outcome) = self.take(id, Some(&thread_waker())) {
                     return outcome;
                 }
@@ -184,6 +198,27 @@ impl Leg {
                 return self.give_up(id);
             }
         }
+    }
+
+    /// Ends a request with a reply straight from the pipe, if that is all that delivering would do.
+    #[inline]
+    fn take_sighted(&self, id: u64, sighting: &Sighting) -> Option<Body> {
+        let (header, body) = sighting.open().filter(|(header, _)| header.id.get() == id)?;
+        let conduit = &self.connected.get()?.conduit;
+        let mut state = self.state.lock();
+        let is_plain = state.end.is_none()
+            && state.out.waiting_bytes() == 0
+            && state.find(id).is_some_and(|it| it.outcome.is_none() && it.waker.is_none());
+        if !is_plain || !conduit.pipe.trunk().claim(&sighting.0) {
+            return None;
+        }
+        state.out.acknowledge(header.taken.get());
+        conduit.take(1);
+        conduit.credit_if_due();
+        state.requests.remove(place(id));
+        state.open -= 1;
+        self.load.store(state.open, Relaxed);
+        Some(body)
     }
 
     /// Ends a request whose deadline has passed, unless its outcome has just come.

@@ -2,10 +2,11 @@
 
 use std::collections::HashMap;
 use std::fmt;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use arc_swap::ArcSwap;
+use arc_swap::{ArcSwap, Guard};
 use parking_lot::Mutex;
 use yonder_fabric::wait::{Deadline, nap};
 use yonder_fabric::{Error, ErrorKind, Result, error};
@@ -90,6 +91,12 @@ impl Line {
 
     pub fn live_leg(&self) -> Option<Arc<Leg>> {
         Some(self.leg.load_full()).filter(|leg| leg.connected.get().is_some() && !leg.has_ended())
+    }
+
+    /// The leg that calls take, unless they go to a group. It may have ended.
+    #[inline]
+    pub fn only_leg(&self) -> Option<Guard<Arc<Leg>>> {
+        (!self.aim.is_group.load(Relaxed)).then(|| self.leg.load())
     }
 
     /// The leg that keeps this client's order. A new one connects in the background.

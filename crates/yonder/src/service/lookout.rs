@@ -5,17 +5,22 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use yonder_fabric::pipe::{Trunk, Watch};
+use yonder_fabric::vigil::Vigil;
 
 const MOST_HOT: usize = 8;
+
+pub type Hot = Arc<[Arc<Trunk>]>;
 
 #[derive(Default)]
 pub struct Lookout {
     /// By address.
     trunks: HashMap<usize, Entry>,
     /// Oldest first. A spinning thread holds a clone.
-    hot: Arc<[Arc<Trunk>]>,
+    hot: Hot,
     /// Whether some hot trunk is still watched.
     has_watches: bool,
+    /// What the only receiver sleeps on. It is made when first needed.
+    vigil: Option<Arc<Vigil>>,
 }
 
 struct Entry {
@@ -59,13 +64,27 @@ impl Lookout {
 
     /// The trunks for a thread to poll. If it is `alone`, the progress thread leaves them to it.
     #[inline]
-    pub fn take_over(&mut self, alone: bool) -> Arc<[Arc<Trunk>]> {
+    pub fn take_over(&mut self, alone: bool) -> Hot {
         if alone && std::mem::take(&mut self.has_watches) {
             for trunk in &*self.hot {
                 self.trunks.entry(key(trunk)).and_modify(|entry| entry.watch = None);
             }
         }
         self.hot.clone()
+    }
+
+    /// What a lone receiver can sleep on to watch the hot trunks itself, if there are any.
+    pub fn vigil(&mut self) -> Option<Arc<Vigil>> {
+        if self.vigil.is_none() && !self.hot.is_empty() {
+            self.vigil = Vigil::new().ok().map(Arc::new);
+        }
+        self.vigil.clone().filter(|_| !self.hot.is_empty())
+    }
+
+    /// Whether polling the hot trunks makes no system call.
+    #[inline]
+    pub fn is_cheap(&self) -> bool {
+        self.hot.iter().all(|trunk| trunk.is_cheap_to_poll())
     }
 
     /// Leaves every trunk to the progress thread.

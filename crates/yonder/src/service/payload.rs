@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
-use smallvec::{SmallVec, smallvec};
+use smallvec::SmallVec;
 use yonder_fabric::wait::Deadline;
 use yonder_fabric::{Context, Error, ErrorKind, Result, error};
 
@@ -30,7 +30,7 @@ pub enum Store {
 impl Payload {
     #[inline]
     pub fn of_one(bytes: SmallBytes) -> Self {
-        Self { lens: smallvec![bytes.len()], store: Store::Own(bytes) }
+        Self { lens: SmallVec::from_buf_and_len([bytes.len(), 0], 1), store: Store::Own(bytes) }
     }
 
     #[inline]

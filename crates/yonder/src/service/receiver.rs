@@ -1,12 +1,16 @@
 //! One wait for a request at a desk, by a thread or a future.
 
+use std::sync::Arc;
 use std::task::Waker;
 
 use parking_lot::MutexGuard;
+use yonder_fabric::vigil::Vigil;
 use yonder_fabric::wait::{Deadline, Pacer, thread_waker};
 use yonder_fabric::{Result, error};
 
 use super::desk::{Desk, State, Taken};
+use super::lookout::Hot;
+use super::wire::{Kind, Sighting};
 
 /// What the desk knows of a receive that has begun to wait. It must be [ended](Self::end).
 #[derive(Default)]
@@ -25,11 +29,19 @@ impl Receiver {
         defers: bool,
         mut deadline: impl FnMut() -> Deadline,
     ) -> Result<Taken> {
-        let (mut receiver, mut pacer, mut may_spin) = (Self::default(), Pacer::default(), true);
-        let mut state = desk.state.lock();
+        let (mut receiver, mut state) = (Self::default(), desk.state.lock());
+        let mut pacer = Pacer::new(state.lookout.is_cheap());
+        let (mut may_spin, mut may_sight, mut may_watch) = (true, true, true);
+        let mut sighted: Option<(Hot, Sighting)> = None;
         let outcome = loop {
             if let Some(outcome) = receiver.look(&mut state, defers) {
                 break outcome;
+            }
+            if let Some((hot, sighting)) = sighted.take() {
+                if let Some(taken) = state.take_sighted(&hot[0], &sighting) {
+                    break Ok(taken);
+                }
+                may_sight = false;
             }
             if pacer.is_slow() && deadline().passed() {
                 break Err(timed_out());
@@ -39,17 +51,35 @@ impl Receiver {
                 let (seen, alone) = (desk.events(), desk.is_unwatched(&state));
                 let hot = state.lookout.take_over(alone);
                 desk.unlock(state);
-                may_spin = pacer.spin_until(
-                    || desk.events() != seen,
-                    || hot.iter().fold(false, |came, trunk| trunk.poll() | came),
-                );
+                let mut sighting = None;
+                // Among several callers, turns are taken at the desk.
+                let mut keep = |glimpse| {
+                    sighting = Sighting::of(Kind::Call, glimpse);
+                    sighting.is_some()
+                };
+                let poll = || match &*hot {
+                    [only] if may_sight => only.poll_for(&mut keep),
+                    all => all.iter().fold(false, |came, trunk| trunk.poll() | came),
+                };
+                may_spin = pacer.spin_until(|| desk.events() != seen, poll);
+                sighted = sighting.map(|sighting| (hot, sighting));
                 state = desk.state.lock();
                 state.spinners -= 1;
-            } else {
-                receiver.sleep(desk, state, thread_waker());
-                deadline().park();
-                state = desk.state.lock();
+                continue;
             }
+            // Once only, or every service on a shared trunk would wake for the others' requests.
+            let is_alone = std::mem::take(&mut may_watch) && desk.is_unwatched(&state);
+            match is_alone.then(|| state.lookout.vigil()).flatten() {
+                Some(vigil) => {
+                    receiver.keep_vigil(desk, state, &vigil, deadline());
+                    may_spin = true;
+                }
+                None => {
+                    receiver.sleep(desk, state, thread_waker());
+                    deadline().park();
+                }
+            }
+            state = desk.state.lock();
         };
         receiver.end(desk, state);
         pacer.finish();
@@ -74,11 +104,34 @@ impl Receiver {
 
     /// Has `waker` woken when it is this receiver's turn to look.
     pub fn sleep(&mut self, desk: &Desk, mut state: MutexGuard<'_, State>, waker: Waker) {
+        self.lie_down(&mut state, waker);
+        state.lookout.hand_back();
+        desk.unlock(state);
+    }
+
+    /// Sleeps until that turn comes, or something arrives on a hot trunk.
+    #[cold]
+    fn keep_vigil(
+        &mut self,
+        desk: &Desk,
+        mut state: MutexGuard<'_, State>,
+        vigil: &Arc<Vigil>,
+        deadline: Deadline,
+    ) {
+        self.lie_down(&mut state, vigil.waker());
+        let hot = state.lookout.take_over(true);
+        desk.unlock(state);
+        let is_quiet = hot.iter().all(|trunk| trunk.alert(vigil));
+        drop(hot);
+        if is_quiet {
+            deadline.wait_for(|time| vigil.sleep(Some(time), drop).then_some(()));
+        }
+    }
+
+    fn lie_down(&mut self, state: &mut State, waker: Waker) {
         state.last_sleeper += 1;
         let number = *self.sleeper.insert(state.last_sleeper);
         state.sleepers.push_back((number, waker));
-        state.lookout.hand_back();
-        desk.unlock(state);
     }
 
     /// A wake-up that was meant for this receiver goes to another.

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use yonder_fabric::alarm::Alarm;
-use yonder_fabric::wait::Deadline;
+use yonder_fabric::wait::{Deadline, lazy_deadline};
 use yonder_fabric::{ErrorKind, Result, error};
 
 use super::caller::Caller;
@@ -70,7 +70,7 @@ impl Service {
     /// be had whole is passed over, and its sender told.
     #[inline]
     pub fn receive(&self) -> Result<Request> {
-        let (desk, mut deadline) = (&self.open.desk, self.lazy_deadline());
+        let (desk, mut deadline) = (&self.open.desk, lazy_deadline(self.timeout));
         let defers = self.timeout != Duration::MAX;
         loop {
             let taken = Receiver::wait(desk, defers, &mut deadline)?;
@@ -119,13 +119,13 @@ impl Service {
 
     /// Waits for the next request, and leaves it to the program to say where its items go.
     pub fn receive_offer(&self) -> Result<Offer> {
-        self.next_offer(&mut self.lazy_deadline())
+        self.next_offer(&mut lazy_deadline(self.timeout))
     }
 
     /// Receives into windows, as [`Offer::pull_into`] does. A request that doesn't fit is an error
     /// here and at its sender. One whose sender has died or given up is passed over.
     pub fn receive_into(&self, windows: &mut [&mut [u8]]) -> Result<Request> {
-        let mut deadline = self.lazy_deadline();
+        let mut deadline = lazy_deadline(self.timeout);
         loop {
             let offer = self.next_offer(&mut deadline)?;
             match offer.within(deadline().left().max(LEAST_PULL)).pull_into(windows) {
@@ -169,13 +169,6 @@ impl Service {
                 return Err(timed_out());
             }
         }
-    }
-
-    /// Spares a clock read where the request is there at once.
-    #[inline]
-    fn lazy_deadline(&self) -> impl FnMut() -> Deadline {
-        let (mut deadline, timeout) = (None, self.timeout);
-        move || *deadline.get_or_insert_with(|| Deadline::after(timeout))
     }
 }
 

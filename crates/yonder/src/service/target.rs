@@ -4,13 +4,13 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use yonder_fabric::wait::Deadline;
+use yonder_fabric::wait::{Deadline, lazy_deadline};
 use yonder_fabric::{Context, Result};
 
 use super::call::Delivering;
 use super::exchange::{Exchange, Manner};
 use super::line::{Goal, Line};
-use super::wire::Kind;
+use super::wire::{Body, Kind};
 use super::{Call, Delivery, Message, Reply};
 use crate::{Address, Buffer, LinkKind};
 
@@ -60,7 +60,22 @@ impl Target {
     /// Calls the service, or any member of the group, and waits for the reply. A call runs at most once.
     #[inline]
     pub fn call<'a>(&self, message: impl Into<Message<'a>>) -> Result<Reply> {
-        self.run(Kind::Call, message.into())
+        let message = message.into();
+        let plain = message.as_plain().and_then(|bytes| self.call_plainly(bytes));
+        plain.unwrap_or_else(|| self.run(Kind::Call, message))
+    }
+
+    /// What [`Self::run`] does for one short item and one service, with no count of references to
+    /// keep. Nothing has been sent if this gives up.
+    fn call_plainly(&self, bytes: &[u8]) -> Option<Result<Reply>> {
+        let leg = self.line.only_leg()?;
+        let id = leg.start(Kind::Call, false, &[bytes], false).ok()?.ok()??;
+        Some(match leg.wait(id, lazy_deadline(self.timeout)) {
+            Ok(Body { listed: false, bytes }) => Ok(Reply::of_one(bytes)),
+            outcome => {
+                Exchange::plain(leg.clone(), Some(id)).finish(&self.line, outcome, self.timeout)
+            }
+        })
     }
 
     /// Starts a [`call`](Self::call). The message's slices are free again when this returns.
@@ -134,9 +149,7 @@ impl Target {
         let manner = Manner { kind, return_buffer: None, may_gather: false, timeout: self.timeout };
         let exchange = Exchange::start(&self.line, &message, manner).context(&self.line)?;
         drop(message);
-        let mut deadline = None;
-        let outcome =
-            exchange.wait(|| *deadline.get_or_insert_with(|| Deadline::after(self.timeout)));
+        let outcome = exchange.wait(lazy_deadline(self.timeout));
         exchange.finish(&self.line, outcome, self.timeout)
     }
 

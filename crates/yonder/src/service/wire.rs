@@ -5,6 +5,7 @@
 
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
+use yonder_fabric::pipe::Glimpse;
 use yonder_fabric::{Error, ErrorKind, Result, error};
 use zerocopy::little_endian::{U32, U64};
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, TryFromBytes};
@@ -78,6 +79,28 @@ pub type SmallBytes = SmallVec<[u8; 32]>;
 pub struct Body {
     pub listed: bool,
     pub bytes: SmallBytes,
+}
+
+/// A record of one small item, which a waiting thread has seen in its pipe and not yet taken.
+pub struct Sighting(pub Glimpse);
+
+impl Sighting {
+    /// The record, if it is one and of this kind.
+    #[inline]
+    pub fn of(kind: Kind, glimpse: Glimpse) -> Option<Self> {
+        let (bytes, len) = glimpse.record()?;
+        let is_plain = len >= size_of::<Header>() && bytes[..2] == [kind as u8, 0];
+        is_plain.then_some(Self(glimpse))
+    }
+
+    #[inline]
+    pub fn open(&self) -> Option<(Header, Body)> {
+        let (bytes, len) = self.0.record()?;
+        let (header, rest) = Header::parse(bytes)?;
+        // A copy of constant size is a few instructions.
+        let bytes = SmallBytes::from_buf_and_len(*rest.first_chunk()?, len - size_of::<Header>());
+        Some((header, Body { listed: false, bytes }))
+    }
 }
 
 #[derive(Default, Serialize, Deserialize)]
