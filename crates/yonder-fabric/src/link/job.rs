@@ -3,6 +3,7 @@
 use std::sync::atomic::{
     AtomicBool, AtomicU32, AtomicU64, AtomicUsize,
     Ordering::{Acquire, Relaxed, SeqCst},
+    fence,
 };
 use std::sync::{Arc, mpsc};
 use std::task::Waker;
@@ -68,7 +69,21 @@ impl Job {
     /// Makes `job` as good as new. False if something else still refers to it.
     #[inline]
     pub fn renew(job: &mut Arc<Self>) -> bool {
-        Arc::get_mut(job).map(|job| *job = Self::default()).is_some()
+        if Arc::strong_count(job) > 1 {
+            return false;
+        }
+        // There are no weak references, so it is this thread's alone, as `Arc::get_mut` would find
+        // with a locked instruction.
+        fence(Acquire);
+        if job.watched.load(Relaxed) || job.fault().is_some() {
+            *job.watch.lock() = Watch::default();
+            job.failures.lock().clear();
+            job.watched.store(false, Relaxed);
+        }
+        job.outcomes.store(0, Relaxed);
+        job.former.store(0, Relaxed);
+        job.posted.store(0, Relaxed);
+        true
     }
 
     /// Whether all work posted so far has ended.
@@ -157,6 +172,7 @@ impl Job {
         first
     }
 
+    #[inline]
     pub(super) fn expect(&self, count: usize) {
         self.remaining.fetch_add(count, SeqCst);
     }

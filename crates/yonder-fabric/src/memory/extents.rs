@@ -64,6 +64,8 @@ struct State {
 struct Extent {
     block: Arc<Block>,
     range: Range<u64>,
+    /// The block's, which is a cache miss away.
+    block_address: usize,
     /// The device that runs its atomics, where the CPU does not.
     nic: Option<Arc<Device>>,
 }
@@ -95,7 +97,7 @@ impl Extents {
             device.check_atomics()?;
             block.pool().register(device)?;
         }
-        self.insert(0, Some(Extent { range: 0..block.size(), block, nic }))
+        self.insert(0, Some(Extent::new(0..block.size(), block, nic)))
     }
 
     /// Opens a part of a block to whoever is told the key.
@@ -115,7 +117,7 @@ impl Extents {
         let tag = u64::from_ne_bytes(crate::random()) >> 2
             | PARCEL
             | if writable { 0 } else { READ_ONLY };
-        self.insert(tag, Some(Extent { block, range, nic: None }))
+        self.insert(tag, Some(Extent::new(range, block, None)))
     }
 
     /// A generation that one client's windows check beside their extents'. Retiring it fails them all.
@@ -197,8 +199,12 @@ impl State {
 }
 
 impl Extent {
+    fn new(range: Range<u64>, block: Arc<Block>, nic: Option<Arc<Device>>) -> Self {
+        Self { block_address: block.base().expose_provenance(), block, range, nic }
+    }
+
     fn base(&self) -> *mut u8 {
-        self.block.base().wrapping_add(self.range.start as usize)
+        std::ptr::with_exposed_provenance_mut(self.block_address + self.range.start as usize)
     }
 
     fn len(&self) -> u64 {

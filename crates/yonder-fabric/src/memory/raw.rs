@@ -39,6 +39,23 @@ pub unsafe fn write(shared: *mut u8, from: *const u8, len: usize) {
     }
 }
 
+/// Hints that a range is about to be copied. The processor's own prefetching stops at each page, and
+/// takes over once this has fetched the first few lines.
+#[inline]
+pub fn prefetch(start: *const u8, len: usize) {
+    for line in (0..len.min(256)).step_by(64).map(|offset| start.wrapping_add(offset)) {
+        // SAFETY: a prefetch changes no memory and never faults.
+        #[cfg(not(miri))]
+        unsafe {
+            #[cfg(target_arch = "x86_64")]
+            std::arch::x86_64::_mm_prefetch(line.cast(), std::arch::x86_64::_MM_HINT_T0);
+            #[cfg(target_arch = "aarch64")]
+            std::arch::asm!("prfm pldl1keep, [{}]", in(reg) line, options(nostack, preserves_flags));
+        }
+        let _ = line;
+    }
+}
+
 /// Runs any operation, and returns the word's former value for an atomic.
 ///
 /// # Safety

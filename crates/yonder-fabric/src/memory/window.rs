@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use super::{Key, Mapping, Presence, TableView, raw};
-use crate::link::{Fault, Op};
+use crate::link::{Fault, Local, Op};
 use crate::{Result, error};
 
 /// Another node's pool, as this process sees it.
@@ -85,6 +85,16 @@ impl Window {
         }
     }
 
+    /// Checks the range and alignment of an operation.
+    #[inline]
+    pub fn check(&self, op: Op, offset: u64, len: usize) -> Result<(), Fault> {
+        op.check(offset, len as u64, self.len)?;
+        if op.is_atomic() && !self.base.addr().is_multiple_of(8) {
+            return Err(Fault::Invalid);
+        }
+        Ok(())
+    }
+
     /// Runs an operation on `len` bytes at `offset`. Returns the former value for an atomic.
     ///
     /// # Safety
@@ -97,10 +107,7 @@ impl Window {
         local: *mut u8,
         len: usize,
     ) -> Result<u64, Fault> {
-        op.check(offset, len as u64, self.len)?;
-        if op.is_atomic() && !self.base.addr().is_multiple_of(8) {
-            return Err(Fault::Invalid);
-        }
+        self.check(op, offset, len)?;
         self.presence.inside(self.extent.1, self.pass.1, || {
             if !self.is_live() {
                 return Err(Fault::Stale);
@@ -109,5 +116,35 @@ impl Window {
             // while this thread is inside it. The caller vouches for `local`.
             Ok(unsafe { raw::execute(op, self.base.add(offset as usize), local, len) })
         })
+    }
+
+    /// Runs operations, each with its offset, until one fails, and returns how many have run. They
+    /// share one fence, so others may see them in any order.
+    ///
+    /// # Safety
+    /// Their local memory must be valid for them. For an atomic it takes the former value.
+    #[inline]
+    pub unsafe fn execute_all(&self, operations: impl Iterator<Item = (Op, u64, Local)>) -> usize {
+        let (mut operations, mut done) = (operations.peekable(), 0);
+        self.presence.inside(self.extent.1, self.pass.1, || {
+            while let Some((op, offset, local)) = operations.next()
+                && self.check(op, offset, local.len).is_ok()
+                && self.is_live()
+            {
+                if let Some(&(_, next, Local { len, .. })) = operations.peek() {
+                    raw::prefetch(self.base.wrapping_add(next as usize), len);
+                }
+                // SAFETY: as in `execute`; and the caller vouches for the place of a former value.
+                unsafe {
+                    let shared = self.base.add(offset as usize);
+                    let former = raw::execute(op, shared, local.base, local.len);
+                    if op.is_atomic() {
+                        local.base.cast::<u64>().write_unaligned(former);
+                    }
+                }
+                done += 1;
+            }
+        });
+        done
     }
 }

@@ -18,6 +18,6 @@ pub use trunk::trunk;
 /// Payloads above this size are not copied. Smaller writes are applied in one step.
 const COPY_LIMIT: usize = 16 << 10;
 /// Nothing more is queued for a socket while this much waits for it.
-const OUTPUT_LIMIT: usize = 128 << 10;
+const OUTPUT_LIMIT: usize = 256 << 10;
 /// The largest request. It bounds what a caller who gives up must copy.
 const PIECE_LIMIT: usize = 4 << 20;

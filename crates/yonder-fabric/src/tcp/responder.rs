@@ -16,6 +16,9 @@ use crate::link::{Fault, Local, Op};
 use crate::memory::{Extents, Held, raw};
 use crate::net::{Stream, nonsense};
 
+/// A copy of this size takes long enough to hide the cache misses of the next.
+const PREFETCH_FROM: usize = 1 << 10;
+
 /// Serves one connection on the progress thread.
 pub struct Responder {
     extents: Arc<Extents>,
@@ -135,6 +138,9 @@ impl Connection {
             // Threads that map the memory must see the same order.
             fence(Ordering::SeqCst);
         }
+        if (PREFETCH_FROM..=COPY_LIMIT).contains(&len) {
+            prefetch(held, &payload[carried..]);
+        }
         let place = match request.follows && self.failed {
             true => Err(Fault::Skipped),
             false => locate(held, request),
@@ -230,6 +236,14 @@ impl Connection {
         if count > 0 {
             self.stream.write(ReplyFrame::new(Reply::Done { count, outcome: Ok(0) }).as_bytes());
         }
+    }
+}
+
+/// Starts to fetch the memory of the request that `input` begins with.
+fn prefetch(held: &Held, input: &[u8]) {
+    let next = RequestFrame::read_from_prefix(input).ok().and_then(|(frame, _)| frame.parse());
+    if let Some(place) = next.and_then(|next| locate(held, next).ok()) {
+        raw::prefetch(place.base, place.len);
     }
 }
 

@@ -7,40 +7,13 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
-use super::Histogram;
+use super::{Counters, Histogram};
 use crate::link::Op;
 
 /// How much unused rate can be made up for, which covers a late wake-up.
 const BURST: Duration = Duration::from_millis(20);
 const BRAKE_PAUSE: Duration = Duration::from_millis(1);
 const SKETCH_WORDS: usize = 1024;
-
-/// Sums of traffic.
-#[derive(Default)]
-pub struct Counters {
-    operations: AtomicU64,
-    bytes_read: AtomicU64,
-    bytes_written: AtomicU64,
-}
-
-impl Counters {
-    /// Counts one operation.
-    #[inline]
-    pub fn add(&self, op: Op, len: u64) {
-        self.add_many(op, 1, len);
-    }
-
-    #[inline]
-    pub(super) fn add_many(&self, op: Op, operations: u64, len: u64) {
-        self.operations.fetch_add(operations, Relaxed);
-        if op == Op::Read { &self.bytes_read } else { &self.bytes_written }.fetch_add(len, Relaxed);
-    }
-
-    /// The operations, the bytes read and the bytes written.
-    pub fn get(&self) -> [u64; 3] {
-        [&self.operations, &self.bytes_read, &self.bytes_written].map(|sum| sum.load(Relaxed))
-    }
-}
 
 /// What a tenant may send.
 #[derive(Debug, Clone, Copy, Default)]

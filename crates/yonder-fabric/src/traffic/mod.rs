@@ -3,6 +3,7 @@
 //! All of it happens at the sender, as in LITE: a holder's NIC can neither see nor slow a tenant.
 
 mod arbiter;
+mod counters;
 mod gauge;
 mod governor;
 mod meter;
@@ -10,10 +11,11 @@ mod toll;
 mod turnstile;
 
 pub use arbiter::Arbiter;
+pub use counters::Counters;
 pub use gauge::{Count, Gauge, Histogram};
 pub(crate) use gauge::{Sampler, Stamp};
 pub use governor::Governor;
-pub use meter::{Counters, Ledger, Meter, Rules, Tally, Witness};
+pub use meter::{Ledger, Meter, Rules, Tally, Witness};
 pub use toll::Toll;
 pub use turnstile::{Hold, Turnstile};
 

@@ -80,7 +80,7 @@ impl<'a> Batch<'a> {
     /// Runs the operations and waits for them.
     pub fn run(&mut self) -> Result<()> {
         // SAFETY: the batch borrows every slice for its whole life, mutably where it is written.
-        unsafe { Transfer::run(&self.operations, self.ordered) }.map(drop)
+        unsafe { super::series::run(&self.operations, self.ordered) }
     }
 
     /// Starts the operations. It is for bindings; a [`BufferBatch`] does the same safely.

@@ -1,8 +1,8 @@
 //! Turning a region's offsets into routes, and following its bytes when they move.
 
 use std::fmt;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use arc_swap::{ArcSwap, ArcSwapOption, Guard};
@@ -21,10 +21,16 @@ const BIND_PATIENCE: Duration = Duration::from_secs(5);
 
 pub struct Handle {
     pub spec: Arc<Spec>,
+    /// The spec's, which is a cache miss away.
+    size: u64,
     pub domain: usize,
     /// Set when the region was freed through this handle. Over TCP, others' frees show only at the holder.
     freed: AtomicBool,
     layout: ArcSwap<Layout>,
+    /// The first route, where the region is one extent behind a link, and the access at that time.
+    /// Unlike the layout's, it is reached with no locked instruction, but cannot be replaced.
+    shortcut: OnceLock<(Arc<Bound>, Access)>,
+    is_shortcut_outdated: AtomicBool,
     pub binder: Opened,
     pub client: Arc<Core>,
 }
@@ -63,14 +69,16 @@ impl Layout {
     /// The window on the whole region, if it is one mapped extent that has been bound.
     #[inline]
     pub fn with_window<T>(&self, act: impl FnOnce(&Window) -> Option<T>) -> Option<T> {
-        match (&self.description.pieces[..], &self.routes[0].load().as_ref()?.route) {
-            ([Piece { offset: 0, len, .. }], Route::Mapped(window))
-                if *len == self.description.spec.size && *len == self.description.extents[0].1 =>
-            {
-                act(window)
-            }
+        match &self.routes[0].load().as_ref()?.route {
+            Route::Mapped(window) if self.is_one_extent() => act(window),
             _ => None,
         }
+    }
+
+    #[inline]
+    fn is_one_extent(&self) -> bool {
+        let Description { pieces, spec, extents, .. } = &self.description;
+        matches!(pieces[..], [Piece { offset: 0, len, .. }] if len == spec.size && len == extents[0].1)
     }
 }
 
@@ -78,10 +86,13 @@ impl Handle {
     pub fn new(client: Arc<Core>, (binder, description): (Opened, Description)) -> Self {
         let (spec, domain) = (description.spec.clone(), binder.domain());
         Self {
+            size: spec.size,
             spec,
             domain,
             freed: AtomicBool::new(false),
             layout: Layout::new(description).into(),
+            shortcut: OnceLock::new(),
+            is_shortcut_outdated: AtomicBool::new(false),
             binder,
             client,
         }
@@ -92,12 +103,30 @@ impl Handle {
         self.layout.load()
     }
 
+    /// Keeps the route that `layout` has found, if that is all there is to know of the region.
+    pub fn make_shortcut(&self, layout: &Layout) {
+        if let [only] = &*layout.routes
+            && let Some(bound) = only.load_full().filter(|_| layout.is_one_extent())
+            && matches!(bound.route, Route::Linked(..))
+        {
+            self.shortcut.get_or_init(|| (bound, layout.description.access));
+        }
+    }
+
+    /// A live route to the whole region, for work that needs this access.
+    #[inline]
+    pub fn shortcut(&self, needed: Access) -> Option<&Arc<Bound>> {
+        let (bound, access) = self.shortcut.get()?;
+        (*access >= needed && !self.is_shortcut_outdated.load(Relaxed) && bound.is_live())
+            .then_some(bound)
+    }
+
     #[inline]
     pub fn check(&self, op: Op, offset: u64, len: u64) -> Result<()> {
         let checked = if self.freed.load(Relaxed) {
             Err(Fault::Stale)
         } else {
-            op.check(offset, len, self.spec.size)
+            op.check(offset, len, self.size)
         };
         checked.map_err(|fault| self.refusal(fault, offset, len))
     }
@@ -142,12 +171,16 @@ impl Handle {
         let description = self
             .perform(Deed::Refresh { offset, needed }, deadline)
             .map_err(|cause| cause.uncertain(false))?;
+        self.is_shortcut_outdated.store(true, Relaxed);
         self.learn(description);
         Ok(())
     }
 
     /// The routes are found afresh even if nothing has moved, since another tenant's keys can change too.
     pub fn learn(&self, description: Description) {
+        if description.version > self.layout().description.version {
+            self.is_shortcut_outdated.store(true, Relaxed);
+        }
         let fresh = Layout::new(description);
         self.layout.rcu(|known| {
             if known.description.version > fresh.description.version {

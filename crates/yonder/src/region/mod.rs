@@ -7,6 +7,7 @@ mod handle;
 mod manage;
 mod pending;
 mod rebound;
+mod series;
 mod transfer;
 
 use std::fmt;
@@ -59,6 +60,7 @@ impl Region {
     pub(crate) fn connect(mut self, deadline: Deadline) -> Result<Self> {
         let layout = self.handle.layout().clone();
         self.handle.bind_all(&layout, deadline)?;
+        self.handle.make_shortcut(&layout);
         self.window = layout.with_window(|window| Some(window.clone()));
         Ok(self)
     }
@@ -199,14 +201,25 @@ impl Region {
         self.handle.free(Deadline::after(self.timeout))
     }
 
+    /// Whether [`Self::try_window`] would succeed, as of a moment ago.
+    #[inline]
+    fn can_run_mapped(&self, op: Op, offset: u64, len: usize) -> bool {
+        let takes = |window: &Window| window.is_live() && window.check(op, offset, len).is_ok();
+        self.window_for(op).is_some_and(takes)
+    }
+
+    #[inline]
+    fn window_for(&self, op: Op) -> Option<&Window> {
+        self.window.as_ref().filter(|_| !op.is_atomic() || self.atomics == Atomics::Cpu)
+    }
+
     /// The fast path. Whatever it cannot do, errors included, is left to a [`Transfer`].
     ///
     /// # Safety
     /// `local` must be valid for the operation.
     #[inline]
     unsafe fn try_window(&self, op: Op, offset: u64, local: Local) -> Option<u64> {
-        let window =
-            self.window.as_ref().filter(|_| !op.is_atomic() || self.atomics == Atomics::Cpu)?;
+        let window = self.window_for(op)?;
         // SAFETY: the caller vouches for the memory.
         unsafe {
             window

@@ -10,7 +10,7 @@ use yonder_fabric::link::{self, Fault, Job, Link, Local, Op, Poster, QUEUE_LIMIT
 use yonder_fabric::memory::Key;
 use yonder_fabric::traffic::Tally;
 use yonder_fabric::wait::{Deadline, nap};
-use yonder_fabric::{Error, Result, error};
+use yonder_fabric::{Context, Error, Result, error};
 
 use super::handle::Handle;
 use super::rebound::needed_for;
@@ -98,7 +98,7 @@ impl Transfer {
     /// # Safety
     /// Their local memory, which must have no anchor, must be valid until this returns.
     pub unsafe fn run(operations: &[Operation], ordered: bool) -> Result<u64> {
-        let mut transfer = Self::plan(operations.iter().copied(), ordered)?;
+        let mut transfer = Self::plan(operations.iter().copied(), ordered, None)?;
         // SAFETY: `finish` takes the memory back from the links.
         unsafe { transfer.post(Poster::Waits) };
         transfer.wait();
@@ -116,9 +116,24 @@ impl Transfer {
         operations: impl IntoIterator<Item = Operation<'a>>,
         ordered: bool,
     ) -> Result<Box<Self>> {
-        let mut transfer = Self::plan(operations, ordered)?;
+        let mut transfer = Self::plan(operations, ordered, None)?;
         // SAFETY: the caller vouches for the memory.
         unsafe { transfer.post(Poster::Leaves) };
+        Ok(transfer)
+    }
+
+    /// Starts some operations of a batch that the caller goes on to wait for.
+    ///
+    /// # Safety
+    /// Their local memory, which must have no anchor, must be valid until [`Self::finish`] returns.
+    pub unsafe fn start_part(
+        operations: &[Operation],
+        ordered: bool,
+        deadline: Deadline,
+    ) -> Result<Box<Self>> {
+        let mut transfer = Self::plan(operations.iter().copied(), ordered, Some(deadline))?;
+        // SAFETY: the caller vouches for the memory.
+        unsafe { transfer.post(Poster::Waits) };
         Ok(transfer)
     }
 
@@ -127,18 +142,25 @@ impl Transfer {
     fn plan<'a>(
         operations: impl IntoIterator<Item = Operation<'a>>,
         ordered: bool,
+        deadline: Option<Deadline>,
     ) -> Result<Box<Self>> {
         let mut transfer = SPARE.try_with(Cell::take).ok().flatten().unwrap_or_default();
-        (transfer.ordered, transfer.timeout) = (ordered, Duration::MAX);
+        (transfer.ordered, transfer.timeout, transfer.deadline) =
+            (ordered, Duration::MAX, deadline);
         for Operation { region, op, offset, local } in operations {
             transfer.timeout = transfer.timeout.min(region.timeout);
-            region.handle.check(op, offset, local.len as u64)?;
-            transfer.add(&region.handle, op, offset, local)?;
+            let handle = &region.handle;
+            handle.check(op, offset, local.len as u64)?;
+            match handle.shortcut(needed_for(op)).filter(|_| local.len > 0) {
+                Some(bound) => {
+                    transfer.add_piece(handle, bound, op, [offset; 2], local).context(handle)?
+                }
+                None => transfer.add(handle, op, offset, local)?,
+            }
         }
         Ok(transfer)
     }
 
-    #[inline]
     pub(super) fn add(
         &mut self,
         handle: &Arc<Handle>,
@@ -157,19 +179,7 @@ impl Transfer {
                 let bound = handle.route(&layout, piece.extent, op, || self.deadline())?;
                 let Some(bound) = &*bound else { return Ok(()) };
                 let (_, start, len) = piece.overlap(offset, local.len as u64);
-                bound.tally.as_deref().map_or(Ok(()), |tally| self.pay(tally, op, start, len))?;
-                let (key, follows) = (
-                    self.extend_runs(handle, offset, bound),
-                    self.ordered && !self.works.is_empty(),
-                );
-                self.works.push(Work {
-                    op,
-                    key,
-                    offset: start,
-                    local: local.part(0, len as usize),
-                    follows,
-                });
-                self.offsets.push(offset);
+                self.add_piece(handle, bound, op, [offset, start], local.part(0, len as usize))?;
                 (offset, local) = (offset + len, local.skip(len as usize));
                 Ok(())
             });
@@ -178,6 +188,24 @@ impl Transfer {
                 Err(cause) => self.recover(handle, offset, op, cause)?,
             }
         }
+    }
+
+    /// Adds work on one extent, which starts at `offset` of the region and `start` of the extent.
+    #[inline]
+    fn add_piece(
+        &mut self,
+        handle: &Arc<Handle>,
+        bound: &Arc<Bound>,
+        op: Op,
+        [offset, start]: [u64; 2],
+        local: Local,
+    ) -> Result<()> {
+        bound.tally.as_deref().map_or(Ok(()), |it| self.pay(it, op, start, local.len as u64))?;
+        let key = self.extend_runs(handle, offset, bound);
+        let follows = self.ordered && !self.works.is_empty();
+        self.works.push(Work { op, key, offset: start, local, follows });
+        self.offsets.push(offset);
+        Ok(())
     }
 
     /// Counts an embedded client's work, after waiting until its tenant's rates have room.
@@ -421,7 +449,7 @@ impl Transfer {
             self.works.clear();
             self.runs.clear();
             self.offsets.clear();
-            (self.posted, self.deadline, self.refreshes, self.has_begun) = Default::default();
+            (self.posted, self.refreshes, self.has_begun) = Default::default();
             let _ = SPARE.try_with(|spare| spare.set(Some(self)));
         }
     }

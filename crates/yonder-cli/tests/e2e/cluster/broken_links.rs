@@ -53,9 +53,13 @@ fn a_reset_socket_is_rebuilt(setup: Setup) {
 
     // The control connection, the link for memory and the trunk, each alone.
     for broken in 0..3 {
-        add_despite_errors(&rig.client, &counter, count);
-        eventually("a call succeeding", || target.call(b"?"));
-        until("the old connections going", || proxy.connections(), |&open| open == 3);
+        // The last reset may be noticed only now, and take the other two with it.
+        let use_all = || {
+            add_despite_errors(&rig.client, &counter, count);
+            eventually("a call succeeding", || target.call(b"?"));
+            proxy.connections()
+        };
+        until("the old connections going", use_all, |&open| open == 3);
         proxy.reset(|index| index == broken);
         add_despite_errors(&rig.client, &counter, count);
         eventually("a call succeeding", || target.call(b"?"));

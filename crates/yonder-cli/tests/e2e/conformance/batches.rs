@@ -11,6 +11,7 @@ cases!(
     order_holds_across_nodes,
     a_buffer_batch_can_be_restarted,
     a_bad_entry_changes_nothing,
+    a_long_batch_keeps_its_order,
 );
 
 fn scattered_ranges_round_trip(setup: Setup) {
@@ -78,6 +79,18 @@ fn an_ordered_batch_keeps_its_order(setup: Setup) {
     }
 }
 
+fn a_long_batch_keeps_its_order(setup: Setup) {
+    let rig = setup.start();
+    let (word, mut batch) = (rig.region(8), Batch::ordered());
+    let mut found = vec![u64::MAX; scaled(5000, 1100)];
+    for (step, former) in (0..).zip(&mut found) {
+        batch.compare_swap(&word, 0, step, step + 1, former);
+    }
+    batch.run().unwrap();
+    drop(batch);
+    assert!(found.iter().copied().eq(0..found.len() as u64));
+}
+
 fn order_holds_across_nodes(setup: Setup) {
     const RECORD: usize = 128 * KIB;
     let rig = setup.start();
@@ -140,12 +153,14 @@ fn a_bad_entry_changes_nothing(setup: Setup) {
     let (region, freed) = (rig.region(64), rig.region(64));
     freed.clone().free().unwrap();
 
-    for ordered in [false, true] {
+    // A long batch runs in parts.
+    for (ordered, writes) in [(false, 1), (true, 1), (false, 5000), (true, 5000)] {
         let bad = [(&region, 64, OutOfRange), (&region, 20, Misaligned), (&freed, 0, Stale)];
         for (target, offset, kind) in bad {
             let (mut slice, mut former) = ([0xEE; 8], 0);
             let mut batch = if ordered { Batch::ordered() } else { Batch::new() };
-            batch.write(&region, 0, &[1; 8]).read(&region, 8, &mut slice);
+            (0..writes).for_each(|_| _ = batch.write(&region, 0, &[1; 8]));
+            batch.read(&region, 8, &mut slice);
             let error = fails(batch.fetch_add(target, offset, 1, &mut former).run(), kind);
             drop(batch);
             assert!(!error.may_have_happened(), "{error}");
