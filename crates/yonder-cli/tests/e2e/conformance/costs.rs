@@ -1,16 +1,17 @@
 //! What operations cost, in counts and never in time.
 
-use std::alloc::{GlobalAlloc, Layout, System};
-use std::cell::Cell;
 use std::hint::black_box;
+use std::thread;
 
-use yonder::{Atomics, RegionOptions};
+use yonder::{Atomics, Batch, RegionOptions};
 
 use crate::harness::*;
 
 cases!(link_state_does_not_grow_with_clients_or_regions);
 cases!(on [verbs]: work_requests_are_few);
 cases!(on [shm, tcp]: a_blocking_read_does_not_allocate);
+cases!(on [shm]: mapped_memory_takes_no_system_call);
+cases!(on [tcp]: small_operations_share_system_calls);
 
 fn link_state_does_not_grow_with_clients_or_regions(setup: Setup) {
     let rig = setup.start();
@@ -78,40 +79,59 @@ fn a_blocking_read_does_not_allocate(setup: Setup) {
     until("a run with no allocation", || allocations(&mut reads), |&count| count == 0);
 }
 
-pub(super) fn allocations(work: impl FnOnce()) -> u64 {
-    let before = ALLOCATIONS.get();
-    work();
-    ALLOCATIONS.get() - before
+fn mapped_memory_takes_no_system_call(setup: Setup) {
+    let rig = setup.start();
+    let region = rig.region(4096);
+    assert_eq!(system_calls(thread::yield_now), [libc::SYS_sched_yield], "the counter is broken");
+    let mut bytes = [0; 4096];
+    let operations = || {
+        for len in [8, 4096].into_iter().cycle().take(100) {
+            region.read(0, &mut bytes[..len]).unwrap();
+            region.write(0, &bytes[..len]).unwrap();
+            region.fetch_add(0, 1).unwrap();
+        }
+    };
+    assert_eq!(system_calls(operations), [0; 0]);
 }
 
-thread_local! {
-    static ALLOCATIONS: Cell<u64> = const { Cell::new(0) };
+fn small_operations_share_system_calls(setup: Setup) {
+    const COUNT: u64 = 256;
+    let rig = setup.start();
+    let region = rig.region(8 * COUNT as usize);
+    let sends = |work: &(dyn Fn() + Sync)| {
+        let is_send = |call: &_| [libc::SYS_sendto, libc::SYS_sendmsg].contains(call);
+        system_calls(work).into_iter().filter(is_send).count()
+    };
+    let batch = sends(&|| {
+        let mut batch = Batch::new();
+        (0..COUNT).for_each(|word| _ = batch.write(&region, 8 * word, &[1; 8]));
+        batch.run().unwrap();
+    });
+    let started = sends(&|| {
+        let adds: Vec<_> = (0..COUNT).map(|word| region.fetch_add_async(8 * word, 1)).collect();
+        adds.into_iter().for_each(|add| _ = add.wait().unwrap());
+    });
+    // An attached client sends only to wake its daemon, which may have gone to sleep meanwhile.
+    match setup.kind {
+        Kind::Embedded => assert!(batch == 1 && started <= 32, "{batch} and {started}"),
+        Kind::Attached => assert!(batch <= 2, "{batch}"),
+    }
 }
 
-/// Counts by thread, so that other tests and a node's own threads don't disturb the count.
-struct Counting;
-
-#[global_allocator]
-static ALLOCATOR: Counting = Counting;
-
-// SAFETY: every call goes to `System` unchanged, and counting does not allocate. The default
-// `realloc` calls `alloc`, so it is counted too.
-unsafe impl GlobalAlloc for Counting {
-    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        ALLOCATIONS.set(ALLOCATIONS.get() + 1);
-        // SAFETY: the caller's promises are the ones that `System` needs.
-        unsafe { System.alloc(layout) }
-    }
-
-    // The default would touch every page, even of memory that is never used.
-    unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
-        ALLOCATIONS.set(ALLOCATIONS.get() + 1);
-        // SAFETY: as for `alloc`.
-        unsafe { System.alloc_zeroed(layout) }
-    }
-
-    unsafe fn dealloc(&self, memory: *mut u8, layout: Layout) {
-        // SAFETY: `memory` came from `System`, with this layout.
-        unsafe { System.dealloc(memory, layout) }
-    }
+#[test]
+fn a_thousand_clients_share_their_nodes_connections() {
+    let rig = Setup::new(Link::Tcp, Kind::Attached).start();
+    let region = rig.named("shared", 8);
+    region.fetch_add(0, 0).unwrap();
+    let connections = || ["n1", "n2"].map(|node| usage(&rig.client, node).connections);
+    let before = connections();
+    // In a process of their own, which has room for their descriptors and threads.
+    let mut crowd = rig.spawn(|parent| {
+        let handles: Vec<_> = (0..1000).map(|_| parent.connect().open("shared").unwrap()).collect();
+        handles.iter().for_each(|region| _ = region.fetch_add(0, 1).unwrap());
+        parent.say("all have added");
+        thread::park();
+    });
+    crowd.expect("all have added");
+    assert_eq!((region.fetch_add(0, 0).unwrap(), connections()), (1000, before));
 }

@@ -6,6 +6,7 @@ mod matrix;
 mod actor;
 mod check;
 mod cluster;
+mod counts;
 mod data;
 mod door;
 mod echo;
@@ -23,6 +24,7 @@ pub use check::{
     PATIENCE, assert_mentions, assert_same, eventually, fails, refused, until, within_patience,
 };
 pub use cluster::Cluster;
+pub use counts::{allocations, system_calls};
 pub use data::{KIB, MIB, book, contents, noise, rng, word};
 pub use door::{Door, Kind, Link};
 pub use echo::{Echo, echo, who};

@@ -3,7 +3,6 @@
 use std::{fs, iter};
 
 use super::*;
-use crate::conformance::costs::allocations;
 
 cases!(on [verbs]: a_call_takes_two_work_requests);
 cases!(on [shm]: a_small_call_does_not_allocate);
