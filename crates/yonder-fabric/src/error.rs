@@ -91,6 +91,12 @@ impl Error {
         self.0.uncertain
     }
 
+    /// The same error, after an earlier attempt or part that `may_have_happened`.
+    #[doc(hidden)]
+    pub fn after(self, may_have_happened: bool) -> Self {
+        if may_have_happened { self.uncertain(true) } else { self }
+    }
+
     #[doc(hidden)]
     pub fn uncertain(mut self, uncertain: bool) -> Self {
         Arc::make_mut(&mut self.0).uncertain = uncertain;

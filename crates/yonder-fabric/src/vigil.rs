@@ -13,6 +13,8 @@ use rustix::io::Errno;
 use crate::engine::Interest;
 
 const DOORBELL: u64 = 0;
+/// A timeout of weeks would need `epoll_pwait2`, which older kernels and sandboxes lack.
+const LONGEST_SLEEP: Duration = Duration::from_secs(3600);
 
 /// Descriptors that one thread at a time sleeps on, and a doorbell.
 pub struct Vigil {
@@ -55,13 +57,14 @@ impl Vigil {
         self.clone().into()
     }
 
-    /// Sleeps for at most `timeout`, and gives `ready` the tokens of the descriptors that are. False
-    /// if the time ran out, or a signal came.
+    /// Sleeps for up to `timeout`, rounded up to milliseconds, and gives `ready` the tokens of the
+    /// descriptors that are. False if only time has passed.
     pub fn sleep(&self, timeout: Option<Duration>, mut ready: impl FnMut(u64)) -> bool {
-        let timeout = timeout.and_then(|timeout| Timespec::try_from(timeout).ok());
+        let timeout =
+            timeout.and_then(|timeout| Timespec::try_from(timeout.min(LONGEST_SLEEP)).ok());
         let mut room = [const { std::mem::MaybeUninit::uninit() }; 256];
         let Ok((events, _)) = epoll::wait(&self.epoll, &mut room, timeout.as_ref()) else {
-            return false;
+            return true;
         };
         for event in &*events {
             match event.data.u64() {

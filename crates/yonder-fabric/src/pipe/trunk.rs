@@ -180,7 +180,12 @@ impl Trunk {
         let mut io = self.io.lock();
         self.flush(&mut io);
         let wanted = io.medium.as_mut().and_then(|medium| medium.arm().ok()?);
-        wanted.is_some_and(|(fd, interest)| vigil.arm(fd, interest, 1).is_ok())
+        let is_quiet = wanted.is_some_and(|(fd, interest)| vigil.arm(fd, interest, 1).is_ok());
+        if !is_quiet {
+            // Arming may have used up the event that the progress thread was to get.
+            self.ticket.kick();
+        }
+        is_quiet
     }
 
     /// A [`Self::poll`] that waits while another thread delivers.

@@ -65,9 +65,11 @@ impl Account {
                 };
                 let permit = |holder: &NodeRef| shared.ask::<()>(holder, request(), deadline);
                 // The target of a move is about to hear that it holds the bytes.
+                let mut uncertain = false;
                 while let Err(cause) = self.at_any_holder(opening, deadline, permit) {
+                    uncertain |= cause.may_have_happened();
                     if cause.kind() != ErrorKind::Busy || deadline.left() <= RETRY_INTERVAL {
-                        return Err(cause);
+                        return Err(cause.after(uncertain));
                     }
                     nap(RETRY_INTERVAL);
                 }

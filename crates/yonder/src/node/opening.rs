@@ -161,7 +161,7 @@ impl Account {
                 {
                     (uncertain, failure) = (uncertain || cause.may_have_happened(), cause);
                 }
-                outcome => return outcome,
+                outcome => return outcome.map_err(|cause| cause.after(uncertain)),
             }
             let start = record
                 .holdings

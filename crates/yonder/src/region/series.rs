@@ -8,9 +8,8 @@ use std::ptr;
 use std::time::Duration;
 
 use yonder_fabric::wait::Deadline;
-use yonder_fabric::{Context, Result};
+use yonder_fabric::{Result, error, interrupt};
 
-use super::rebound::needed_for;
 use super::transfer::{Operation, Transfer};
 
 /// The operations of one transfer, and how many transfers are under way together.
@@ -35,7 +34,7 @@ pub unsafe fn run(operations: &[Operation], ordered: bool) -> Result<()> {
             rest => run_in_parts(rest, if ordered { 1 } else { PARTS_IN_FLIGHT }, ordered),
         }
     };
-    outcome.map_err(|cause| if done > 0 { cause.uncertain(true) } else { cause })
+    outcome.map_err(|cause| cause.after(done > 0))
 }
 
 /// Returns how many have run, which is fewer if a mapping has gone.
@@ -61,7 +60,7 @@ unsafe fn run_mapped(operations: &[Operation], ordered: bool) -> usize {
 unsafe fn run_in_parts(operations: &[Operation], in_flight: usize, ordered: bool) -> Result<()> {
     let timeout = operations.iter().map(|it| it.region.timeout).min().unwrap_or(Duration::MAX);
     let deadline = Deadline::after(timeout);
-    operations.iter().try_for_each(|operation| check(operation, deadline))?;
+    Transfer::rehearse(operations, timeout, deadline)?;
     let (mut parts, mut started) = (operations.chunks(PART), VecDeque::new());
     let (mut outcome, mut has_begun) = (Ok(()), false);
     loop {
@@ -69,6 +68,11 @@ unsafe fn run_in_parts(operations: &[Operation], in_flight: usize, ordered: bool
             && started.len() < in_flight
             && let Some(part) = parts.next()
         {
+            interrupt::look();
+            if has_begun && deadline.passed() {
+                outcome = Err(error!(TimedOut, "the batch did not end within {timeout:?}"));
+                continue;
+            }
             // SAFETY: each transfer is finished below, which takes the memory back from the links.
             outcome = unsafe { Transfer::start_part(part, ordered, deadline) }
                 .map(|transfer| started.push_back(transfer));
@@ -82,13 +86,4 @@ unsafe fn run_in_parts(operations: &[Operation], in_flight: usize, ordered: bool
         outcome = outcome.and(ended);
     }
     outcome.map_err(|cause| cause.uncertain(has_begun))
-}
-
-fn check(&Operation { region, op, offset, local }: &Operation, deadline: Deadline) -> Result<()> {
-    let handle = &region.handle;
-    handle.check(op, offset, local.len as u64)?;
-    if handle.layout().description.access < needed_for(op) {
-        handle.refresh(offset, needed_for(op), deadline).context(handle)?;
-    }
-    Ok(())
 }

@@ -44,6 +44,8 @@ pub struct Transfer {
     /// How many of the runs have been posted.
     pub(super) posted: usize,
     ordered: bool,
+    /// Whether it only finds routes, and keeps no work.
+    is_rehearsal: bool,
     /// The shortest of the regions' timeouts. It counts from the first wait, which spares a clock
     /// read for work that is done by then.
     timeout: Duration,
@@ -122,6 +124,19 @@ impl Transfer {
         Ok(transfer)
     }
 
+    /// Fails as planning these operations would, but counts and keeps nothing.
+    pub fn rehearse(operations: &[Operation], timeout: Duration, deadline: Deadline) -> Result<()> {
+        let mut rehearsal =
+            Self { is_rehearsal: true, timeout, deadline: Some(deadline), ..Self::default() };
+        operations.iter().try_for_each(|&Operation { region, op, offset, local }| {
+            region.handle.check(op, offset, local.len as u64)?;
+            match region.handle.shortcut(needed_for(op)) {
+                Some(_) => Ok(()),
+                None => rehearsal.add(&region.handle, op, offset, local),
+            }
+        })
+    }
+
     /// Starts some operations of a batch that the caller goes on to wait for.
     ///
     /// # Safety
@@ -179,7 +194,15 @@ impl Transfer {
                 let bound = handle.route(&layout, piece.extent, op, || self.deadline())?;
                 let Some(bound) = &*bound else { return Ok(()) };
                 let (_, start, len) = piece.overlap(offset, local.len as u64);
-                self.add_piece(handle, bound, op, [offset, start], local.part(0, len as usize))?;
+                if !self.is_rehearsal {
+                    self.add_piece(
+                        handle,
+                        bound,
+                        op,
+                        [offset, start],
+                        local.part(0, len as usize),
+                    )?;
+                }
                 (offset, local) = (offset + len, local.skip(len as usize));
                 Ok(())
             });

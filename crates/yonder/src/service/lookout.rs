@@ -78,7 +78,8 @@ impl Lookout {
         if self.vigil.is_none() && !self.hot.is_empty() {
             self.vigil = Vigil::new().ok().map(Arc::new);
         }
-        self.vigil.clone().filter(|_| !self.hot.is_empty())
+        // An earlier receiver that has been woken may have yet to get up.
+        self.vigil.as_ref().filter(|it| !self.hot.is_empty() && Arc::strong_count(it) == 1).cloned()
     }
 
     /// Whether polling the hot trunks makes no system call.

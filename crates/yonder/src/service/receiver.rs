@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 use std::task::Waker;
+use std::time::Duration;
 
 use parking_lot::MutexGuard;
 use yonder_fabric::vigil::Vigil;
@@ -124,7 +125,9 @@ impl Receiver {
         let is_quiet = hot.iter().all(|trunk| trunk.alert(vigil));
         drop(hot);
         if is_quiet {
-            deadline.wait_for(|time| vigil.sleep(Some(time), drop).then_some(()));
+            // A vigil counts in milliseconds, so the last one is left to parking.
+            let early = Deadline::after(deadline.left().saturating_sub(Duration::from_millis(1)));
+            early.wait_for(|time| vigil.sleep(Some(time), drop).then_some(()));
         }
     }
 

@@ -168,6 +168,14 @@ fn a_bad_entry_changes_nothing(setup: Setup) {
         }
     }
 
+    // A mapping shows another handle's free before anything starts.
+    if rig.link == Link::Shm {
+        let (gone, mut batch) = (rig.named("gone", 8), Batch::new());
+        rig.client.open("gone").unwrap().free().unwrap();
+        (0..5000).for_each(|_| _ = batch.write(&region, 0, &[1; 8]));
+        assert!(!fails(batch.write(&gone, 0, &[1]).run(), Stale).may_have_happened());
+    }
+
     // These ranges fit the region but not the buffer.
     let mut long_read = BufferBatch::new();
     long_read.write(&region, 0, 0..8).read(&region, 8, 8..17);

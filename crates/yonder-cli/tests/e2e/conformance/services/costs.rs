@@ -1,12 +1,13 @@
 //! What calls cost, in counts and never in time.
 
-use std::{fs, iter};
+use std::{fs, iter, thread};
 
 use super::*;
 
 cases!(on [verbs]: a_call_takes_two_work_requests);
 cases!(on [shm]: a_small_call_does_not_allocate);
 cases!(on [shm, tcp, verbs]: idle_callers_cost_little);
+cases!(on [shm, tcp]: a_lone_receiver_sleeps_on_its_callers_descriptor);
 
 /// The node of the only service.
 fn server_node(rig: &Rig) -> String {
@@ -54,6 +55,21 @@ fn a_small_call_does_not_allocate(setup: Setup) {
     until("replies with no allocation", || allocations(answer), |&count| count == 0);
     service.receive().unwrap().reply(b"enough").unwrap();
     actor.finish();
+}
+
+fn a_lone_receiver_sleeps_on_its_callers_descriptor(setup: Setup) {
+    let rig = setup.start();
+    let service = serve(&rig);
+    let _caller = caller(&rig, |parent| {
+        let (_client, target) = dial(parent);
+        while target.call(b"?").is_ok() {
+            thread::sleep(Duration::from_millis(20));
+        }
+    });
+    let answer = || (0..3).for_each(|_| service.receive().unwrap().reply(b"!").unwrap());
+    // Not `epoll_pwait2`, which kernels before 5.11 lack.
+    let slept = |calls: &Vec<_>| calls.contains(&libc::SYS_epoll_pwait);
+    until("a sleep on a descriptor", || system_calls(answer), slept);
 }
 
 fn idle_callers_cost_little(setup: Setup) {
