@@ -116,6 +116,11 @@ impl Caller {
     pub fn post(&mut self, [kind, len]: [u64; 2]) {
         let (op, len) = operation(kind, (len % (300 << 10)) as usize >> (self.calls.len() / 4));
         let (job, memory) = (Arc::default(), Fenced::new(len));
+        if op == Op::Write {
+            // Staging keeps these bytes, and a channel's far end can pass them off as a read's.
+            // SAFETY: the memory is new, and has that length.
+            unsafe { memory.base().write_bytes(!FRESH, len) };
+        }
         let work =
             Work { op, key: Key::default(), offset: 0, local: memory.local(), follows: false };
         // SAFETY: `finish` closes the link before the memory goes.
@@ -145,7 +150,7 @@ impl Caller {
                     assert!(!bytes.contains(&FRESH), "a read succeeded without its bytes")
                 }
                 (Op::Write, _) => {
-                    assert!(bytes == vec![FRESH; bytes.len()], "a write changed its source")
+                    assert!(bytes == vec![!FRESH; bytes.len()], "a write changed its source")
                 }
                 _ => {}
             }

@@ -134,6 +134,7 @@ fn replies() {
                 .map(step),
         ),
         script([(0, [0, 200_000]), (2, [0, 0]), (1, [0, 0]), (2, [0, 0]), (3, [0, 1])].map(step)),
+        script([(0, [1, 64]), (2, [0, 0]), (0, [0, 64]), (2, [0, 0])].map(step)),
     ];
     Fuzz::from(seeds).mutations(300).most_bytes(8 << 20).run(|input| {
         let (engine, (memory, file)) =
