@@ -52,7 +52,8 @@ struct Lent {
     loans: Box<Loans>,
     promise: Option<Arc<Promise<()>>>,
     _expiry: Alarm,
-    _watch: Watch,
+    /// Only a reply that is waited for is worth waking the progress thread.
+    _watch: Option<Watch>,
 }
 
 pub fn gone() -> Error {
@@ -129,7 +130,7 @@ impl Caller {
         }
         let (_expiry, _watch) = (
             Alarm::set(Deadline::after(patience), waker_from(expire)),
-            self.conduit.pipe.trunk().watch(),
+            promise.is_some().then(|| self.conduit.pipe.trunk().watch()),
         );
         state.lent.insert(id, Lent { loans, promise, _expiry, _watch });
         self.unlock(state);

@@ -5,6 +5,7 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
+use rustix::mm::{Advice, madvise};
 use smallvec::SmallVec;
 use yonder_fabric::wait::Deadline;
 use yonder_fabric::{Context, Error, ErrorKind, Result, error};
@@ -249,5 +250,19 @@ fn zeros(len: usize) -> Result<Vec<u8>> {
         return Err(error!(OutOfMemory, "the receiver has no memory for {len} bytes"));
     }
     // SAFETY: the global allocator has just given `len` initialized bytes.
-    Ok(unsafe { Vec::from_raw_parts(base, len, len) })
+    let mut bytes = unsafe { Vec::from_raw_parts(base, len, len) };
+    ask_for_huge_pages(&mut bytes);
+    Ok(bytes)
+}
+
+/// The allocator maps a large block afresh each time, and its faults cost more than the copy.
+fn ask_for_huge_pages(bytes: &mut [u8]) {
+    const HUGE_PAGE: usize = 2 << 20;
+    let skipped = bytes.as_ptr().align_offset(HUGE_PAGE).min(bytes.len());
+    let aligned = &mut bytes[skipped..];
+    let len = aligned.len() / HUGE_PAGE * HUGE_PAGE;
+    if len > HUGE_PAGE {
+        // SAFETY: the range lies in `bytes`, and the advice changes no contents.
+        let _ = unsafe { madvise(aligned.as_mut_ptr().cast(), len, Advice::LinuxHugepage) };
+    }
 }
