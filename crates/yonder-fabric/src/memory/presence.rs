@@ -105,7 +105,7 @@ impl Presence {
     }
 
     /// Runs `access` with the calling thread marked as inside the extent `tag`, under `pass`.
-    #[inline]
+    #[inline(always)]
     pub(super) fn inside<T>(&'static self, tag: u64, pass: u64, access: impl FnOnce() -> T) -> T {
         let slot = SLOT.get().or_else(Self::find_slot);
         let unlisted = || &self.page.words()[UNLISTED];

@@ -61,7 +61,7 @@ pub fn prefetch(start: *const u8, len: usize) {
 /// # Safety
 /// `shared` must be valid for `len` bytes, which for an atomic are one aligned word. For a read or
 /// write, so must `local`.
-#[inline]
+#[inline(always)]
 pub unsafe fn execute(op: Op, shared: *mut u8, local: *mut u8, len: usize) -> u64 {
     // SAFETY: the caller vouches for the ranges and the alignment.
     unsafe {

@@ -99,7 +99,7 @@ impl Window {
     ///
     /// # Safety
     /// For a read or write, `local` must be valid for it over `len` bytes.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn execute(
         &self,
         op: Op,
@@ -108,14 +108,19 @@ impl Window {
         len: usize,
     ) -> Result<u64, Fault> {
         self.check(op, offset, len)?;
-        self.presence.inside(self.extent.1, self.pass.1, || {
-            if !self.is_live() {
-                return Err(Fault::Stale);
-            }
-            // SAFETY: the range and alignment are checked, and the holder doesn't reuse the extent
-            // while this thread is inside it. The caller vouches for `local`.
-            Ok(unsafe { raw::execute(op, self.base.add(offset as usize), local, len) })
-        })
+        self.presence.inside(
+            self.extent.1,
+            self.pass.1,
+            #[inline(always)]
+            || {
+                if !self.is_live() {
+                    return Err(Fault::Stale);
+                }
+                // SAFETY: the range and alignment are checked, and the holder doesn't reuse the
+                // extent while this thread is inside it. The caller vouches for `local`.
+                Ok(unsafe { raw::execute(op, self.base.add(offset as usize), local, len) })
+            },
+        )
     }
 
     /// Runs operations, each with its offset, until one fails, and returns how many have run. They

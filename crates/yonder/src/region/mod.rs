@@ -108,14 +108,14 @@ impl Region {
     }
 
     /// Fills `into` with the bytes from `offset` on.
-    #[inline]
+    #[inline(always)]
     pub fn read(&self, offset: u64, into: &mut [u8]) -> Result<()> {
         // SAFETY: the slice is borrowed for the whole call.
         unsafe { self.run(Op::Read, offset, Local::plain(into.as_mut_ptr(), into.len())) }.map(drop)
     }
 
     /// Writes `from` at `offset`. Once this returns, every later operation of any client sees it.
-    #[inline]
+    #[inline(always)]
     pub fn write(&self, offset: u64, from: &[u8]) -> Result<()> {
         // SAFETY: the slice is borrowed for the whole call, and a write only reads it.
         unsafe { self.run(Op::Write, offset, Local::plain(from.as_ptr().cast_mut(), from.len())) }
@@ -213,11 +213,12 @@ impl Region {
         self.window.as_ref().filter(|_| !op.is_atomic() || self.atomics == Atomics::Cpu)
     }
 
-    /// The fast path. Whatever it cannot do, errors included, is left to a [`Transfer`].
+    /// The fast path. Whatever it cannot do, errors included, is left to a [`Transfer`]. It is always
+    /// inlined, down to the copy, because a call with an unknown `op` costs more than the read does.
     ///
     /// # Safety
     /// `local` must be valid for the operation.
-    #[inline]
+    #[inline(always)]
     unsafe fn try_window(&self, op: Op, offset: u64, local: Local) -> Option<u64> {
         let window = self.window_for(op)?;
         // SAFETY: the caller vouches for the memory.
@@ -243,7 +244,7 @@ impl Region {
 
     /// # Safety
     /// `local` must be valid for the operation until this returns.
-    #[inline]
+    #[inline(always)]
     unsafe fn run(&self, op: Op, offset: u64, local: Local) -> Result<u64> {
         // SAFETY: the caller vouches for the memory.
         unsafe {

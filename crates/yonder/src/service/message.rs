@@ -99,11 +99,12 @@ impl<'a> Message<'a> {
     /// Its bytes, if it is one short item, which needs no packing.
     #[inline]
     pub(super) fn as_plain(&self) -> Option<&[u8]> {
-        match self.first {
-            _ if self.form == Form::Long || !self.rest.is_empty() => None,
-            Some(Source::Slice(only)) if only.len() <= MAX_SHORT_LEN => Some(only),
-            _ => None,
-        }
+        let only = match self.first.as_ref()? {
+            _ if self.form == Form::Long || !self.rest.is_empty() => return None,
+            Source::Slice(only) => only,
+            Source::Buffer(buffer, range) => buffer.get(range.clone())?,
+        };
+        (only.len() <= MAX_SHORT_LEN).then_some(only)
     }
 
     /// Its items, if it is within the limits.

@@ -39,6 +39,9 @@ fn a_small_call_does_not_allocate(setup: Setup) {
     let calls = || (0..10).for_each(|_| assert_eq!(*target.call(&[7; 8]).unwrap(), [7; 8]));
     // Early runs may grow queues.
     until("calls with no allocation", || allocations(calls), |&count| count == 0);
+    let buffer = Arc::new(rig.client.buffer(8).unwrap());
+    let calls = || (0..10).for_each(|_| drop(target.call(Message::new().buffer(&buffer)).unwrap()));
+    until("calls from a buffer with no allocation", || allocations(calls), |&count| count == 0);
 
     let service = serve(&rig);
     let actor = caller(&rig, |parent| {
