@@ -91,10 +91,12 @@ fn examine(args: &Args, location: &Location) -> Result<Vec<Section>> {
         Err(cause) => (None, vec![why_unattached(&cause, args, location)]),
     };
     let mut local = yonder::diagnose(&options);
+    // A daemon that runs here may have started with other options, so it does not vouch for these.
+    if !options.join.is_empty() || options.etcd.is_some() {
+        own.extend(visit(args, location)?);
+    }
     let Some(client) = client else {
-        let has_cluster = !options.join.is_empty() || options.etcd.is_some();
-        let from_cluster = has_cluster.then(|| visit(args, location));
-        let findings = [local, own, from_cluster.transpose()?.unwrap_or_default()].concat();
+        let findings = [local, own].concat();
         return Ok(vec![Section { node: None, findings }]);
     };
     let nodes = examine_nodes(args, &client.with_timeout(args.timeout))?;
@@ -179,7 +181,7 @@ fn visit(args: &Args, location: &Location) -> Result<Vec<Finding>> {
                 ErrorKind::Unreachable | ErrorKind::TimedOut => {
                     "see that a member runs there, listens off loopback, and is not behind a firewall"
                 }
-                _ => "mend what is found above",
+                _ => "mend what is found here or above; the cluster's first node must be running",
             };
             vec![finding("directory", Severity::Fault, cause.to_string(), fix)]
         }

@@ -180,6 +180,22 @@ fn a_host_can_be_tried_before_its_node_joins() {
 }
 
 #[test]
+fn a_cluster_that_is_named_is_tried_also_beside_a_running_daemon() {
+    let etcd = Etcd::secure(1, "");
+    let flags = etcd.flags();
+    Verdict::of(&Scratch::new(), &flags).has("- fault directory", &["first node must be running"]);
+
+    let cluster = Cluster::start_in_etcd(1, &flags);
+    Verdict::of(&cluster, &flags).is_sound().has("- ok peer", &["n1"]).has("n1 ok directory", &[]);
+    Verdict::of(&cluster, &flags.replace("user yonder", "user nobody"))
+        .has("- fault directory", &["authentication failed"]);
+
+    let other = Cluster::start(1, "");
+    Verdict::of(&cluster, &format!("--join {}", other.address("n1")))
+        .has("- fault directory", &["copy the key"]);
+}
+
+#[test]
 fn only_the_operator_sees_findings_reports_and_latencies() {
     let mut cluster = Cluster::empty();
     cluster.write("a.toml", b"tenants.web.socket_dir = 'web'");
