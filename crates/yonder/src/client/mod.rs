@@ -76,6 +76,8 @@ impl Core {
 
 impl Client {
     /// Attaches to a daemon of this host. The tenant is this process's Unix user.
+    ///
+    /// A daemon that is there has 10 s to answer, or 2 s while another could be tried instead.
     pub fn attach(options: &AttachOptions) -> Result<Self> {
         let backend = attached::Attached::connect(options)?;
         Ok(Self::new(backend.switchboard(), Arc::default(), backend))

@@ -257,6 +257,9 @@ pub struct LockGuard {
 
 impl LockGuard {
     /// A number that is higher than that of every earlier grant of this lock.
+    ///
+    /// A client whose node has been expelled, and does not know yet, may still be granted a lower
+    /// one. A store that checks the numbers refuses it.
     pub fn fencing_number(&self) -> u64 {
         self.grant
             .as_ref()

@@ -43,8 +43,8 @@ pub fn take_turns(life: &Life) {
         lock = lock.or_else(open);
         let (Some(lock), start) = (&lock, now()) else { continue };
         let Ok(guard) = life.attempt(Work::Lock, 0, || lock.acquire()) else { continue };
-        let number = guard.fencing_number();
-        life.journal.note(&Event::Granted { number, span: Span::since(start) });
+        let (client, number) = (life.client.id(), guard.fencing_number());
+        life.journal.note(&Event::Granted { client, number, span: Span::since(start) });
         if let Some(table) = life.tables.get(tick / 32).filter(|_| life.doubts() < MOST_DOUBTS) {
             let add = || perform(life, &table, GUARDED_WORD, Op::Add(step()), Some(number));
             add();

@@ -13,10 +13,14 @@ use super::linearizable::{self, Entry};
 use super::tables::TABLES;
 use super::worker::TIMEOUT;
 use super::world::{Member, WORKERS};
+use crate::harness::Kind;
 
 /// How long a call may go on after its deadline, on a machine that may be busy. The longer faults
 /// last well beyond this, so a call that waits one out is caught.
 const GRACE: Time = 3 * SECOND;
+
+/// `Client::attach` gives a daemon the default timeout, since there is no client yet to set another.
+const ATTACH_TIMEOUT: Time = 10 * SECOND;
 
 /// What faults, and races for a name, a move or a record, can explain.
 const EXPECTED: [ErrorKind; 8] =
@@ -38,7 +42,7 @@ pub struct History {
     atomics: HashMap<u64, (Atomic, Time, Outcome)>,
     /// When `settle` ran, or `fence` returned.
     settled: HashMap<ClientId, Vec<Span>>,
-    grants: Vec<(u64, Span)>,
+    grants: Vec<(u64, Span, ClientId)>,
     /// What the caller was told, and how often the call was served.
     calls: HashMap<u64, (Option<Outcome>, u32)>,
     /// What broke a promise. These are gathered, so that one long run shows them all.
@@ -76,7 +80,7 @@ impl History {
                         .or_default()
                         .push(Span { start: Time::MAX, end: at });
                 }
-                Event::Granted { number, span } => self.grants.push((number, span)),
+                Event::Granted { client, number, span } => self.grants.push((number, span, client)),
                 Event::Called { ticket, outcome } => {
                     self.calls.entry(ticket).or_default().0 = Some(outcome);
                 }
@@ -131,7 +135,8 @@ impl History {
         let (words, late) = self.judge_atomics();
         writeln!(report, "{words} words, in which {late} atomics of unknown outcome showed")
             .unwrap();
-        self.judge_locks();
+        self.judge_grants();
+        self.judge_holders();
         self.judge_calls();
         (report, self.breaches)
     }
@@ -149,7 +154,8 @@ impl History {
                 idle.map(|idle| idle.end.min(span.end).saturating_sub(idle.start.max(span.start)));
             let took = (span.end - span.start).saturating_sub(idle.sum());
             *longest = took.max(*longest);
-            if took > TIMEOUT.as_micros() as Time + GRACE {
+            let attaches = work == Work::Start && WORKERS[worker].1 == Kind::Attached;
+            if took > GRACE + if attaches { ATTACH_TIMEOUT } else { TIMEOUT.as_micros() as Time } {
                 self.breaches.push(format!("{duty:?} took {took} µs, {span:?}"));
             }
         }
@@ -185,9 +191,34 @@ impl History {
         spans.filter(|span| span.start >= returned).map(|span| span.end).min().unwrap_or(Time::MAX)
     }
 
-    /// Fencing numbers grow with time, and no holder changes a word after a later one has.
-    fn judge_locks(&mut self) {
-        self.grants.sort_by_key(|&(number, _)| number);
+    /// Fencing numbers never recur, and those of members grow with time. A node that is cut off may
+    /// grant low ones after its expulsion, but its clients then never reach the directory again.
+    fn judge_grants(&mut self) {
+        let mut member_until = HashMap::<_, Time>::new();
+        for (atomic, _, outcome) in self.atomics.values() {
+            if atomic.word == RECORD && matches!(outcome, Outcome::Done(_)) {
+                let until = member_until.entry(atomic.client).or_default();
+                *until = atomic.start.max(*until);
+            }
+        }
+        self.grants.sort_by_key(|&(number, ..)| number);
+        let mut latest: Option<(u64, Span)> = None;
+        for (index, &(number, span, client)) in self.grants.iter().enumerate() {
+            if index > 0 && self.grants[index - 1].0 == number {
+                self.breaches.push(format!("fencing number {number} was granted twice"));
+            }
+            if let Some(lower) = latest.filter(|(_, lower)| span.end < lower.start) {
+                self.breaches.push(format!("grants out of order: {lower:?}, {:?}", (number, span)));
+            }
+            let is_member = member_until.get(&client).is_some_and(|&until| until >= span.start);
+            if is_member && latest.is_none_or(|(_, lower)| lower.start < span.start) {
+                latest = Some((number, span));
+            }
+        }
+    }
+
+    /// No holder changes a word after a later one has.
+    fn judge_holders(&mut self) {
         let mut changes: Vec<_> = (self.atomics.values())
             .filter_map(|(atomic, _, outcome)| match *outcome {
                 Outcome::Done(saw) => Some((atomic.word, saw, atomic.grant?, atomic.start)),
@@ -195,11 +226,6 @@ impl History {
             })
             .collect();
         changes.sort_unstable();
-        for (earlier, later) in self.grants.iter().zip(self.grants.iter().skip(1)) {
-            if earlier.0 == later.0 || later.1.end < earlier.1.start {
-                self.breaches.push(format!("grants out of order: {earlier:?}, {later:?}"));
-            }
-        }
         for (earlier, later) in changes.iter().zip(changes.iter().skip(1)) {
             if earlier.0 == later.0 && earlier.2 > later.2 {
                 self.breaches.push(format!("two holders of the lock: {earlier:?}, {later:?}"));
@@ -221,4 +247,21 @@ impl History {
             }
         }
     }
+}
+
+#[test]
+fn a_late_low_number_is_a_breach_unless_its_client_is_never_a_member_again() {
+    let breaches = |numbers: [u64; 2], last_record: Time| {
+        let (mut history, client) = (History::default(), ClientId::from_bytes([1; 16]));
+        let op = linearizable::Op::Read;
+        let atomic = Atomic { client, word: RECORD, op, start: last_record, grant: None };
+        history.atomics.insert(0, (atomic, last_record, Outcome::Done(0)));
+        for (number, start) in numbers.into_iter().zip([10, 20]) {
+            history.grants.push((number, Span { start, end: start + 1 }, client));
+        }
+        history.judge_grants();
+        history.breaches.len()
+    };
+    assert_eq!([breaches([1, 2], 30), breaches([2, 1], 15)], [0, 0]);
+    assert_eq!([breaches([2, 1], 30), breaches([1, 1], 0)], [1, 1]);
 }

@@ -118,6 +118,7 @@ pub enum Event {
         at: Time,
     },
     Granted {
+        client: ClientId,
         number: u64,
         span: Span,
     },

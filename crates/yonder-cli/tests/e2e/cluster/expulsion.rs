@@ -91,9 +91,8 @@ fn an_expelled_guest_gives_new_clients() {
     program.finish();
 }
 
-#[test]
-#[ignore = "needs root"]
-fn root_cuts_a_node_off_and_it_rejoins_by_itself() {
+/// Nodes `n1`, with the directory, and `n2`, at the two ends of a cable.
+fn two_hosts() -> (Network, Cluster) {
     let (network, mut cluster) = (Network::new(), Cluster::empty());
     let [near, far] = Network::ADDRESSES;
     let (program, join) = (binary(), format!("--join {near}:7400"));
@@ -103,6 +102,13 @@ fn root_cuts_a_node_off_and_it_rejoins_by_itself() {
         cluster.launch_at(name, &format!("{address}:7400"), flags);
         cluster.await_ready(name);
     }
+    (network, cluster)
+}
+
+#[test]
+#[ignore = "needs root"]
+fn root_cuts_a_node_off_and_it_rejoins_by_itself() {
+    let (network, cluster) = two_hosts();
     let [inside, outside] = ["n1", "n2"].map(|name| cluster.attach(name));
     let lost = inside.create_with(8, &RegionOptions::named("lost").on(["n2"])).unwrap();
     let kept = outside.create_with(8, &RegionOptions::named("kept").on(["n1"])).unwrap();
@@ -133,4 +139,28 @@ fn root_cuts_a_node_off_and_it_rejoins_by_itself() {
     assert_same(&contents(&reborn.open("kept").unwrap()), b"its last");
     assert_serves(&reborn, "n1");
     assert_serves(&inside, "n2");
+}
+
+/// It cannot tell its expulsion from the directory's absence, during which open locks go on.
+#[test]
+#[ignore = "needs root"]
+fn root_a_node_that_is_cut_off_grants_only_low_numbers_and_guards_nothing() {
+    let (network, cluster) = two_hosts();
+    let [inside, outside] = ["n1", "n2"].map(|name| cluster.attach(name));
+    let mut locks = (0..64).map(|number| outside.lock(&format!("lock{number}")).unwrap());
+    let old = locks.find(|lock| lock.home() == "n2").unwrap();
+    let ledger = outside.create_with(4, &RegionOptions::named("ledger").on(["n1"])).unwrap();
+    ledger.write(0, b"good").unwrap();
+
+    network.set_cable(false);
+    cluster.await_state(&inside, "n2", NodeState::Down);
+    let holder = inside.lock(old.name()).unwrap().acquire().unwrap();
+    let outcast = old.acquire().unwrap();
+    assert!(outcast.fencing_number() < holder.fencing_number());
+    assert!(ledger.with_timeout(Duration::from_millis(100)).write(0, b"late").is_err());
+
+    network.set_cable(true);
+    cluster.await_state(&inside, "n2", NodeState::Up);
+    fails(outcast.unlock(), Fenced);
+    assert_same(&contents(&inside.open("ledger").unwrap()), b"good");
 }
