@@ -32,7 +32,8 @@ impl Footprints {
         }
     }
 
-    /// Compares the medians of the middle and last thirds of each long life, as the first warms up.
+    /// Compares the middle and last thirds of each long life, as the first warms up. A leak raises
+    /// the least sample, while threads that start on demand and end again raise only the others.
     /// Returns a report, and what grew.
     pub fn judge(&self) -> (String, Vec<String>) {
         let (mut report, mut growth) = (String::new(), vec![]);
@@ -43,7 +44,7 @@ impl Footprints {
             writeln!(report, "{member:?}, by thirds of {} storms:", samples.len()).unwrap();
             for (index, (what, slack)) in MEASURES.into_iter().enumerate() {
                 let series: Vec<_> = samples.iter().map(|sample| sample[index]).collect();
-                let thirds @ [_, middle, last] = medians_of_thirds(&series);
+                let thirds @ [_, middle, last] = least_of_thirds(&series);
                 writeln!(report, "  {what:12} {thirds:?}").unwrap();
                 if last > middle + slack {
                     growth.push(format!("the {what} of {member:?} grew: {series:?}"));
@@ -54,11 +55,9 @@ impl Footprints {
     }
 }
 
-fn medians_of_thirds(series: &[u64]) -> [u64; 3] {
+fn least_of_thirds(series: &[u64]) -> [u64; 3] {
     [0, 1, 2].map(|third| {
-        let mut part = series[third * series.len() / 3..(third + 1) * series.len() / 3].to_vec();
-        part.sort_unstable();
-        part[part.len() / 2]
+        *series[third * series.len() / 3..(third + 1) * series.len() / 3].iter().min().unwrap()
     })
 }
 
@@ -75,11 +74,12 @@ fn measure(pid: u32) -> Sample {
 }
 
 #[test]
-fn a_steady_leak_is_growth_and_warming_up_is_not() {
+fn a_steady_leak_is_growth_and_warming_up_or_a_surge_is_not() {
     let growth = |descriptors: fn(u64) -> u64| {
         let samples = (0..36).map(|storm| [0, 0, descriptors(storm), 0, 0]).collect();
         Footprints([((Member::Daemon(0), 1), samples)].into()).judge().1
     };
     assert_eq!(growth(|storm| 50 + storm).len(), 1);
     assert_eq!(growth(|storm| 10 * storm.min(10) + storm % 5).len(), 0);
+    assert_eq!(growth(|storm| if (24..33).contains(&storm) { 90 } else { 50 }).len(), 0);
 }
