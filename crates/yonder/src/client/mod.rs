@@ -230,6 +230,8 @@ impl Client {
     /// Waits until none of this client's earlier reads, writes and atomics can still take effect:
     /// those that timed out or lost their link, and those whose [`Pending`](crate::Pending) was
     /// dropped. Each has then happened, in whole or in part, or never will.
+    ///
+    /// It does not wait for a holder that has been expelled, whose bytes are lost.
     pub fn settle(&self) -> Result<()> {
         let deadline = self.deadline();
         self.core.doubts.settle(deadline, |node| self.core.backend.fence(node, deadline))

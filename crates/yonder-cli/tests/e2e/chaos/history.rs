@@ -40,8 +40,10 @@ pub struct History {
     duties: BTreeMap<Duty, (Time, Option<Error>)>,
     /// By ticket, with the time of the return.
     atomics: HashMap<u64, (Atomic, Time, Outcome)>,
-    /// When `settle` ran, or `fence` returned.
-    settled: HashMap<ClientId, Vec<Span>>,
+    /// When `settle` ran, or `fence` returned, and who called it.
+    settled: HashMap<ClientId, Vec<(Span, ClientId)>>,
+    /// When each client last began an atomic that succeeded, by its table's identity.
+    reached: HashMap<(ClientId, u64), Time>,
     grants: Vec<(u64, Span, ClientId)>,
     /// What the caller was told, and how often the call was served.
     calls: HashMap<u64, (Option<Outcome>, u32)>,
@@ -68,17 +70,21 @@ impl History {
                     self.atomics.insert(ticket, (atomic, Time::MAX, Outcome::Unknown));
                 }
                 Event::Ended { ticket, at, outcome } => {
-                    let (_, end, told) = self.atomics.get_mut(&ticket).unwrap();
+                    let (atomic, end, told) = self.atomics.get_mut(&ticket).unwrap();
                     (*end, *told) = (at, outcome);
+                    if let Outcome::Done(_) = outcome {
+                        let last = self.reached.entry((atomic.client, atomic.word.0)).or_default();
+                        *last = atomic.start.max(*last);
+                    }
                 }
                 Event::Settled { client, span } => {
-                    self.settled.entry(client).or_default().push(span)
+                    self.settled.entry(client).or_default().push((span, client))
                 }
-                Event::Fenced { client, at } => {
+                Event::Fenced { client, by, at } => {
                     self.settled
                         .entry(client)
                         .or_default()
-                        .push(Span { start: Time::MAX, end: at });
+                        .push((Span { start: Time::MAX, end: at }, by));
                 }
                 Event::Granted { client, number, span } => self.grants.push((number, span, client)),
                 Event::Called { ticket, outcome } => {
@@ -132,9 +138,7 @@ impl History {
             let (work, longest) = (format!("{work:?}"), *longest as f64 / SECOND as f64);
             writeln!(report, "{work:8} {done:8} {unknown:8} {not_done:9} {longest:6.1} s").unwrap();
         }
-        let (words, late) = self.judge_atomics();
-        writeln!(report, "{words} words, in which {late} atomics of unknown outcome showed")
-            .unwrap();
+        report += &self.judge_atomics();
         self.judge_grants();
         self.judge_holders();
         self.judge_calls();
@@ -161,15 +165,15 @@ impl History {
         }
     }
 
-    /// Returns the count of words, and of the changes in doubt that took effect.
-    fn judge_atomics(&mut self) -> (usize, usize) {
+    /// Returns a line of the report.
+    fn judge_atomics(&mut self) -> String {
         let mut words: HashMap<_, Vec<_>> = HashMap::new();
         for &(Atomic { client, word, op, start, .. }, end, outcome) in self.atomics.values() {
             let (saw, end) = match outcome {
                 Outcome::NotDone => continue,
                 Outcome::Done(saw) => (Some(saw), end),
                 Outcome::Unknown if word == RECORD => (None, Time::MAX),
-                Outcome::Unknown => (None, self.end_of_doubt(client, end)),
+                Outcome::Unknown => (None, self.end_of_doubt(client, word.0, end)),
             };
             words.entry(word).or_default().push(Entry { op, span: Span { start, end }, saw });
         }
@@ -182,25 +186,30 @@ impl History {
                 }
             }
         }
-        (words.len(), late)
+        let is_settled = |it: &&Entry| it.saw.is_none() && it.span.end < Time::MAX;
+        let (count, settled) = (words.len(), words.values().flatten().filter(is_settled).count());
+        format!(
+            "{count} words; of the atomics in doubt, {late} showed and {settled} were settled\n"
+        )
     }
 
-    /// A `settle` covers the calls that had returned before it, and a `fence` covers all.
-    fn end_of_doubt(&self, client: ClientId, returned: Time) -> Time {
+    /// A `settle` covers the calls that had returned before it, and a `fence` covers all. Neither
+    /// covers a holder that was expelled, whose table their caller never reaches again.
+    fn end_of_doubt(&self, client: ClientId, table: u64, returned: Time) -> Time {
+        let covers = |(span, by): &&(Span, ClientId)| {
+            span.start >= returned && self.has_reached(*by, table, span.end)
+        };
         let spans = self.settled.get(&client).into_iter().flatten();
-        spans.filter(|span| span.start >= returned).map(|span| span.end).min().unwrap_or(Time::MAX)
+        spans.filter(covers).map(|(span, _)| span.end).min().unwrap_or(Time::MAX)
+    }
+
+    fn has_reached(&self, client: ClientId, table: u64, since: Time) -> bool {
+        self.reached.get(&(client, table)).is_some_and(|&last| last >= since)
     }
 
     /// Fencing numbers never recur, and those of members grow with time. A node that is cut off may
     /// grant low ones after its expulsion, but its clients then never reach the directory again.
     fn judge_grants(&mut self) {
-        let mut member_until = HashMap::<_, Time>::new();
-        for (atomic, _, outcome) in self.atomics.values() {
-            if atomic.word == RECORD && matches!(outcome, Outcome::Done(_)) {
-                let until = member_until.entry(atomic.client).or_default();
-                *until = atomic.start.max(*until);
-            }
-        }
         self.grants.sort_by_key(|&(number, ..)| number);
         let mut latest: Option<(u64, Span)> = None;
         for (index, &(number, span, client)) in self.grants.iter().enumerate() {
@@ -210,7 +219,7 @@ impl History {
             if let Some(lower) = latest.filter(|(_, lower)| span.end < lower.start) {
                 self.breaches.push(format!("grants out of order: {lower:?}, {:?}", (number, span)));
             }
-            let is_member = member_until.get(&client).is_some_and(|&until| until >= span.start);
+            let is_member = self.has_reached(client, RECORD.0, span.start);
             if is_member && latest.is_none_or(|(_, lower)| lower.start < span.start) {
                 latest = Some((number, span));
             }
@@ -253,9 +262,7 @@ impl History {
 fn a_late_low_number_is_a_breach_unless_its_client_is_never_a_member_again() {
     let breaches = |numbers: [u64; 2], last_record: Time| {
         let (mut history, client) = (History::default(), ClientId::from_bytes([1; 16]));
-        let op = linearizable::Op::Read;
-        let atomic = Atomic { client, word: RECORD, op, start: last_record, grant: None };
-        history.atomics.insert(0, (atomic, last_record, Outcome::Done(0)));
+        history.reached.insert((client, RECORD.0), last_record);
         for (number, start) in numbers.into_iter().zip([10, 20]) {
             history.grants.push((number, Span { start, end: start + 1 }, client));
         }
@@ -264,4 +271,13 @@ fn a_late_low_number_is_a_breach_unless_its_client_is_never_a_member_again() {
     };
     assert_eq!([breaches([1, 2], 30), breaches([2, 1], 15)], [0, 0]);
     assert_eq!([breaches([2, 1], 30), breaches([1, 1], 0)], [1, 1]);
+}
+
+#[test]
+fn a_doubt_ends_with_settle_unless_its_table_is_never_reached_again() {
+    let (mut history, client) = (History::default(), ClientId::from_bytes([1; 16]));
+    history.settled.insert(client, vec![(Span { start: 10, end: 20 }, client)]);
+    history.reached.extend([((client, 1), 30), ((client, 2), 15)]);
+    assert_eq!([1, 2].map(|table| history.end_of_doubt(client, table, 5)), [20, Time::MAX]);
+    assert_eq!(history.end_of_doubt(client, 1, 11), Time::MAX);
 }

@@ -115,6 +115,7 @@ pub enum Event {
     },
     Fenced {
         client: ClientId,
+        by: ClientId,
         at: Time,
     },
     Granted {

@@ -151,7 +151,7 @@ impl<'a> Life<'a> {
             if let Some(client) = forebear
                 && self.attempt(Work::Fence, 0, || self.client.fence(client)).is_ok()
             {
-                self.journal.note(&Event::Fenced { client, at: now() });
+                self.journal.note(&Event::Fenced { client, by: self.client.id(), at: now() });
                 self.forebears.lock().unwrap().pop();
                 self.save_clients();
             }

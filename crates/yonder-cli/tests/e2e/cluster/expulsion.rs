@@ -164,3 +164,27 @@ fn root_a_node_that_is_cut_off_grants_only_low_numbers_and_guards_nothing() {
     fails(outcast.unlock(), Fenced);
     assert_same(&contents(&inside.open("ledger").unwrap()), b"good");
 }
+
+#[test]
+fn settle_ends_with_the_holders_expulsion_and_its_late_work_is_lost_with_it() {
+    let mut cluster = Cluster::start(2, "");
+    cluster.add("far", "--transport tcp");
+    let (local, remote) = (cluster.attach("n2"), cluster.attach("far"));
+    let mapped = local.create_with(8, &RegionOptions::named("word").on(["n2"])).unwrap();
+    let word = remote.open("word").unwrap();
+    assert_eq!([mapped.fetch_add(0, 1).unwrap(), word.fetch_add(0, 1).unwrap()], [0, 1]);
+
+    cluster.pause("n2");
+    let late = word.with_timeout(Duration::from_millis(100)).fetch_add(0, 1);
+    assert!(fails(late, TimedOut).may_have_happened());
+    remote.settle().unwrap();
+    // With the directory paused, the holder wakes and cannot learn of its expulsion.
+    cluster.pause("n1");
+    cluster.resume("n2");
+    refused(word.fetch_add(0, 0), Unreachable, "n2");
+
+    cluster.resume("n1");
+    cluster.await_state(&remote, "n2", NodeState::Up);
+    fails(mapped.fetch_add(0, 0), Fenced);
+    refused(word.fetch_add(0, 0), Stale, "n2");
+}
