@@ -60,10 +60,12 @@ impl Roster {
         self.buried.push_front(id);
     }
 
+    /// Takes those that are newer than the ones known.
     pub fn set_loads(&mut self, loads: &[(NodeId, Load)]) {
-        let loads: HashMap<_, _> = loads.iter().copied().collect();
-        for (id, member) in &mut self.up {
-            member.load = loads.get(id).copied().unwrap_or_default();
+        for (id, load) in loads {
+            if let Some(member) = self.up.get_mut(id).filter(|it| it.load.serial < load.serial) {
+                member.load = *load;
+            }
         }
     }
 

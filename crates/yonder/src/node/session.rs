@@ -80,8 +80,11 @@ impl Session {
         };
         let (id, state) = (SessionId(random_id()), Arc::<State>::default());
         let (for_handler, events) = (state.clone(), shared.events.clone());
-        let connection =
-            dialled?.start(shared, move |_, incoming| for_handler.handle(id, incoming, &events))?;
+        let (roster, node) = (shared.roster.clone(), peer.node.id);
+        let connection = dialled?.start(shared, move |_, incoming| match incoming {
+            Incoming::Notice(Notice::Load(load)) => roster.write().set_loads(&[(node, load)]),
+            incoming => for_handler.handle(id, incoming, &events),
+        })?;
         state.connection.get_or_init(|| Arc::downgrade(&connection));
         connection
             .ask::<()>(Hello::Session { from: shared.id(), to: peer.node.id, id }, deadline)?;

@@ -172,6 +172,7 @@ impl Shared {
             memory_used: self.storage.pools.usage().used,
             regions: self.regions.load(Relaxed),
             draining: self.draining.load(Relaxed),
+            serial: 0,
         }
     }
 

@@ -65,6 +65,9 @@ pub struct Load {
     pub memory_used: u64,
     pub regions: u64,
     pub draining: bool,
+    /// Rises with each report, since reports reach a node by more than one way.
+    #[serde(default)]
+    pub serial: u64,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -261,7 +264,7 @@ pub enum Notice {
     View(View),
     Up(Member),
     Down(NodeId),
-    /// To the directory, whenever it changes.
+    /// To the directory whenever it changes, and to a peer before an answer about a region.
     Load(Load),
     /// To the directory, after joining: the names that the member holds.
     Announce {

@@ -8,6 +8,7 @@ use crate::harness::*;
 cases!(
     stripes_are_even,
     the_emptiest_daemon_is_chosen,
+    a_placement_counts_the_one_just_before,
     a_region_can_exceed_one_node,
     a_node_fills_to_exactly_its_limit,
     reused_memory_reads_as_zeros,
@@ -53,6 +54,16 @@ fn the_emptiest_daemon_is_chosen(setup: Setup) {
     assert_eq!(shares(&first), [0, 0, 4 * MIB]);
     let second = rig.client.create("second", MIB as u64).unwrap();
     assert_eq!(shares(&second), [0, MIB, 0]);
+}
+
+/// A holder's word to the directory races the creator's next question, so this takes many turns.
+fn a_placement_counts_the_one_just_before(setup: Setup) {
+    let rig = setup.start();
+    await_zero("the probe going", &rig.client, |usage| usage.memory_used);
+    let regions: Vec<_> = (0..300).map(|_| rig.create(4096, &RegionOptions::new())).collect();
+    for (turn, region) in regions.iter().enumerate() {
+        assert_eq!(shares(region)[turn % 3], 4096, "turn {turn}");
+    }
 }
 
 fn a_region_can_exceed_one_node(setup: Setup) {

@@ -14,7 +14,7 @@ use crate::node::attachment::Attachment;
 use crate::node::inbound::Inbound;
 use crate::node::tenancy::Quota;
 use crate::protocol::{
-    Answer, Asker, Connection, Hello, Incoming, LinkRequest, Member, Notice, Reply, Request,
+    Answer, Asker, Connection, Hello, Incoming, LinkRequest, Load, Member, Notice, Reply, Request,
     SessionId,
 };
 
@@ -25,6 +25,17 @@ const HELLO_TIMEOUT: Duration = Duration::from_secs(10);
 pub struct Caller {
     pub connection: Arc<Connection>,
     role: Role,
+    /// The serial of the last load that it was told.
+    told: u64,
+}
+
+impl Caller {
+    /// Lets a peer's next placement count this one. Word through the directory could come too late.
+    pub fn tell_load(&mut self, load: Load) {
+        if std::mem::replace(&mut self.told, load.serial) != load.serial {
+            self.connection.tell(Notice::Load(load));
+        }
+    }
 }
 
 #[derive(Clone)]
@@ -40,7 +51,8 @@ enum Role {
 impl Control {
     pub(super) fn accept(&mut self, connection: Arc<Connection>, origin: Origin) {
         self.strangers.insert(connection.id(), Instant::now());
-        self.callers.insert(connection.id(), Caller { connection, role: Role::Stranger(origin) });
+        let caller = Caller { connection, role: Role::Stranger(origin), told: 0 };
+        self.callers.insert(caller.connection.id(), caller);
         if self.strangers.len() > MOST_STRANGERS
             && let Some((&oldest, _)) = self.strangers.first_key_value()
         {
@@ -67,7 +79,7 @@ impl Control {
     }
 
     pub(super) fn hear(&mut self, id: u64, incoming: Incoming) {
-        let Some(Caller { connection, role }) = self.callers.get(&id) else { return };
+        let Some(Caller { connection, role, .. }) = self.callers.get(&id) else { return };
         match (incoming, role) {
             (Incoming::Ask { number, request, fds }, _) => {
                 self.route(connection.clone(), role.clone(), number, request, fds)

@@ -174,7 +174,7 @@ impl Control {
         for page in self.holder.names().chunks(PAGE_LEN) {
             connection.tell(Notice::Announce { names: page.to_vec(), last: false });
         }
-        self.reported = self.shared.load();
+        self.reported = Load { serial: self.reported.serial + 1, ..self.shared.load() };
         self.shared.offices.announce(&connection, || {
             connection.tell(Notice::Announce { names: vec![], last: true });
             connection.tell(Notice::Load(self.reported));
@@ -194,11 +194,12 @@ impl Control {
                 .regions
                 .store(count, std::sync::atomic::Ordering::Relaxed);
         }
-        let load = self.shared.load();
-        if std::mem::replace(&mut self.reported, load) != load
-            && let Ok(directory) = self.shared.directory()
-        {
-            directory.tell(Notice::Load(load));
+        let load = Load { serial: self.reported.serial, ..self.shared.load() };
+        if load != self.reported {
+            self.reported = Load { serial: load.serial + 1, ..load };
+            if let Ok(directory) = self.shared.directory() {
+                directory.tell(Notice::Load(self.reported));
+            }
         }
     }
 

@@ -54,7 +54,6 @@ impl Control {
             if actions.is_empty() {
                 return;
             }
-            // Before the answers, so that the caller's next placement sees this one.
             self.report_load();
             actions.into_iter().for_each(|action| self.carry_out(action));
         }
@@ -70,9 +69,10 @@ impl Control {
             }
             Action::Answer(Asker::Mover(id, intake), reply) => self.holder.heard(id, intake, reply),
             Action::Answer(Asker::Remote { connection, number }, reply) => {
-                self.callers
-                    .get(&connection)
-                    .inspect(|caller| caller.connection.answer(number, reply));
+                if let Some(caller) = self.callers.get_mut(&connection) {
+                    caller.tell_load(self.reported);
+                    caller.connection.answer(number, reply);
+                }
             }
             Action::Ask { task, node, request } if node.id == shared.id() => {
                 self.serve_region(Asker::Task(task), request)
