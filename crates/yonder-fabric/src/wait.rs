@@ -27,11 +27,17 @@ impl Start {
         Self(now.try_into().unwrap_or_default())
     }
 
+    /// The time since.
+    #[inline]
+    pub fn elapsed(self) -> Duration {
+        Self::now().0.saturating_sub(self.0)
+    }
+
     /// `timeout` after it, and never less.
     pub fn deadline(self, timeout: Duration) -> Deadline {
         /// Twice the longest tick of any kernel.
         const ERROR: Duration = Duration::from_millis(20);
-        let spent = Self::now().0.saturating_sub(self.0 + ERROR);
+        let spent = self.elapsed().saturating_sub(ERROR);
         Deadline::after(timeout.saturating_sub(spent))
     }
 }

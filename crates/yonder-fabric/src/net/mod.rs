@@ -4,6 +4,7 @@
 mod fuzz;
 mod socket;
 mod stream;
+mod thrift;
 mod tls;
 
 use std::os::fd::AsFd;
@@ -12,6 +13,7 @@ use std::time::Duration;
 use rustix::event::{PollFd, PollFlags, Timespec};
 
 pub use stream::Stream;
+pub(crate) use thrift::Thrift;
 pub use tls::{Tls, is_wrong_key};
 
 use crate::engine::Interest;

@@ -3,6 +3,7 @@
 use std::io::{self, Read, Write};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
+use super::Thrift;
 use super::socket::Socket;
 use crate::link::Local;
 use crate::memory::raw;
@@ -34,12 +35,14 @@ struct Input {
     bytes: Vec<u8>,
     start: usize,
     end: usize,
+    thrift: Thrift,
 }
 
 #[derive(Default)]
 struct Output {
     bytes: Vec<u8>,
     start: usize,
+    thrift: Thrift,
 }
 
 impl Stream {
@@ -158,6 +161,7 @@ impl Stream {
     pub fn fill(&mut self) -> io::Result<bool> {
         let Some(tls) = &mut self.tls else { return self.input.receive(&mut self.socket) };
         let came = tls.input.receive(&mut self.socket)?;
+        self.input.trim();
         while !tls.input.pending().is_empty() {
             let len = tls.session.read_tls(&mut tls.input.pending())?;
             if len == 0 {
@@ -240,7 +244,15 @@ impl Input {
         &mut self.bytes[self.end..]
     }
 
+    fn trim(&mut self) {
+        self.thrift.trim(&mut self.bytes, self.end);
+        if self.start == self.end {
+            (self.start, self.end) = (0, 0);
+        }
+    }
+
     fn receive(&mut self, socket: &mut Socket) -> io::Result<bool> {
+        self.trim();
         let least = self.bytes.len().clamp(SMALLEST_INPUT, LARGEST_INPUT) / 2;
         let len = socket.receive(self.room(least))?;
         self.end += len;
@@ -258,6 +270,8 @@ impl Output {
     }
 
     fn advance(&mut self, len: usize) {
+        let used = self.bytes.len();
+        self.thrift.trim(&mut self.bytes, used);
         self.start += len;
         if self.start * 2 >= self.bytes.len() {
             self.bytes.drain(..std::mem::take(&mut self.start));
@@ -274,5 +288,44 @@ impl Output {
             moved = true;
         }
         Ok(moved)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::net::UnixStream;
+    use std::time::Duration;
+
+    use super::*;
+
+    fn pass(from: &mut Stream, to: &mut Stream, mut len: usize) {
+        from.write(&vec![7; len]);
+        while len > 0 {
+            from.flush().and(to.fill()).unwrap();
+            assert!(to.input().iter().all(|&byte| byte == 7));
+            len -= to.input().len();
+            to.consume(to.input().len());
+        }
+    }
+
+    #[test]
+    fn buffers_shrink_after_a_large_transfer() {
+        let [mut from, mut to] = <[_; 2]>::from(UnixStream::pair().unwrap()).map(|socket| {
+            socket.set_nonblocking(true).unwrap();
+            Stream::new(socket.into(), 0)
+        });
+        let held =
+            |from: &Stream, to: &Stream| [from.output.bytes.capacity(), to.input.bytes.capacity()];
+        pass(&mut from, &mut to, 4 << 20);
+        assert!(held(&from, &to).iter().all(|&len| len >= 64 << 10));
+        for _ in 0..4 {
+            pass(&mut from, &mut to, 100);
+            std::thread::sleep(Duration::from_millis(120));
+        }
+        assert!(
+            held(&from, &to).iter().all(|&len| len <= SMALLEST_INPUT),
+            "{:?}",
+            held(&from, &to)
+        );
     }
 }

@@ -15,6 +15,7 @@ use parking_lot::Mutex;
 use super::{Glimpse, Haste, Medium, Peephole, Pipe, Sink, frame};
 use crate::alarm::Alarm;
 use crate::engine::{Engine, Interest, Source, Ticket, Turn};
+use crate::net::Thrift;
 use crate::traffic::{Gauge, Toll};
 use crate::vigil::Vigil;
 use crate::wait::Deadline;
@@ -70,6 +71,8 @@ struct Io {
     /// The progress thread's turns since a moment, with no new watch between.
     turns: Option<(u32, Instant)>,
     tidying: Option<Alarm>,
+    /// For the input.
+    thrift: Thrift,
 }
 
 /// The open pipes, each with its sink once it has one.
@@ -331,7 +334,8 @@ impl Trunk {
         if io.is_closing && io.medium.as_ref().is_some_and(|medium| medium.backlog() == 0) {
             self.shut(&mut io);
         }
-        let (came, mute) = (input.len() > before, io.mute);
+        let (came, mute, used) = (input.len() > before, io.mute, input.len());
+        io.thrift.trim(input, used);
         drop(io);
         let delivered = if came { self.deliver(input) } else { Ok(()) };
         match received.and(delivered) {
