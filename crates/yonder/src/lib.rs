@@ -52,6 +52,8 @@ mod sync;
 mod workers;
 
 pub use client::{Buffer, Bytes, BytesMut, Client};
+#[doc(hidden)]
+pub use client::{Plot, Stake};
 pub use diagnosis::{Finding, Severity, diagnose};
 pub use folder::default_dir;
 pub use identity::{Address, ClientId};

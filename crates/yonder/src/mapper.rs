@@ -5,7 +5,7 @@ use std::os::fd::OwnedFd;
 use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
-use yonder_fabric::memory::{PoolView, Presence, TableView};
+use yonder_fabric::memory::{Pool, PoolView, Presence, TableView};
 use yonder_fabric::pipe::{Pipe, Trunk};
 use yonder_fabric::{Result, error};
 
@@ -49,6 +49,9 @@ impl Mapper {
             state.pools.retain(|_, pool| Arc::strong_count(pool) > 1);
         }
         let pool = Arc::new(PoolView::open(pool, table)?);
+        if Pool::is_guest_file(id) {
+            return Ok(pool);
+        }
         Ok(state.pools.entry(id).or_insert(pool).clone())
     }
 

@@ -1,5 +1,6 @@
 //! Shared mappings of sealed memory files.
 
+use std::ops::Range;
 use std::os::fd::{AsFd, OwnedFd};
 use std::ptr::{self, NonNull};
 use std::sync::atomic::AtomicU64;
@@ -49,7 +50,7 @@ impl Mapping {
             let file =
                 fs::memfd_create(name, flags | MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING)?;
             fs::ftruncate(&file, len as u64)?;
-            let mapping = Self::map(&file, len, WRITABLE, MapFlags::SHARED)?;
+            let mapping = Self::map(&file, 0..len as u64, WRITABLE, MapFlags::SHARED)?;
             fs::fcntl_add_seals(&file, seals)?;
             rustix::io::Result::Ok((mapping, file))
         };
@@ -59,33 +60,47 @@ impl Mapping {
     /// Maps the whole of a file that another process made.
     pub fn open(file: impl AsFd) -> Result<Self> {
         let len = sealed_size(&file)?;
-        Self::map(file, len, WRITABLE, MapFlags::SHARED).context("cannot map shared memory")
+        Self::map(file, 0..len as u64, WRITABLE, MapFlags::SHARED)
+            .context("cannot map shared memory")
     }
 
     /// Maps, for reading only, a file that another process made and that must be `len` bytes long.
     pub(crate) fn open_read_only(file: impl AsFd, len: usize) -> Result<Self> {
-        if sealed_size(&file)? != len {
+        if Self::size_of_untrusted(&file)? != len {
             return Err(error!(InvalidInput, "shared memory is not of the agreed {len} bytes"));
         }
-        // On arm64 a huge page can be this small, and touching one that its owner has punched out can kill.
+        // Kernels before 6.7 refuse even a read-only shared mapping of a file sealed against writes.
+        // A private one that is never written shows the same pages.
+        Self::map(file, 0..len as u64, ProtFlags::READ, MapFlags::PRIVATE)
+            .context("cannot map shared memory")
+    }
+
+    /// The size of a file whose mapping its owner cannot make fault.
+    pub(super) fn size_of_untrusted(file: impl AsFd) -> Result<usize> {
+        let size = sealed_size(&file)?;
+        // Touching a huge page that its owner has punched out can kill.
         if fs::fstatfs(&file)
             .is_ok_and(|system| system.f_type as u32 == libc::HUGETLBFS_MAGIC as u32)
         {
             return Err(error!(InvalidInput, "this shared memory must not be on huge pages"));
         }
-        // Kernels before 6.7 refuse even a read-only shared mapping of a file sealed against writes.
-        // A private one that is never written shows the same pages.
-        Self::map(file, len, ProtFlags::READ, MapFlags::PRIVATE).context("cannot map shared memory")
+        Ok(size)
+    }
+
+    /// Maps a part of a file that has been checked.
+    pub(super) fn open_part(file: impl AsFd, range: Range<u64>) -> Result<Self> {
+        Self::map(file, range, WRITABLE, MapFlags::SHARED).context("cannot map shared memory")
     }
 
     fn map(
         file: impl AsFd,
-        len: usize,
+        range: Range<u64>,
         access: ProtFlags,
         flags: MapFlags,
     ) -> rustix::io::Result<Self> {
+        let len = (range.end - range.start) as usize;
         // SAFETY: the kernel picks an unused address, so nothing is replaced.
-        let base = unsafe { mm::mmap(ptr::null_mut(), len, access, flags, file, 0)? };
+        let base = unsafe { mm::mmap(ptr::null_mut(), len, access, flags, file, range.start)? };
         let base = NonNull::new(base.cast()).ok_or(rustix::io::Errno::NOMEM)?;
         Ok(Self { base, len })
     }

@@ -4,7 +4,9 @@ mod allocator;
 mod extents;
 #[cfg(test)]
 mod fuzz;
+mod guest_file;
 mod mapping;
+pub mod paged;
 mod pool;
 mod pools;
 mod presence;
@@ -14,6 +16,7 @@ mod window;
 
 pub(crate) use extents::Held;
 pub use extents::{Extents, Key, Retired};
+pub use guest_file::GuestFile;
 pub use mapping::Mapping;
 pub use pool::{Block, Pool};
 pub use pools::{Pools, PoolsUsage};

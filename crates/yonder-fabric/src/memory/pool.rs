@@ -9,7 +9,7 @@ use parking_lot::{Mutex, RwLock};
 use rustix::fs::FallocateFlags;
 
 use super::allocator::Allocator;
-use super::{ALIGNMENT, Mapping};
+use super::{ALIGNMENT, GuestFile, Mapping};
 use crate::link::Anchor;
 use crate::verbs::{Device, Registration};
 use crate::{Context, Result, error};
@@ -17,6 +17,9 @@ use crate::{Context, Result, error};
 pub(super) const HUGE_PAGE: u64 = 2 << 20;
 /// From this size on, freed memory goes back to the system instead of being cleared in place.
 const PUNCH_FROM: u64 = 256 << 10;
+
+/// Marks the id of a pool that is a [`GuestFile`].
+const GUEST_FILE: u64 = 1 << 62;
 
 /// A run of memory that belongs to one tenant for life, and that the NIC knows by one registration.
 pub struct Pool {
@@ -36,6 +39,11 @@ enum Backing {
     File(MemoryFile),
     /// A program's own memory. The guard is dropped when the last access has ended.
     Foreign {
+        _guard: Box<dyn Send + Sync>,
+    },
+    /// The guard holds what the file is charged against.
+    Guest {
+        file: GuestFile,
         _guard: Box<dyn Send + Sync>,
     },
 }
@@ -77,8 +85,9 @@ impl Pool {
 
     fn new(tenant: Arc<str>, base: *mut u8, size: u64, backing: Backing) -> Arc<Self> {
         static LAST_ID: AtomicU64 = AtomicU64::new(0);
+        let mark = if matches!(backing, Backing::Guest { .. }) { GUEST_FILE } else { 0 };
         Arc::new(Self {
-            id: LAST_ID.fetch_add(1, Relaxed) + 1,
+            id: mark | (LAST_ID.fetch_add(1, Relaxed) + 1),
             tenant,
             base,
             size,
@@ -94,6 +103,12 @@ impl Pool {
         self.id
     }
 
+    /// Whether the pool with this id is a [`GuestFile`]. Its bytes cannot be moved, and a mapping
+    /// that outlasted its region would keep all its memory.
+    pub fn is_guest_file(id: u64) -> bool {
+        id & GUEST_FILE != 0
+    }
+
     /// Whose memory it is.
     pub fn tenant(&self) -> &Arc<str> {
         &self.tenant
@@ -101,14 +116,13 @@ impl Pool {
 
     /// Whether another process can map it.
     pub fn is_mappable(&self) -> bool {
-        self.file().is_some()
+        self.fd().is_some()
     }
 
     /// A descriptor by which another process maps the pool.
     pub fn share(&self) -> Result<OwnedFd> {
-        let file =
-            self.file().ok_or_else(|| error!(Unsupported, "exposed memory cannot be mapped"))?;
-        file.fd.try_clone().context("cannot share a pool")
+        let fd = self.fd().ok_or_else(|| error!(Unsupported, "exposed memory cannot be mapped"))?;
+        fd.try_clone().context("cannot share a pool")
     }
 
     /// Registers the pool with `device`, the first time. That pins every page, and can take seconds.
@@ -168,6 +182,14 @@ impl Pool {
     fn file(&self) -> Option<&MemoryFile> {
         match &self.backing {
             Backing::File(file) => Some(file),
+            Backing::Foreign { .. } | Backing::Guest { .. } => None,
+        }
+    }
+
+    fn fd(&self) -> Option<&OwnedFd> {
+        match &self.backing {
+            Backing::File(MemoryFile { fd, .. })
+            | Backing::Guest { file: GuestFile { fd, .. }, .. } => Some(fd),
             Backing::Foreign { .. } => None,
         }
     }
@@ -230,11 +252,19 @@ impl Block {
         len: usize,
         guard: Box<dyn Send + Sync>,
     ) -> Self {
-        let pool = Pool::new(tenant, base, len as u64, Backing::Foreign { _guard: guard });
+        Self::whole(Pool::new(tenant, base, len as u64, Backing::Foreign { _guard: guard }))
+    }
+
+    pub(super) fn of_guest(tenant: Arc<str>, file: GuestFile, guard: Box<dyn Send + Sync>) -> Self {
+        let (base, len) = (file.mapping.base(), file.mapping.size() as u64);
+        Self::whole(Pool::new(tenant, base, len, Backing::Guest { file, _guard: guard }))
+    }
+
+    fn whole(pool: Arc<Pool>) -> Self {
         Self {
+            len: pool.size,
             pool,
             offset: 0,
-            len: len as u64,
             forsaken: Mutex::default(),
             is_kept_whole: false.into(),
         }
@@ -245,9 +275,12 @@ impl Block {
         &self.pool
     }
 
-    /// Where it starts in its pool.
+    /// Where it starts in its pool's file.
     pub fn offset(&self) -> u64 {
-        self.offset
+        match &self.pool.backing {
+            Backing::Guest { file, .. } => file.offset,
+            _ => self.offset,
+        }
     }
 
     /// The size in bytes.

@@ -1,12 +1,12 @@
 //! All of a node's pools, which grow on demand up to its limit.
 
 use std::collections::HashMap;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
 
 use super::pool::{HUGE_PAGE, footprint};
-use super::{ALIGNMENT, Block, Pool};
+use super::{ALIGNMENT, Block, GuestFile, Pool};
 use crate::{Error, Result, error};
 
 /// Some NICs register no more than 2 GiB at once.
@@ -24,6 +24,7 @@ pub struct Pools {
     pub at_random: bool,
     quotas: Mutex<HashMap<Arc<str>, u64>>,
     pools: Mutex<Vec<Arc<Pool>>>,
+    guest_files: Mutex<HashMap<u64, Weak<Pool>>>,
 }
 
 /// Counts over all pools.
@@ -50,6 +51,7 @@ impl Pools {
             at_random: false,
             quotas: Mutex::default(),
             pools: Mutex::default(),
+            guest_files: Mutex::default(),
         }
     }
 
@@ -110,8 +112,30 @@ impl Pools {
         Ok(blocks)
     }
 
+    /// A block of a program's file, which keeps `guard` while it lives. Reading the file's holes
+    /// makes the node pay for pages, so a tenant other than its own is charged for them all.
+    pub fn adopt(
+        &self,
+        tenant: &Arc<str>,
+        file: GuestFile,
+        guard: impl Send + Sync + 'static,
+    ) -> Result<Block> {
+        let len = if *tenant == self.trusted { 0 } else { file.mapping.size() as u64 };
+        let charge = self.allocate_spread(tenant, len, len)?;
+        let block = Block::of_guest(tenant.clone(), file, Box::new((charge, guard)));
+        let mut files = self.guest_files.lock();
+        if files.len() == files.capacity() {
+            files.retain(|_, pool| pool.strong_count() > 0);
+        }
+        files.insert(block.pool().id(), Arc::downgrade(block.pool()));
+        Ok(block)
+    }
+
     /// The pool with this id.
     pub fn find(&self, id: u64) -> Option<Arc<Pool>> {
+        if Pool::is_guest_file(id) {
+            return self.guest_files.lock().get(&id)?.upgrade();
+        }
         self.pools.lock().iter().find(|pool| pool.id() == id).cloned()
     }
 

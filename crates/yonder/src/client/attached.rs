@@ -172,7 +172,16 @@ impl Attached {
         request: ClientRequest,
         deadline: Deadline,
     ) -> Result<(Opened, Description)> {
-        let (number, description) = self.ask(request, deadline)?;
+        self.opened_with(request, vec![], deadline)
+    }
+
+    fn opened_with(
+        self: Arc<Self>,
+        request: ClientRequest,
+        fds: Vec<OwnedFd>,
+        deadline: Deadline,
+    ) -> Result<(Opened, Description)> {
+        let (number, description) = self.exchange(request, fds, deadline)?.0.try_into()?;
         Ok((Box::new(Handle { client: self, number, patience: DEFAULT_TIMEOUT }), description))
     }
 
@@ -333,6 +342,16 @@ impl Backend for Attached {
             Unsupported,
             "only an embedded node can expose its program's memory; fill a buffer and publish it"
         ))
+    }
+
+    fn share(
+        self: Arc<Self>,
+        file: OwnedFd,
+        range: Range<u64>,
+        options: &RegionOptions,
+        deadline: Deadline,
+    ) -> Result<(Opened, Description)> {
+        self.opened_with(ClientRequest::Share(range, options.clone()), vec![file], deadline)
     }
 
     fn fence(&self, node: &NodeRef, deadline: Deadline) -> Result<()> {

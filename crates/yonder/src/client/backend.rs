@@ -2,6 +2,7 @@
 
 use std::any::Any;
 use std::ops::Range;
+use std::os::fd::OwnedFd;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
@@ -55,6 +56,13 @@ pub trait Backend: Any + Send + Sync {
         self: Arc<Self>,
         memory: *mut u8,
         len: usize,
+        options: &RegionOptions,
+        deadline: Deadline,
+    ) -> Result<(Opened, Description)>;
+    fn share(
+        self: Arc<Self>,
+        file: OwnedFd,
+        range: Range<u64>,
         options: &RegionOptions,
         deadline: Deadline,
     ) -> Result<(Opened, Description)>;

@@ -2,6 +2,7 @@
 
 use std::any::Any;
 use std::ops::Range;
+use std::os::fd::OwnedFd;
 use std::sync::{Arc, Weak, mpsc};
 use std::time::Duration;
 
@@ -173,6 +174,18 @@ impl Backend for Embedded {
             unsafe { Block::foreign(self.account.tenant.clone(), memory, len, Box::new(guard)) };
         let opening = self.account.adopt(id, Arc::new(block), options, deadline)?;
         self.opened(opening, Some(exposure))
+    }
+
+    fn share(
+        self: Arc<Self>,
+        file: OwnedFd,
+        range: Range<u64>,
+        options: &RegionOptions,
+        deadline: Deadline,
+    ) -> Result<(Opened, Description)> {
+        self.account
+            .share(file, range, options, deadline)
+            .and_then(|opening| self.opened(opening, None))
     }
 
     fn fence(&self, node: &NodeRef, deadline: Deadline) -> Result<()> {

@@ -9,6 +9,7 @@ mod embedded;
 mod gate;
 mod hearer;
 mod operator;
+mod segments;
 mod switchboard;
 
 use std::fmt;
@@ -21,6 +22,7 @@ pub(crate) use backend::Binder;
 pub(crate) use backend::{Bound, Opened};
 pub use buffer::{Buffer, Bytes, BytesMut};
 pub(crate) use claim::Claim;
+pub use segments::{Plot, Stake};
 pub(crate) use switchboard::{Plug, Switchboard};
 use yonder_fabric::wait::Deadline;
 use yonder_fabric::{Context, ErrorKind, Result, error};

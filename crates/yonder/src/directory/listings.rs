@@ -1,4 +1,4 @@
-//! The directory's names of services, groups, locks and barriers.
+//! The directory's names of services, groups, locks, barriers and segments.
 //!
 //! A lock's name lasts while it has users, even if its home has died. No second lock of that name
 //! can therefore arise while a holder of the first has yet to let go.
@@ -8,6 +8,7 @@ use std::ops::Bound;
 
 use yonder_fabric::{Result, error};
 
+use super::plots::Plots;
 use crate::Address;
 use crate::protocol::{Entry, FullName, Home, Kind, Listing, NodeId, PAGE_LEN};
 
@@ -20,6 +21,7 @@ pub struct Listings {
     /// For locks whose users went with their nodes, those nodes.
     orphans: BTreeMap<FullName, Vec<NodeId>>,
     last_stamp: u64,
+    plots: Plots,
 }
 
 /// What the directory knows of a node.
@@ -50,6 +52,9 @@ impl Listings {
                 unfenced.extend(lost);
                 (home.stamp, home.unfenced) = (self.last_stamp, unfenced);
             }
+            if let Kind::Plot(plot) = &mut kind {
+                *plot = self.plots.take(&name, plot)?;
+            }
             self.by_name.insert(name, Listing { kind: kind.clone(), entries: vec![entry] });
             return Ok(kind);
         };
@@ -67,8 +72,17 @@ impl Listings {
             (Kind::Kept(_), Kind::Kept(_)) | (Kind::Group, Kind::Group) => {
                 listing.entries.push(entry)
             }
+            (Kind::Plot(known), Kind::Plot(wanted)) if *known == wanted => {
+                listing.entries.push(entry)
+            }
             _ if listing.entries.iter().all(is_dying) => {
                 return Err(error!(Busy, "the name is held by a node that doesn't answer"));
+            }
+            (Kind::Plot(_), _) => {
+                return Err(error!(
+                    AlreadyExists,
+                    "the name is taken: such a segment already exists"
+                ));
             }
             (Kind::Group, _) => return Err(error!(AlreadyExists, "the name is taken by a group")),
             _ => {
@@ -86,6 +100,12 @@ impl Listings {
         if let Kind::Kept(home) = &kind {
             self.last_stamp = self.last_stamp.max(home.stamp);
         }
+        if let Kind::Plot(plot) = &kind
+            && !self.by_name.contains_key(&name)
+            && !self.plots.restore(&name, plot)
+        {
+            return;
+        }
         let listing =
             self.by_name.entry(name).or_insert(Listing { kind: kind.clone(), entries: vec![] });
         if listing.kind == kind && (kind != Kind::Sole || listing.entries.is_empty()) {
@@ -96,7 +116,7 @@ impl Listings {
     pub fn delist(&mut self, name: &FullName, address: Address) {
         let Some(listing) = self.by_name.get_mut(name) else { return };
         listing.entries.retain(|entry| entry.address != address);
-        if listing.entries.is_empty() {
+        if !listing.lives_on(name, &mut self.plots) {
             self.by_name.remove(name);
         }
     }
@@ -111,7 +131,7 @@ impl Listings {
                 nodes.truncate(15);
                 nodes.insert(0, node);
             }
-            !listing.entries.is_empty()
+            listing.lives_on(name, &mut self.plots)
         });
         while self.orphans.len() > MOST_ORPHANS {
             self.orphans.pop_first();
@@ -125,8 +145,7 @@ impl Listings {
     /// A service or group, with the members that admit `tenant`.
     pub fn find(&self, name: &FullName, tenant: &str) -> Result<Option<Listing>> {
         let refusal = || error!(PermissionDenied, "the service does not admit tenant {tenant:?}");
-        let listing =
-            self.by_name.get(name).filter(|listing| !matches!(listing.kind, Kind::Kept(_)));
+        let listing = self.by_name.get(name).filter(|listing| listing.kind.is_service());
         listing.map(|listing| visible(name, listing, tenant).ok_or_else(refusal)).transpose()
     }
 
@@ -135,7 +154,7 @@ impl Listings {
         let rest =
             self.by_name.range((after.map_or(Bound::Unbounded, Bound::Excluded), Bound::Unbounded));
         let mut entries = 0;
-        rest.filter(|(_, listing)| !matches!(listing.kind, Kind::Kept(_)))
+        rest.filter(|(_, listing)| listing.kind.is_service())
             .filter_map(|(name, listing)| Some((name.clone(), visible(name, listing, tenant)?)))
             .take_while(|(_, listing)| {
                 let had_room = entries < PAGE_LEN;
@@ -143,6 +162,16 @@ impl Listings {
                 had_room
             })
             .collect()
+    }
+}
+
+impl Listing {
+    /// Whether it has entries left. If not, its plot is given up.
+    fn lives_on(&self, name: &str, plots: &mut Plots) -> bool {
+        if let (Kind::Plot(plot), []) = (&self.kind, &self.entries[..]) {
+            plots.release(name, plot);
+        }
+        !self.entries.is_empty()
     }
 }
 

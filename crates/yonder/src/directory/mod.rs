@@ -9,6 +9,7 @@ mod fuzz;
 mod host;
 mod journal;
 mod listings;
+mod plots;
 mod records;
 mod roster;
 mod saved;

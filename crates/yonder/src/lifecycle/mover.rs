@@ -8,6 +8,7 @@ use std::collections::{HashSet, VecDeque};
 use std::ops::Range;
 
 use yonder_fabric::memory::Key;
+use yonder_fabric::memory::Pool;
 use yonder_fabric::{Context, Error, Result, error};
 
 use super::holder::{Holder, freed};
@@ -63,7 +64,9 @@ impl Holder {
             Err(cause) => Err(cause),
             Ok(_) if self.busy.contains_key(&id) => Err(busy_moving()),
             Ok(_) if len == 0 || to.id == me => Ok(Reply::Bytes(0)),
-            Ok(record) if record.at(0).place.location.is_none() => {
+            Ok(record)
+                if record.at(0).place.location.is_none_or(|at| Pool::is_guest_file(at.pool)) =>
+            {
                 Err(error!(Unsupported, "exposed memory cannot be moved"))
             }
             Ok(record)

@@ -1,10 +1,12 @@
 //! One client at its node, embedded or attached: what it may ask, and what ends with it.
 
 use std::cmp::Reverse;
+use std::ops::Range;
+use std::os::fd::OwnedFd;
 use std::sync::Arc;
 use std::time::Duration;
 
-use yonder_fabric::memory::{Block, Key};
+use yonder_fabric::memory::{Block, GuestFile, Key};
 use yonder_fabric::wait::Deadline;
 use yonder_fabric::{Error, ErrorKind, Result, error};
 
@@ -13,7 +15,7 @@ use super::life::{Contact, Life};
 use super::opening::{Opening, PATIENCE};
 use super::session::Session;
 use super::shared::Shared;
-use super::tenancy::{Line, Tenant};
+use super::tenancy::{Line, Quota, Tenant};
 use super::way::agree;
 use crate::lifecycle::{Plan, Record, Spec};
 use crate::protocol::{DirectoryRequest, LinkRequest, Member, NodeRef, RegionId, RegionRequest};
@@ -105,6 +107,24 @@ impl Account {
         let opening = self.carry_out(id, size, options, Plan::Adopt(self.shared.node()), deadline);
         offers.lock().remove(&id);
         opening
+    }
+
+    /// Makes a region of pages of a client's own memory file.
+    pub fn share(
+        &self,
+        file: OwnedFd,
+        range: Range<u64>,
+        options: &RegionOptions,
+        deadline: Deadline,
+    ) -> Result<Opening> {
+        self.life.check()?;
+        let (pools, file) = (&self.shared.storage.pools, GuestFile::open(file, range)?);
+        let block = self
+            .entry
+            .take(Quota::Descriptors)
+            .and_then(|counted| pools.adopt(&self.tenant, file, counted));
+        let (block, options) = (self.note(block, |line| line)?, options.clone().tied_to_client());
+        self.adopt(RegionId(yonder_fabric::random()), Arc::new(block), &options, deadline)
     }
 
     /// Has this node drop its part of a region, whatever the state of the cluster.

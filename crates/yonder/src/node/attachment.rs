@@ -95,11 +95,10 @@ impl Attachment {
             let busy = error!(Busy, "a client can have {MOST_REQUESTS} requests under way");
             return self.forwarder.connection.answer_with(number, Err(busy));
         }
-        // Descriptors that wait for a thread count too, and only one request has a use for any.
-        let fds = if matches!(request, ClientRequest::MapPool { .. }) && fds.len() == 2 {
-            fds
-        } else {
-            vec![]
+        // Descriptors that wait for a thread count too, and few requests have a use for any.
+        let fds = match (&request, fds.len()) {
+            (ClientRequest::MapPool { .. }, 2) | (ClientRequest::Share(..), 1) => fds,
+            _ => vec![],
         };
         let entry = &self.account.entry;
         let descriptors = (!fds.is_empty()).then(|| entry.take(Quota::Descriptors)).transpose();
@@ -163,6 +162,11 @@ impl Attachment {
                     deadline,
                 )
             })?,
+            ClientRequest::Share(range, options) => {
+                let file =
+                    fds.into_iter().next().ok_or_else(|| error!(InvalidInput, "no file came"))?;
+                self.keep(|| account.share(file, range, &options, deadline))?
+            }
             ClientRequest::Open(name) => self.keep(|| account.open(&name, deadline))?,
             ClientRequest::Borrow(node, parcel) => {
                 self.keep(|| account.borrow(node, parcel, deadline))?

@@ -17,7 +17,7 @@ use crate::protocol::{
     Connection, DirectoryRequest, Errand, FullName, Kind, Listing, NodeId, Parcel, Reached,
     RecordRequest, RegionId, Reply, Request, ServiceSpec, Token,
 };
-use crate::{Address, Atomics, Error, ErrorKind, names, records};
+use crate::{Address, Atomics, Error, ErrorKind, Plot, names, records};
 
 impl Account {
     pub fn run(&self, errand: Errand, deadline: Deadline) -> Result<Reply> {
@@ -44,6 +44,7 @@ impl Account {
         Ok(match errand {
             Errand::Serve(token, spec) => self.serve(token, spec, deadline)?.into(),
             Errand::Join(token, name) => self.join(token, &name, deadline)?.into(),
+            Errand::Stake(token, name, plot) => self.stake(token, &name, plot, deadline)?.into(),
             Errand::Watch(token, client) => {
                 shared.watch(&self.life, token, client, deadline)?.into()
             }
@@ -134,6 +135,15 @@ impl Account {
             _ => Ok(kind),
         });
         fenced.inspect_err(|_| _ = self.release(token, deadline))
+    }
+
+    fn stake(&self, token: Token, name: &str, plot: Plot, deadline: Deadline) -> Result<Kind> {
+        names::check_name(name)?;
+        let full_name = format!("{}/segment/{name}/", self.tenant).into();
+        let number = self.shared.open_office(&self.life, token, None, None)?.number;
+        let listed =
+            self.shared.enlist(number, &full_name, || Ok(Kind::Plot(plot.clone())), deadline);
+        listed.inspect_err(|_| _ = self.release(token, deadline))
     }
 
     fn release(&self, token: Token, deadline: Deadline) -> bool {

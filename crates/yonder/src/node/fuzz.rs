@@ -94,6 +94,11 @@ fn client_seeds(
             errand(Errand::Find("stranger/s".into())),
             errand(Errand::Join(2, "lock/l".into())),
             errand(Errand::Watch(3, victim.id())),
+            errand(Errand::Stake(
+                4,
+                "s".into(),
+                crate::Plot { id: [1; 16], len: 8, align: 4, within: 4..100 },
+            )),
             ClientRequest::Dial(Address::of_warden(node)),
         ],
     ];
@@ -114,6 +119,7 @@ fn client_seeds(
         vec![errand(Errand::SetLimits(victim.tenant().into(), Limits::default()))],
         vec![errand(Errand::Drain("n1".into()))],
         vec![errand(Errand::Reports)],
+        vec![ClientRequest::Share(0..4096, RegionOptions::new())],
         vec![errand(Errand::Diagnose("n1".into()))],
     ];
     [granted, refused]

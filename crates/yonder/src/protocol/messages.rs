@@ -256,6 +256,8 @@ pub enum ClientRequest {
     },
     /// Gives `Opened`.
     Borrow(NodeId, Parcel),
+    /// Gives `Opened`, for pages of the memory file that comes with it.
+    Share(std::ops::Range<u64>, RegionOptions),
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

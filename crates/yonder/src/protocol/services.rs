@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use yonder_fabric::memory::Key;
 
 use super::{FullName, Location, NodeId, NodeRef, RecordRequest};
-use crate::{Address, ClientId, Limits, LinkKind};
+use crate::{Address, ClientId, Limits, LinkKind, Plot};
 
 /// A client's own number for something that its node keeps for it, until [`Errand::Release`].
 pub type Token = u64;
@@ -39,6 +39,8 @@ pub enum Errand {
     Reports,
     /// Gives `Findings`, from the node of that name.
     Diagnose(String),
+    /// Enters the client among the holders of a segment's addresses. Gives `Kind`.
+    Stake(Token, String, Plot),
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -93,6 +95,14 @@ pub enum Kind {
     Group,
     /// A lock or barrier, whose entries are its users. The first one's proposal holds.
     Kept(Home),
+    /// A segment, whose entries are its owner and those who are handing it over or taking it.
+    Plot(Plot),
+}
+
+impl Kind {
+    pub fn is_service(&self) -> bool {
+        matches!(self, Self::Sole | Self::Group)
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -142,7 +152,10 @@ impl Errand {
     /// The token under which it leaves something at the node.
     pub fn token(&self) -> Option<Token> {
         match *self {
-            Self::Serve(token, _) | Self::Join(token, _) | Self::Watch(token, _) => Some(token),
+            Self::Serve(token, _)
+            | Self::Join(token, _)
+            | Self::Watch(token, _)
+            | Self::Stake(token, ..) => Some(token),
             _ => None,
         }
     }

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use smallvec::SmallVec;
 use yonder_fabric::link::{self, Fault, Job, Link, Local, Op, Poster, QUEUE_LIMIT, Route, Work};
-use yonder_fabric::memory::Key;
+use yonder_fabric::memory::{Key, paged};
 use yonder_fabric::traffic::Tally;
 use yonder_fabric::wait::{Deadline, nap};
 use yonder_fabric::{Context, Error, Result, error};
@@ -100,7 +100,8 @@ impl Transfer {
     /// # Safety
     /// Their local memory, which must have no anchor, must be valid until this returns.
     pub unsafe fn run(operations: &[Operation], ordered: bool) -> Result<u64> {
-        let mut transfer = Self::plan(operations.iter().copied(), ordered, None)?;
+        // SAFETY: the caller vouches for the memory.
+        let mut transfer = unsafe { Self::plan(operations.iter().copied(), ordered, None)? };
         // SAFETY: `finish` takes the memory back from the links.
         unsafe { transfer.post(Poster::Waits) };
         transfer.wait();
@@ -118,7 +119,8 @@ impl Transfer {
         operations: impl IntoIterator<Item = Operation<'a>>,
         ordered: bool,
     ) -> Result<Box<Self>> {
-        let mut transfer = Self::plan(operations, ordered, None)?;
+        // SAFETY: the caller vouches for the memory.
+        let mut transfer = unsafe { Self::plan(operations, ordered, None)? };
         // SAFETY: the caller vouches for the memory.
         unsafe { transfer.post(Poster::Leaves) };
         Ok(transfer)
@@ -146,15 +148,20 @@ impl Transfer {
         ordered: bool,
         deadline: Deadline,
     ) -> Result<Box<Self>> {
-        let mut transfer = Self::plan(operations.iter().copied(), ordered, Some(deadline))?;
+        // SAFETY: the caller vouches for the memory.
+        let mut transfer =
+            unsafe { Self::plan(operations.iter().copied(), ordered, Some(deadline))? };
         // SAFETY: the caller vouches for the memory.
         unsafe { transfer.post(Poster::Waits) };
         Ok(transfer)
     }
 
     /// Checks every operation and finds its routes, before any starts.
+    ///
+    /// # Safety
+    /// Their local memory must be valid.
     #[inline]
-    fn plan<'a>(
+    unsafe fn plan<'a>(
         operations: impl IntoIterator<Item = Operation<'a>>,
         ordered: bool,
         deadline: Option<Deadline>,
@@ -166,6 +173,8 @@ impl Transfer {
             transfer.timeout = transfer.timeout.min(region.timeout);
             let handle = &region.handle;
             handle.check(op, offset, local.len as u64)?;
+            // SAFETY: the caller vouches for the memory.
+            unsafe { paged::touch(local.base, local.len) };
             match handle.shortcut(needed_for(op)).filter(|_| local.len > 0) {
                 Some(bound) => {
                     transfer.add_piece(handle, bound, op, [offset; 2], local).context(handle)?

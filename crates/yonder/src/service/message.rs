@@ -5,6 +5,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use smallvec::SmallVec;
+use yonder_fabric::memory::paged::touched;
 use yonder_fabric::wait::Deadline;
 use yonder_fabric::{Context, Result, error};
 
@@ -104,7 +105,7 @@ impl<'a> Message<'a> {
             Source::Slice(only) => only,
             Source::Buffer(buffer, range) => buffer.get(range.clone())?,
         };
-        (only.len() <= MAX_SHORT_LEN).then_some(only)
+        (only.len() <= MAX_SHORT_LEN).then(|| touched(only))
     }
 
     /// Its items, if it is within the limits.
@@ -188,7 +189,7 @@ pub(super) fn len_of(items: &[&[u8]]) -> usize {
 impl Source<'_> {
     fn bytes(&self) -> Result<&[u8]> {
         match self {
-            Self::Slice(bytes) => Ok(bytes),
+            Self::Slice(bytes) => Ok(touched(bytes)),
             Self::Buffer(buffer, range) => buffer.get(range.clone()).ok_or_else(|| {
                 error!(
                     OutOfRange,
