@@ -1,0 +1,370 @@
+//! A segment's pages on their way to its new owner.
+//!
+//! Any thread may fetch any page. Installing never replaces one, so two that race do no harm.
+
+mod faults;
+mod pager;
+mod source;
+
+use std::ops::Range;
+use std::os::fd::OwnedFd;
+use std::os::unix::fs::FileExt;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::{Arc, Mutex, Once, OnceLock};
+use std::time::{Duration, Instant};
+
+pub use pager::attend;
+use rustix::event::{EventfdFlags, eventfd};
+use yonder::{Client, Error, ErrorKind, Request, Result};
+use yonder_fabric::fork::lock;
+use yonder_fabric::{Context, error};
+
+use self::faults::Faults;
+use self::source::Source;
+use crate::memory::{Memory, Shape};
+use crate::segment::LONGEST_LAYOUT;
+use crate::space::Pin;
+use crate::wire::{Offer, ToKeeper};
+
+/// What is read at once. It stays in the cache until it is installed.
+const CHUNK: usize = 256 << 10;
+/// With less to pull, a second thread would not pay for its start.
+const WORTH_A_HELPER: u64 = 4 << 20;
+
+/// How the pages of a received segment come.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Paging {
+    /// In the background, while a touch or a pull overtakes that.
+    #[default]
+    Prefetch,
+    /// At their first touch, or by a pull, until either side closes.
+    Demand,
+    /// All of them, before the receive returns.
+    Copy,
+}
+
+/// How far the pages of a received segment have come.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Progress {
+    /// How they come.
+    pub paging: Paging,
+    /// The bytes that have been pulled.
+    pub pulled: u64,
+    /// The bytes that there are to pull in all, once the last owner has said.
+    pub total: Option<u64>,
+    /// How many touches have had to wait.
+    pub faults: u64,
+    /// Whether all are here.
+    pub is_complete: bool,
+    /// Why the rest will never come. A touch of one of those raises `SIGSEGV`.
+    pub failure: Option<Error>,
+}
+
+/// What this process can do of what is asked for.
+pub fn feasible(paging: Paging) -> Paging {
+    match (paging != Paging::Copy).then(Faults::open) {
+        Some(Err(cause)) => {
+            tracing::warn!(%cause, "userfaultfd is forbidden here, so segments are copied before use");
+            Paging::Copy
+        }
+        _ => paging,
+    }
+}
+
+pub struct Arrival {
+    /// Kept by every thread that installs pages, so that none reaches a later segment's addresses.
+    pub memory: Arc<Memory>,
+    /// Absent when pages are copied before use.
+    faults: Option<Faults>,
+    paging: Paging,
+    source: Source,
+    page: u64,
+    /// A bit for each page that has been installed.
+    present: Box<[AtomicU64]>,
+    /// Where prefetching goes on.
+    cursor: Mutex<u64>,
+    start: Instant,
+    /// When a thread last waited for a page, in microseconds since `start`.
+    last_demand: AtomicU64,
+    pulled: AtomicU64,
+    fault_count: AtomicU64,
+    is_taken: AtomicBool,
+    is_dropped: AtomicBool,
+    outcome: OnceLock<Result<()>>,
+    farewell: Once,
+    pin: Mutex<Option<Pin>>,
+    /// Wakes the pager.
+    bell: Arc<OwnedFd>,
+}
+
+/// The owner's hold on an arrival. Dropping it ends that.
+pub struct Tenure(pub Arc<Arrival>);
+
+impl Drop for Tenure {
+    fn drop(&mut self) {
+        self.0.is_dropped.store(true, Release);
+        if self.0.is_taken.load(Acquire) {
+            self.0.outcome.get_or_init(|| Err(error!(Stale, "the segment has been freed")));
+            self.0.say_farewell(&ToKeeper::Finished);
+        }
+        ring(&self.0.bell);
+    }
+}
+
+impl Arrival {
+    /// Maps the segment, still closed, and opens the ways to its pages.
+    pub fn prepare(
+        client: &Client,
+        offer: &Offer,
+        request: &Request,
+        paging: Paging,
+    ) -> Result<Arc<Self>> {
+        let memory = Memory::map(offer.plot.start() as usize, check(offer)?)?;
+        let listen = || {
+            let faults = Faults::open()?;
+            faults.register(memory.base, memory.shape.span).map(|()| faults)
+        };
+        let faults = (paging != Paging::Copy).then(listen).transpose();
+        let bell = eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK);
+        let words = (offer.size / offer.page_size).div_ceil(64) as usize;
+        Ok(Arc::new(Self {
+            faults: faults.context("cannot use userfaultfd")?,
+            paging,
+            source: Source::open(client, offer, request)?,
+            page: offer.page_size,
+            // SAFETY: zeros are valid words. Memory that is zeroed so costs nothing until it is used.
+            present: unsafe { Box::new_zeroed_slice(words).assume_init() },
+            cursor: Mutex::new(0),
+            start: Instant::now(),
+            last_demand: 0.into(),
+            pulled: 0.into(),
+            fault_count: 0.into(),
+            is_taken: false.into(),
+            is_dropped: false.into(),
+            outcome: OnceLock::new(),
+            farewell: Once::new(),
+            pin: Mutex::new(Some(memory.pin())),
+            bell: Arc::new(bell.context("cannot make an event descriptor")?),
+            memory,
+        }))
+    }
+
+    /// This process has become the owner.
+    pub fn take(&self) {
+        self.note_demand();
+        self.is_taken.store(true, Release);
+        ring(&self.bell);
+    }
+
+    pub fn progress(&self) -> Progress {
+        Progress {
+            paging: self.paging,
+            is_complete: matches!(self.outcome.get(), Some(Ok(()))),
+            pulled: self.pulled.load(Relaxed),
+            total: self.source.known().map(crate::runs::Runs::bytes),
+            faults: self.fault_count.load(Relaxed),
+            failure: self.outcome.get().and_then(|outcome| outcome.clone().err()),
+        }
+    }
+
+    /// Brings in every page of a range, and zeros too, so that system calls can use it.
+    pub fn pull(&self, range: Range<u64>) -> Result<()> {
+        let pages = range.start / self.page * self.page..range.end.next_multiple_of(self.page);
+        if range.is_empty() || matches!(self.outcome.get(), Some(Ok(()))) {
+            return Ok(());
+        }
+        let (mut staging, mut at) = (vec![], pages.start);
+        while let Some(run) = self.next_missing(at..pages.end) {
+            self.note_demand();
+            staging.resize(staging.len().max((run.end - run.start) as usize), 0);
+            let supplied = self.supply(run, &mut staging);
+            let Some(end) = self.judge(supplied)? else { break };
+            at = end;
+        }
+        Ok(())
+    }
+
+    pub fn close(&self) -> Result<()> {
+        let drain = || -> Result<()> {
+            let mut staging = vec![0; CHUNK];
+            while self.prefetch(&mut staging)? {}
+            Ok(())
+        };
+        if self.outcome.get().is_none() {
+            let is_much =
+                self.judge(self.source.used())?.is_some_and(|used| used.bytes() > WORTH_A_HELPER);
+            std::thread::scope(|scope| {
+                // It is only for speed, so its errors and a failure to start it change nothing.
+                let _helper =
+                    is_much.then(|| std::thread::Builder::new().spawn_scoped(scope, drain));
+                drain()
+            })?;
+            self.finish(&mut vec![0; CHUNK])?;
+        }
+        self.outcome
+            .get()
+            .cloned()
+            .unwrap_or(Ok(()))
+            .inspect(|()| self.say_farewell(&ToKeeper::Finished))
+    }
+
+    /// Pulls the next pages that no other thread has set out for. False if there are none.
+    fn prefetch(&self, staging: &mut [u8]) -> Result<bool> {
+        let Some(used) = self.judge(self.source.used())?.filter(|_| self.outcome.get().is_none())
+        else {
+            return Ok(false);
+        };
+        let mut cursor = lock(&self.cursor);
+        let Some(run) = used.within(*cursor..u64::MAX).find_map(|run| self.next_missing(run))
+        else {
+            *cursor = u64::MAX;
+            return Ok(false);
+        };
+        *cursor = run.end.min(run.start + staging.len() as u64);
+        let run = run.start..*cursor;
+        drop(cursor);
+        self.judge(self.fetch(run, staging)).map(|fetched| fetched.is_some())
+    }
+
+    /// Pulls what prefetching has passed over or is still waiting for, and ends the migration.
+    fn finish(&self, staging: &mut [u8]) -> Result<()> {
+        let mut fetch_all = || {
+            for mut run in self.source.used()?.iter() {
+                while let Some(missing) = self.next_missing(run.clone()) {
+                    run.start = self.fetch(missing, staging)?;
+                }
+            }
+            let release =
+                |faults: &Faults| faults.unregister(self.memory.base, self.memory.shape.span);
+            self.faults.as_ref().map_or(Ok(()), release).context("cannot end the paging")
+        };
+        if self.outcome.get().is_none() && self.judge(fetch_all())?.is_some() {
+            self.outcome.get_or_init(|| Ok(())).clone()?;
+            self.say_farewell(&ToKeeper::Finished);
+        }
+        Ok(())
+    }
+
+    /// Makes an error final, unless it is a silence. Gives `None` if all has come by other hands.
+    fn judge<T>(&self, result: Result<T>) -> Result<Option<T>> {
+        match result {
+            Ok(value) => Ok(Some(value)),
+            Err(cause) if cause.kind() == ErrorKind::TimedOut && self.outcome.get().is_none() => {
+                Err(cause)
+            }
+            Err(cause) => self.fail(cause).map(|()| None),
+        }
+    }
+
+    /// Ends the migration with pages lost, unless it has ended already. Returns how it has ended.
+    fn fail(&self, cause: Error) -> Result<()> {
+        let outcome = self.outcome.get_or_init(|| Err(cause).context("pages are lost")).clone();
+        outcome.inspect_err(|cause| self.say_farewell(&ToKeeper::Failed(cause.to_string())))
+    }
+
+    fn say_farewell(&self, word: &ToKeeper) {
+        self.farewell.call_once(|| {
+            self.source.leave(word);
+            drop(lock(&self.pin).take());
+            ring(&self.bell);
+        });
+    }
+
+    /// Installs pages from the start of `run` on, whether they are used or zeros. Returns their end.
+    fn supply(&self, run: Range<u64>, staging: &mut [u8]) -> Result<u64> {
+        // The first touches need not wait for the source to find out which pages are used.
+        if self.source.known().is_none()
+            && run.end - run.start == self.page
+            && self.source.has_window_on(run.start)
+        {
+            return self.fetch(run, staging);
+        }
+        match self.source.used()?.within(run.clone()).next() {
+            Some(used) if used.start == run.start => self.fetch(used, staging),
+            later => {
+                let len = later.map_or(run.end, |later| later.start) - run.start;
+                staging[..len as usize].fill(0);
+                self.install(run.start, &staging[..len as usize]).map(|_| run.start + len)
+            }
+        }
+    }
+
+    /// Reads and installs pages from the start of `run` on, and returns their end.
+    fn fetch(&self, run: Range<u64>, staging: &mut [u8]) -> Result<u64> {
+        self.outcome.get().cloned().transpose()?;
+        let bytes = self.source.read(run.clone(), staging)?;
+        self.pulled.fetch_add(self.install(run.start, bytes)? as u64, Relaxed);
+        Ok(run.start + bytes.len() as u64)
+    }
+
+    fn install(&self, offset: u64, bytes: &[u8]) -> Result<usize> {
+        let installed = match &self.faults {
+            Some(faults) => {
+                faults.install(self.memory.base + offset as usize, bytes).map_err(Into::into)
+            }
+            // The program has yet to get the segment, so there is nothing to overwrite.
+            None => self
+                .memory
+                .file()
+                .try_clone_to_owned()
+                .map(std::fs::File::from)
+                .and_then(|file| file.write_all_at(bytes, offset).map(|()| bytes.len())),
+        };
+        let installed = installed.context("cannot install pages")?;
+        for page in offset / self.page..(offset + bytes.len() as u64) / self.page {
+            self.present[page as usize / 64].fetch_or(1 << (page % 64), Release);
+        }
+        Ok(installed)
+    }
+
+    fn is_present(&self, offset: u64) -> bool {
+        let page = offset / self.page;
+        self.present[page as usize / 64].load(Acquire) & (1 << (page % 64)) != 0
+    }
+
+    /// The first missing pages of `range` that lie together, up to a chunk of them.
+    fn next_missing(&self, range: Range<u64>) -> Option<Range<u64>> {
+        let pages = |range: Range<u64>| range.step_by(self.page as usize);
+        let start = pages(range.clone()).find(|&offset| !self.is_present(offset))?;
+        let limit = range.end.min(start + CHUNK as u64);
+        Some(
+            start
+                ..pages(start + self.page..limit)
+                    .find(|&offset| self.is_present(offset))
+                    .unwrap_or(limit),
+        )
+    }
+
+    fn note_demand(&self) {
+        self.last_demand.store(self.start.elapsed().as_micros() as u64, Relaxed);
+    }
+
+    fn since_demand(&self) -> Duration {
+        self.start.elapsed().saturating_sub(Duration::from_micros(self.last_demand.load(Relaxed)))
+    }
+}
+
+fn ring(bell: &OwnedFd) {
+    let _ = rustix::io::write(bell, &1u64.to_ne_bytes());
+}
+
+/// The shape of a segment that a peer has described.
+pub fn check(offer: &Offer) -> Result<Shape> {
+    let (shape, page, plot) =
+        (Shape::of(offer.size)?, rustix::param::page_size() as u64, &offer.plot);
+    if offer.page_size != page {
+        return Err(error!(
+            Incompatible,
+            "its pages have {} bytes, and the target's {page}", offer.page_size
+        ));
+    }
+    let is_sound = shape.size as u64 == offer.size
+        && (plot.len, plot.align) == (shape.span as u64, shape.align as u64)
+        && plot.start().is_multiple_of(plot.align)
+        && plot.start().checked_add(plot.len) == Some(plot.within.end)
+        && offer.identity.layout.len() <= LONGEST_LAYOUT;
+    if is_sound { Ok(shape) } else { Err(error!(InvalidInput, "no segment is as the offer says")) }
+}

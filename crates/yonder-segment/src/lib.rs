@@ -1,0 +1,59 @@
+//! Memory that a process uses with plain loads and stores, and hands to a process on another node in
+//! microseconds, with its pointers intact. This is RAMP (Memon et al., HotCloud 2018) on [`yonder`].
+//!
+//! A [`Segment`] lies in an [`Arena`], which has the same addresses in every process. Ownership moves
+//! at once, and the pages follow by one-sided reads. A [`Migratable`] is a segment that holds a
+//! [`HashMap`], a [`Vector`], a [`ByteString`], or a [struct](portable!) of those.
+//!
+//! ```no_run
+//! use yonder_segment::{Arena, ByteString, HashMap};
+//! type Words = HashMap<u64, ByteString>;
+//!
+//! // In one process:
+//! let arena = Arena::open(&yonder::attach()?)?;
+//! let mut words = arena.create::<Words>("words", 1 << 20)?;
+//! words.edit().insert(&1, "one")?;
+//! words.connect("worker-2")?;
+//! words.transfer()?.close()?;
+//!
+//! // In another:
+//! let words = arena.inbox("worker-2")?.receive_as::<Words>()?;
+//! assert_eq!(&words[&1][..], b"one");
+//! # Ok::<(), yonder::Error>(())
+//! ```
+
+mod arena;
+mod arrival;
+mod containers;
+mod departure;
+mod handover;
+mod heap;
+mod inbox;
+mod keeper;
+mod memory;
+mod runs;
+mod segment;
+#[cfg(test)]
+mod simulation;
+mod space;
+mod wire;
+
+pub use arena::{Arena, ArenaOptions, MAX_SEGMENT_SIZE};
+pub use arrival::{Paging, Progress};
+#[doc(hidden)]
+pub use containers::Description;
+pub use containers::{
+    ByteString, Empty, Field, HashMap, Key, Migratable, Mut, Plain, Portable, Source, Vector,
+};
+pub use departure::{Departure, TransferError};
+pub use heap::Heap;
+pub use inbox::{Inbox, InboxOptions};
+pub use segment::Segment;
+
+fn spawn<T: Send + 'static>(
+    name: &str,
+    work: impl FnOnce() -> T + Send + 'static,
+) -> yonder::Result<std::thread::JoinHandle<T>> {
+    let thread = std::thread::Builder::new().name(name.into()).spawn(work);
+    yonder_fabric::Context::context(thread, "cannot start a thread")
+}
