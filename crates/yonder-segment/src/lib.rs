@@ -26,6 +26,8 @@ mod arena;
 mod arrival;
 mod containers;
 mod departure;
+#[cfg(test)]
+mod fuzz;
 mod handover;
 mod heap;
 mod inbox;

@@ -11,6 +11,8 @@ use crate::runs::Runs;
 use crate::segment::Identity;
 
 const VERSION: u8 = 1;
+/// Set in the first byte of an answer.
+const ANSWER: u8 = 0x80;
 /// Of a request. An offer with the most windows and the longest layout is far below it.
 pub const LONGEST_REQUEST: u64 = 32 << 10;
 
@@ -78,24 +80,33 @@ pub fn encode(message: &impl Serialize) -> Vec<u8> {
 }
 
 pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
-    match bytes {
-        [VERSION, rest @ ..] => postcard::from_bytes(rest)
-            .map_err(|_| error!(InvalidInput, "the other side does not hand over segments")),
-        _ => Err(error!(
-            Incompatible,
-            "the other side does not hand over segments in version {VERSION}; its message starts with {:?}",
-            bytes.first()
-        )),
-    }
+    decode_after(VERSION, bytes)
 }
 
-/// The answer carries errors of its own, so that they keep their kinds.
+/// An answer carries errors of its own, so that they keep their kinds.
+pub fn encode_answer<T: Serialize>(outcome: &Result<T>) -> Vec<u8> {
+    postcard::to_extend(outcome, vec![ANSWER | VERSION]).expect("answers always encode")
+}
+
+pub fn decode_answer<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
+    decode_after::<Result<T>>(ANSWER | VERSION, bytes).map_err(|cause| cause.uncertain(true))?
+}
+
+fn decode_after<T: DeserializeOwned>(first: u8, bytes: &[u8]) -> Result<T> {
+    let decoded = bytes.strip_prefix(&[first]).and_then(|rest| postcard::from_bytes(rest).ok());
+    decoded.ok_or_else(|| {
+        error!(
+            Incompatible,
+            "the other side does not hand over segments, or not in version {VERSION}"
+        )
+    })
+}
+
 pub fn ask<T: DeserializeOwned>(target: &Target, message: &impl Serialize) -> Result<T> {
-    let reply = target.call(&encode(message))?;
-    decode::<Result<T>>(&reply).map_err(|cause| cause.uncertain(true))?
+    decode_answer(&target.call(&encode(message))?)
 }
 
 /// An asker that has gone needs no answer.
 pub fn answer<T: Serialize>(request: &Request, outcome: Result<T>) {
-    let _ = request.reply(&encode(&outcome));
+    let _ = request.reply(&encode_answer(&outcome));
 }

@@ -3,17 +3,21 @@
 //! A new benchmark is an [`Operation`] with a function that runs it on a [`Rig`], a subcommand
 //! here, and any rows for it in `compare::rows`.
 
+mod charts;
 mod compare;
 mod defences;
+mod findings;
 mod lock;
 mod memory;
 mod meter;
+mod migrate;
 mod pages;
 mod qos;
 mod rig;
 mod scale;
 mod service;
 mod summary;
+mod tables;
 mod timing;
 mod usage;
 mod work;
@@ -47,7 +51,9 @@ pub enum Command {
     Message(Args),
     /// Take and release a lock that nobody else wants, whose home is another node
     Lock(Args),
-    /// Serve `rpc --on NODE` and `message --on NODE` from NODE's host, until interrupted
+    /// Hand a map from another process to this one, live
+    Migrate(migrate::Args),
+    /// Serve `rpc`, `message` and `migrate` with `--on NODE` from NODE's host, until interrupted
     Serve(service::ServeArgs),
     /// Measure Yonder beside this machine's floors, and beside UCX where it is installed
     Compare(compare::Args),
@@ -117,6 +123,7 @@ pub fn run(command: Command, location: &Location) -> Result<()> {
         Command::Rpc(args) => bench(Operation::Rpc, &args, location),
         Command::Message(args) => bench(Operation::Message, &args, location),
         Command::Lock(args) => bench(Operation::Lock, &args, location),
+        Command::Migrate(args) => migrate::run(&args, location),
         Command::Serve(args) => service::serve(&args, location),
         Command::Compare(args) => compare::run(&args),
         Command::Qos(args) => qos::run(&args),

@@ -9,4 +9,5 @@ mod cluster;
 mod conformance;
 mod directory;
 mod limits;
+mod segments;
 mod tenants;

@@ -8,7 +8,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 
 use super::Args;
-use super::findings::Findings;
+use crate::bench::findings::Findings;
 use crate::process::{Process, this_program, wait_for};
 
 /// For it to stop its daemons and remove their folder.

@@ -2,17 +2,14 @@
 
 mod apart;
 mod cache_lines;
-mod charts;
 mod contender;
 mod experiments;
-mod findings;
 mod floors;
 mod isolated;
 mod perftest;
 mod report;
 mod rows;
 mod sockets;
-mod tables;
 mod tool;
 mod ucx;
 
@@ -32,6 +29,7 @@ use super::rig::Rig;
 use super::service;
 use super::summary::alternate;
 use super::work::Work;
+use crate::bench::charts;
 use crate::options::{AddressArgs, NodeArgs};
 use crate::output::{self, note};
 use crate::{WrongCall, interrupt, units};

@@ -2,11 +2,12 @@
 
 use serde::Serialize;
 
-use super::findings::Findings;
+use super::Args;
 use super::rows::Row;
-use super::{Args, tables};
+use crate::bench::findings::Findings;
 use crate::bench::service::CpuShares;
 use crate::bench::summary::{Spread, hardware, verdict};
+use crate::bench::tables;
 use crate::bench::work::Work;
 use crate::output::Table;
 use crate::units::{self, figure};

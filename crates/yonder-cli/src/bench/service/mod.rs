@@ -1,8 +1,9 @@
 //! The benchmarks of calls and messages, which need a server in another process.
 //!
-//! The server has three services, each with a thread, of which a benchmark keeps one busy. The echo
+//! The server has four services, each with a thread, of which a benchmark keeps one busy. The echo
 //! replies to a call with the call's bytes. The sink takes messages of one item into a window, and
-//! answers a call of no items with a [`Tally`]. The third is that of [`Values`].
+//! answers a call of no items with a [`Tally`]. The third is that of [`Values`], and the fourth
+//! transfers segments.
 
 mod measure;
 mod serve;

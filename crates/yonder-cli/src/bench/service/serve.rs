@@ -1,4 +1,4 @@
-//! `yonder bench serve`: the far end of the benchmarks of calls and messages.
+//! `yonder bench serve`: the far end of the benchmarks of calls, messages and migration.
 
 use std::{mem, slice, thread};
 
@@ -7,7 +7,7 @@ use signal_hook::iterator::Signals;
 use yonder::{Buffer, Client, ErrorKind, Offer, Request, Service, ServiceOptions};
 
 use super::{Tally, cpu_time, echo_name, sink_name, values, values_name};
-use crate::bench::{pages, rig};
+use crate::bench::{migrate, pages, rig};
 use crate::options::{AddressArgs, Location, NodeArgs};
 use crate::{interrupt, output};
 
@@ -39,6 +39,7 @@ pub fn serve(args: &ServeArgs, location: &Location) -> Result<()> {
     let name = args.name.clone().unwrap_or_else(|| echo_name(&daemon));
     // Whoever finds the echo counts on the others.
     let (sink, values) = (client.serve(&sink_name(&name))?, client.serve(&values_name(&name))?);
+    let segments = client.serve(&migrate::service_name(&name))?;
     let echo = client.serve_with(&ServiceOptions::named(&name).allow(args.allow.clone()))?;
     // It serves whether or not anybody reads its output.
     let _ = output::print(format_args!("ready for `yonder bench rpc|message --on {daemon}`"));
@@ -56,9 +57,10 @@ pub fn serve(args: &ServeArgs, location: &Location) -> Result<()> {
             scope.spawn(|| until_closed(&|| run_echo(&echo))),
             scope.spawn(|| until_closed(&|| Sink::new(&client).run(&sink))),
             scope.spawn(|| until_closed(&|| values::serve(&values))),
+            scope.spawn(|| until_closed(&|| migrate::serve(&client, &segments))),
         ];
         signals.forever().next();
-        [&echo, &sink, &values].into_iter().for_each(Service::interrupt);
+        [&echo, &sink, &values, &segments].into_iter().for_each(Service::interrupt);
         threads.into_iter().try_for_each(|thread| {
             thread.join().ok().context("the server panicked")?.context("cannot serve any longer")
         })

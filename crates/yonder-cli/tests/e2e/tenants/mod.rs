@@ -48,7 +48,7 @@ mod site;
 use yonder::{Client, Region, RegionOptions};
 
 use self::crowd::{Chore, beside, bystander};
-use self::site::Site;
+pub use self::site::Site;
 use crate::harness::*;
 
 /// A named region of zeros.

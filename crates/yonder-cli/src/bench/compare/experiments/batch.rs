@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 use yonder::{Batch, Region};
 
 use super::plan::{Plan, median_times, timed};
-use crate::bench::compare::findings::{Cost, Findings, Target, Unit};
+use crate::bench::findings::{Cost, Findings, Target, Unit};
 use crate::bench::pages::{Pages, pattern};
 use crate::bench::summary::alternate;
 use crate::bench::work::Operation;

@@ -8,7 +8,7 @@ use fastrand::Rng;
 use yonder::{Pending, Region};
 
 use super::plan::Plan;
-use crate::bench::compare::findings::{Axis, Curve, Findings, Unit};
+use crate::bench::findings::{Axis, Curve, Findings, Unit};
 use crate::bench::meter::Meter;
 use crate::bench::pages::{Pages, is_pattern, pattern};
 use crate::bench::rig::Rig;

@@ -8,7 +8,7 @@ use rustix::process::getpid;
 use yonder::{Client, Region, RegionOptions};
 
 use super::plan::{Plan, timed};
-use crate::bench::compare::findings::{Cost, Findings, Target, Unit};
+use crate::bench::findings::{Cost, Findings, Target, Unit};
 use crate::bench::rig::TIMEOUT;
 use crate::bench::usage::{cpu_time, memory, resident};
 use crate::cluster::{Cluster, Folder};

@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use yonder::RegionOptions;
 
 use super::plan::{Plan, median_times, timed};
-use crate::bench::compare::findings::{Axis, Cost, Curve, Findings, Target, Unit};
+use crate::bench::findings::{Axis, Cost, Curve, Findings, Target, Unit};
 use crate::bench::pages::pattern;
 use crate::bench::rig::Rig;
 use crate::bench::summary::alternate;

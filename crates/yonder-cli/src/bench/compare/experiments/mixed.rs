@@ -5,7 +5,7 @@ use rustix::process::getpid;
 
 use super::facebook::{self, Get, MEAN_GAP_US};
 use super::plan::Plan;
-use crate::bench::compare::findings::{Axis, Cost, Curve, Findings, Unit};
+use crate::bench::findings::{Axis, Cost, Curve, Findings, Unit};
 use crate::bench::rig::Rig;
 use crate::bench::service::{self, Values};
 use crate::bench::usage;

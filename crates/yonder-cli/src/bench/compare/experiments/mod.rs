@@ -17,7 +17,7 @@ use anyhow::Result;
 
 use self::plan::{Link, Plan, Scale};
 use super::Args;
-use super::findings::Findings;
+use crate::bench::findings::Findings;
 use crate::bench::work::Operation::{Read, Rpc, Write};
 use crate::units;
 

@@ -7,7 +7,7 @@ use anyhow::Result;
 use yonder::{Encryption, Transport};
 
 use crate::bench::compare::Args;
-use crate::bench::compare::findings::Point;
+use crate::bench::findings::Point;
 use crate::bench::rig::Rig;
 use crate::bench::summary::Spread;
 use crate::interrupt;

@@ -12,7 +12,7 @@ use rustix::process::{Pid, getpid};
 use yonder::{Batch, Region};
 
 use super::plan::{Link, Plan};
-use crate::bench::compare::findings::{Axis, Cost, Curve, Findings, Point, Target, Unit};
+use crate::bench::findings::{Axis, Cost, Curve, Findings, Point, Target, Unit};
 use crate::bench::pages::Pages;
 use crate::bench::rig::Rig;
 use crate::bench::summary::alternate;

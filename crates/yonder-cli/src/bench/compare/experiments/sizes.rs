@@ -4,7 +4,7 @@ use anyhow::Result;
 use yonder::Atomics;
 
 use super::plan::Plan;
-use crate::bench::compare::findings::{Axis, Curve, Findings, Unit};
+use crate::bench::findings::{Axis, Curve, Findings, Unit};
 use crate::bench::work::{Operation, Work};
 
 const CLIFF: f64 = 2.0;

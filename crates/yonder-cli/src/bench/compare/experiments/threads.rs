@@ -9,7 +9,7 @@ use anyhow::{Context, Result, ensure};
 use yonder::Target;
 
 use super::plan::Plan;
-use crate::bench::compare::findings::{Axis, Curve, Findings, Unit};
+use crate::bench::findings::{Axis, Curve, Findings, Unit};
 use crate::bench::timing::Timing;
 
 const CACHE_LINE: u64 = 64;
