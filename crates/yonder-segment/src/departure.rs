@@ -62,6 +62,7 @@ impl Connection {
             page_size: rustix::param::page_size() as u64,
             keeper: service.address(),
             windows: offered.windows.clone(),
+            touched: offered.touched.longest(256),
         };
         let accepted: Accepted = wire::ask(&inbox, &ToInbox::Offer(offer.into()))?;
         // By its address, since an inbox that has restarted knows nothing of this.

@@ -35,6 +35,7 @@ fn hand_overs() {
         page_size: page(),
         keeper: Address::from_bytes([1; 16]),
         windows: runs.clone(),
+        touched: runs.clone(),
     };
     let seeds = [
         encode(&ToInbox::Offer(offer.into())),

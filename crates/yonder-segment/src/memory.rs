@@ -4,16 +4,18 @@ use std::ops::Range;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::ptr::{null_mut, with_exposed_provenance_mut as pointer};
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use rustix::fs::{self, MemfdFlags, SealFlags, SeekFrom};
 use rustix::io::Errno;
 use rustix::mm::{self, Advice, MapFlags, MprotectFlags, MremapFlags, ProtFlags};
 use yonder::Result;
 use yonder_fabric::fork::{Uninherited, lock};
+use yonder_fabric::wait::Deadline;
 use yonder_fabric::{Context, error};
 
 use crate::MAX_SEGMENT_SIZE;
-use crate::runs::Runs;
+use crate::runs::{Runs, pieces};
 use crate::space::{self, Lot, Pin};
 
 /// A segment's size in whole pages, and the addresses that it takes.
@@ -77,6 +79,27 @@ impl Memory {
         // SAFETY: it allows more, on the segment's own mapping.
         unsafe { mm::mprotect(pointer(self.base), self.shape.span, access) }
             .context("cannot map its memory")
+    }
+
+    /// Gives pages their memory now, so that copying them in later takes only the link's time. It
+    /// stops early rather than keep the source waiting until its deadline.
+    pub fn warm(&self, pages: &Runs) -> Result<()> {
+        const STEP: u64 = 16 << 20;
+        let deadline = Deadline::after(Duration::from_secs(2));
+        self.open()?;
+        // SAFETY: the ranges are of the segment's own mapping, which nothing uses yet.
+        unsafe {
+            for step in
+                pages.iter().flat_map(|run| pieces(run, STEP)).take_while(|_| !deadline.passed())
+            {
+                let (start, len) =
+                    (pointer(self.base + step.start as usize), (step.end - step.start) as usize);
+                // Kernels before 5.14 refuse, and supply each page at its first touch.
+                let _ = mm::madvise(start, len, Advice::LinuxPopulateWrite);
+            }
+            mm::mprotect(pointer(self.base), self.shape.span, MprotectFlags::empty())
+                .context("cannot map its memory")
+        }
     }
 
     /// Makes a page fault for good.

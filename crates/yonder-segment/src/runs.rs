@@ -51,6 +51,14 @@ impl Runs {
         rest
     }
 
+    pub fn longest(&self, count: usize) -> Self {
+        let mut runs = self.0.clone();
+        runs.sort_by_key(|run| std::cmp::Reverse(run.end - run.start));
+        runs.truncate(count);
+        runs.sort_by_key(|run| run.start);
+        Self(runs)
+    }
+
     /// A few ranges that cover it, and leave out its widest gaps.
     pub fn windows(&self) -> Self {
         let (Some(first), Some(last)) = (self.0.first(), self.0.last()) else {
@@ -58,15 +66,9 @@ impl Runs {
         };
         let mut gaps: Vec<_> = self.0.windows(2).map(|pair| pair[0].end..pair[1].start).collect();
         gaps.retain(|gap| gap.end - gap.start >= LEAST_GAP);
-        gaps.sort_by_key(|gap| std::cmp::Reverse(gap.end - gap.start));
-        gaps.truncate(MOST_GAPS);
-        gaps.sort_by_key(|gap| gap.start);
-        let wide = Self(std::iter::once(first.start..last.end).collect()).without(&Self(gaps));
-        let split = |wide: Range<u64>| {
-            let starts = wide.clone().step_by(LARGEST_WINDOW as usize);
-            starts.map(move |start| start..wide.end.min(start + LARGEST_WINDOW))
-        };
-        Self(wide.iter().flat_map(split).collect())
+        let wide = Self(std::iter::once(first.start..last.end).collect())
+            .without(&Self(gaps).longest(MOST_GAPS));
+        Self(wide.iter().flat_map(|wide| pieces(wide, LARGEST_WINDOW)).collect())
     }
 
     /// Whether what a peer sent is in order, and whole pages of a segment of `size` bytes.
@@ -76,6 +78,10 @@ impl Runs {
         };
         self.iter().all(is_pages) && self.0.windows(2).all(|pair| pair[0].end <= pair[1].start)
     }
+}
+
+pub fn pieces(run: Range<u64>, most: u64) -> impl Iterator<Item = Range<u64>> {
+    run.clone().step_by(most as usize).map(move |start| start..run.end.min(start + most))
 }
 
 #[cfg(test)]

@@ -157,12 +157,16 @@ impl Segment {
     }
 
     pub(crate) fn transfer_as<T>(
-        self,
+        mut self,
         wrap: fn(Self) -> T,
     ) -> Result<Departure<T>, TransferError<T>> {
         let connection = lock(&self.route).settle();
         match connection.context(self.about("cannot transfer")) {
-            Ok(connection) => connection.transfer(self, wrap),
+            Ok(connection) => {
+                // Connecting has closed it. Ending it takes calls, which must not lengthen the gap.
+                self.tenure = None;
+                connection.transfer(self, wrap)
+            }
             Err(error) => Err(TransferError::Kept(Box::new(wrap(self)), error)),
         }
     }

@@ -41,6 +41,8 @@ pub struct Offer {
     pub keeper: Address,
     /// Each is a region, named by [`window_name`].
     pub windows: Runs,
+    /// Some of the pages that will be sent, for a target that sets memory aside.
+    pub touched: Runs,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

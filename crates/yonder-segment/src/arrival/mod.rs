@@ -8,7 +8,6 @@ mod source;
 
 use std::ops::Range;
 use std::os::fd::OwnedFd;
-use std::os::unix::fs::FileExt;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, Mutex, Once, OnceLock};
@@ -87,7 +86,7 @@ pub struct Arrival {
     /// Where prefetching goes on.
     cursor: Mutex<u64>,
     start: Instant,
-    /// When a thread last waited for a page, in microseconds since `start`.
+    /// When a thread last waited for a page, in microseconds since `start`, or 0.
     last_demand: AtomicU64,
     pulled: AtomicU64,
     fault_count: AtomicU64,
@@ -128,6 +127,9 @@ impl Arrival {
             faults.register(memory.base, memory.shape.span).map(|()| faults)
         };
         let faults = (paging != Paging::Copy).then(listen).transpose();
+        if paging == Paging::Copy {
+            memory.warm(&offer.touched)?;
+        }
         let bell = eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK);
         let words = (offer.size / offer.page_size).div_ceil(64) as usize;
         Ok(Arc::new(Self {
@@ -154,7 +156,6 @@ impl Arrival {
 
     /// This process has become the owner.
     pub fn take(&self) {
-        self.note_demand();
         self.is_taken.store(true, Release);
         ring(&self.bell);
     }
@@ -188,19 +189,11 @@ impl Arrival {
     }
 
     pub fn close(&self) -> Result<()> {
-        let drain = || -> Result<()> {
-            let mut staging = vec![0; CHUNK];
-            while self.prefetch(&mut staging)? {}
-            Ok(())
-        };
         if self.outcome.get().is_none() {
-            let is_much =
-                self.judge(self.source.used())?.is_some_and(|used| used.bytes() > WORTH_A_HELPER);
-            std::thread::scope(|scope| {
-                // It is only for speed, so its errors and a failure to start it change nothing.
-                let _helper =
-                    is_much.then(|| std::thread::Builder::new().spawn_scoped(scope, drain));
-                drain()
+            self.judge(self.source.used())?;
+            self.in_parallel(|staging| -> Result<()> {
+                while self.prefetch(staging)? {}
+                Ok(())
             })?;
             self.finish(&mut vec![0; CHUNK])?;
         }
@@ -209,6 +202,17 @@ impl Arrival {
             .cloned()
             .unwrap_or(Ok(()))
             .inspect(|()| self.say_farewell(&ToKeeper::Finished))
+    }
+
+    /// Runs `work` with a staging buffer, and beside it on a second thread if there is much to pull.
+    /// That one is only for speed, so neither its result nor a failure to start it counts.
+    fn in_parallel<T: Send>(&self, work: impl Fn(&mut [u8]) -> T + Sync) -> T {
+        let work = || work(&mut vec![0; CHUNK]);
+        let is_much = self.source.known().is_some_and(|used| used.bytes() > WORTH_A_HELPER);
+        std::thread::scope(|scope| {
+            let _second = is_much.then(|| std::thread::Builder::new().spawn_scoped(scope, work));
+            work()
+        })
     }
 
     /// Pulls the next pages that no other thread has set out for. False if there are none.
@@ -295,29 +299,36 @@ impl Arrival {
     /// Reads and installs pages from the start of `run` on, and returns their end.
     fn fetch(&self, run: Range<u64>, staging: &mut [u8]) -> Result<u64> {
         self.outcome.get().cloned().transpose()?;
-        let bytes = self.source.read(run.clone(), staging)?;
-        self.pulled.fetch_add(self.install(run.start, bytes)? as u64, Relaxed);
-        Ok(run.start + bytes.len() as u64)
+        let (len, new) = if self.faults.is_some() {
+            let bytes = self.source.read(run.clone(), staging)?;
+            (bytes.len(), self.install(run.start, bytes)?)
+        } else {
+            let start =
+                std::ptr::with_exposed_provenance_mut(self.memory.base + run.start as usize);
+            // SAFETY: the pages are the segment's, which the program has yet to get, and the cursor
+            // gives them to one thread.
+            let place =
+                unsafe { std::slice::from_raw_parts_mut(start, (run.end - run.start) as usize) };
+            let len = self.source.read(run.clone(), place)?.len();
+            self.note_present(run.start, len);
+            (len, len)
+        };
+        self.pulled.fetch_add(new as u64, Relaxed);
+        Ok(run.start + len as u64)
     }
 
+    /// Returns how many of the bytes were missing.
     fn install(&self, offset: u64, bytes: &[u8]) -> Result<usize> {
-        let installed = match &self.faults {
-            Some(faults) => {
-                faults.install(self.memory.base + offset as usize, bytes).map_err(Into::into)
-            }
-            // The program has yet to get the segment, so there is nothing to overwrite.
-            None => self
-                .memory
-                .file()
-                .try_clone_to_owned()
-                .map(std::fs::File::from)
-                .and_then(|file| file.write_all_at(bytes, offset).map(|()| bytes.len())),
-        };
-        let installed = installed.context("cannot install pages")?;
-        for page in offset / self.page..(offset + bytes.len() as u64) / self.page {
+        let install = |faults: &Faults| faults.install(self.memory.base + offset as usize, bytes);
+        let new = self.faults.as_ref().map_or(Ok(0), install).context("cannot install pages")?;
+        self.note_present(offset, bytes.len());
+        Ok(new)
+    }
+
+    fn note_present(&self, offset: u64, len: usize) {
+        for page in offset / self.page..(offset + len as u64) / self.page {
             self.present[page as usize / 64].fetch_or(1 << (page % 64), Release);
         }
-        Ok(installed)
     }
 
     fn is_present(&self, offset: u64) -> bool {
@@ -342,8 +353,9 @@ impl Arrival {
         self.last_demand.store(self.start.elapsed().as_micros() as u64, Relaxed);
     }
 
-    fn since_demand(&self) -> Duration {
-        self.start.elapsed().saturating_sub(Duration::from_micros(self.last_demand.load(Relaxed)))
+    fn since_demand(&self) -> Option<Duration> {
+        let last = self.last_demand.load(Relaxed);
+        (last > 0).then(|| self.start.elapsed().saturating_sub(Duration::from_micros(last)))
     }
 }
 
@@ -365,6 +377,7 @@ pub fn check(offer: &Offer) -> Result<Shape> {
         && (plot.len, plot.align) == (shape.span as u64, shape.align as u64)
         && plot.start().is_multiple_of(plot.align)
         && plot.start().checked_add(plot.len) == Some(plot.within.end)
+        && offer.touched.is_sound(offer.size, page)
         && offer.identity.layout.len() <= LONGEST_LAYOUT;
     if is_sound { Ok(shape) } else { Err(error!(InvalidInput, "no segment is as the offer says")) }
 }

@@ -1,7 +1,7 @@
-//! The thread that serves a segment's faults, and prefetches between them.
+//! The thread that serves a segment's faults, and the threads that prefetch.
 //!
-//! One thread does both, so a fault never waits behind more than one step of prefetching, and while
-//! faults keep coming the steps are small. A helper adds bandwidth only while none come.
+//! While faults keep coming, the pager alone prefetches, in small steps between them, so that a fault
+//! waits behind one step at most. In a lull the prefetchers take over at full speed.
 
 use std::io::Write;
 use std::os::fd::AsFd;
@@ -9,19 +9,21 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use std::task::{Context, Waker};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use yonder::Call;
 use yonder_fabric::wait::{Backoff, waker_from};
 
-use super::{Arrival, CHUNK, Paging, WORTH_A_HELPER, ring};
+use super::{Arrival, Paging, ring};
 use crate::wire::ToKeeper;
 
 /// For this long after a touch has had to wait, another is expected.
-const LULL: Duration = Duration::from_millis(1);
-/// A step of prefetching before then, which takes about as long as a fault does.
-const SMALL_STEP: usize = 32 << 10;
+const LULL: Duration = Duration::from_millis(10);
+/// A step of prefetching before then, which takes less time than a fault does.
+const SMALL_STEP: usize = 16 << 10;
+/// The first touches go before all else: the source takes a while to find the pages in use.
+const HEAD_START: Duration = Duration::from_micros(500);
 
 struct Pager<'a> {
     arrival: &'a Arc<Arrival>,
@@ -29,14 +31,25 @@ struct Pager<'a> {
     /// Absent once the source has closed or gone.
     closing: Option<Call>,
     waker: Waker,
-    has_helper: bool,
+    helpers: Helpers,
+}
+
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+enum Helpers {
+    None,
+    Charting,
+    Prefetching,
+    /// No thread could be started.
+    Failed,
 }
 
 /// Runs until the segment needs nothing more. Calls `decline` if the source goes before the transfer.
 pub fn attend(arrival: &Arc<Arrival>, decline: impl FnOnce()) {
     let bell = arrival.bell.clone();
     let (closing, waker) = (Some(arrival.source.await_close()), waker_from(move || ring(&bell)));
-    let mut pager = Pager { arrival, staging: vec![0; CHUNK], closing, waker, has_helper: false };
+    // Filled, so that the first fault does not wait for the buffer's own page.
+    let staging = vec![1; SMALL_STEP.max(arrival.page as usize)];
+    let mut pager = Pager { arrival, staging, closing, waker, helpers: Helpers::None };
     let mut decline = Some(decline);
     while !arrival.is_taken.load(Acquire) {
         if arrival.is_dropped.load(Acquire) && !arrival.is_taken.load(Acquire) {
@@ -55,67 +68,40 @@ impl Pager<'_> {
         let arrival = self.arrival;
         // With no faults to serve, the thread that receives the segment pulls it.
         let Some(faults) = &arrival.faults else { return };
-        let mut backoff = Backoff::default();
+        let (mut backoff, start) = (Backoff::default(), Instant::now());
         while !arrival.is_dropped.load(Acquire) && !matches!(arrival.outcome.get(), Some(Ok(()))) {
             let fault = faults.next();
             if let Some(address) = fault {
                 backoff.reset();
                 self.serve((address - arrival.memory.base) as u64 / arrival.page * arrival.page);
             }
-            if self.step(fault.is_some()) || fault.is_some() || backoff.spin() {
-                continue;
+            let head_start = HEAD_START.checked_sub(start.elapsed());
+            let has_stepped = head_start.is_none() && self.step();
+            if fault.is_none() && !has_stepped && !backoff.spin() {
+                self.sleep(head_start);
+                backoff = Backoff::default();
             }
-            self.has_source_failed();
-            if !self.has_work() {
-                self.sleep(None);
-            } else if arrival.source.known().is_none() {
-                self.sleep(Some(LULL));
-            }
-            backoff = Backoff::default();
         }
-    }
-
-    fn has_work(&self) -> bool {
-        let arrival = self.arrival;
-        let wants_all = arrival.paging == Paging::Prefetch || self.closing.is_none();
-        arrival.outcome.get().is_none() && (wants_all || arrival.source.known().is_none())
     }
 
     /// Does a little of the work that no thread waits for. False if there is none to do now.
-    fn step(&mut self, is_after_fault: bool) -> bool {
+    fn step(&mut self) -> bool {
         let arrival = self.arrival;
-        if is_after_fault {
-            self.has_source_failed();
+        self.has_source_failed();
+        let wants_all = arrival.paging == Paging::Prefetch || self.closing.is_none();
+        let needed = if wants_all { Helpers::Prefetching } else { Helpers::Charting };
+        if self.helpers < needed {
+            let arrival = arrival.clone();
+            let started = crate::spawn("yonder-prefetch", move || help(&arrival, wants_all));
+            self.helpers = if started.is_ok() { needed } else { Helpers::Failed };
         }
-        if !self.has_work() {
+        let is_its_turn = self.helpers == Helpers::Failed
+            || (!is_lull(arrival) && arrival.source.known().is_some());
+        if !wants_all || !is_its_turn || arrival.outcome.get().is_some() {
             return false;
         }
-        if arrival.source.known().is_none() {
-            return self.start_helper();
-        }
-        self.start_helper();
-        let len = if arrival.since_demand() < LULL {
-            SMALL_STEP.max(arrival.page as usize)
-        } else {
-            CHUNK
-        };
-        if let Ok(false) = arrival.prefetch(&mut self.staging[..len]) {
-            // After a silence the next step tries again, and any other error is in the outcome.
-            let _ = arrival.finish(&mut self.staging);
-        }
+        advance(arrival, &mut self.staging);
         true
-    }
-
-    /// The helper first learns which pages are used, which takes the source a while. Returns whether
-    /// this thread has had to do so.
-    fn start_helper(&mut self) -> bool {
-        let (arrival, prefetches) = (self.arrival.clone(), self.arrival.paging == Paging::Prefetch);
-        if std::mem::replace(&mut self.has_helper, true) {
-            return false;
-        }
-        let has_failed =
-            crate::spawn("yonder-prefetch", move || help(&arrival, prefetches)).is_err();
-        has_failed && self.arrival.judge(self.arrival.source.used()).is_ok()
     }
 
     fn serve(&mut self, offset: u64) {
@@ -177,25 +163,29 @@ impl Pager<'_> {
     }
 }
 
-fn help(arrival: &Arrival, prefetches: bool) {
-    // The first touches go first.
-    std::thread::sleep(LULL);
-    let used = loop {
-        match arrival.judge(arrival.source.used()) {
-            Err(_) if arrival.outcome.get().is_none() => {}
-            used => break used.ok().flatten(),
-        }
-    };
-    ring(&arrival.bell);
-    if !prefetches || used.is_none_or(|used| used.bytes() <= WORTH_A_HELPER) {
-        return;
+fn is_lull(arrival: &Arrival) -> bool {
+    arrival.since_demand().is_none_or(|time| time > LULL)
+}
+
+/// After a silence the next call tries again, and any other error is in the outcome.
+fn advance(arrival: &Arrival, staging: &mut [u8]) {
+    if let Ok(false) = arrival.prefetch(staging) {
+        let _ = arrival.finish(staging);
     }
-    let mut staging = vec![0; CHUNK];
-    while arrival.outcome.get().is_none() {
-        if arrival.since_demand() < LULL {
-            std::thread::sleep(2 * LULL);
-        } else if !arrival.prefetch(&mut staging).unwrap_or(false) {
-            return;
-        }
+}
+
+fn help(arrival: &Arrival, prefetches: bool) {
+    while arrival.judge(arrival.source.used()).is_err() && arrival.outcome.get().is_none() {}
+    ring(&arrival.bell);
+    if prefetches {
+        arrival.in_parallel(|staging| {
+            while arrival.outcome.get().is_none() {
+                if is_lull(arrival) {
+                    advance(arrival, staging)
+                } else {
+                    std::thread::sleep(LULL / 4)
+                }
+            }
+        });
     }
 }

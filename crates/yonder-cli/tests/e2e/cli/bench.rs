@@ -46,6 +46,23 @@ fn calls_messages_and_locks_report(setup: Setup) {
 }
 
 #[test]
+fn a_migration_reports_its_gap_and_draws_its_gets() {
+    let scratch = Scratch::new();
+    for (link, client) in [("tcp", ""), ("shm", "--attached")] {
+        let options = "--size 1M --rounds 1 --seconds 0.01 --chart gets.svg --json";
+        let report =
+            scratch.run(&format!("bench migrate --transport {link} {client} {options}")).json();
+        assert_eq!((&report["link"], &report["entries"]), (&json!(link), &json!(3906)));
+        for name in ["gap_us", "stop_and_copy_us", "mean_us", "p99_us", "ops_per_s", "bytes_per_s"]
+        {
+            assert!(report[name].as_f64().is_some_and(|figure| figure > 0.0), "{name}: {report}");
+        }
+        assert_mentions(&String::from_utf8(scratch.read("gets.svg")).unwrap(), "stop-and-copy");
+    }
+    scratch.run("bench migrate --size 8").fails(2, "64k");
+}
+
+#[test]
 fn a_running_cluster_can_be_measured_and_is_left_clean() {
     let cluster = Cluster::start(2, "--transport tcp");
     for client in ["", "--attached"] {

@@ -32,7 +32,8 @@ fn build_examples() -> Vec<PathBuf> {
 #[test]
 fn every_example_runs_to_its_end() {
     let programs = build_examples();
-    for source in fs::read_dir(format!("{WORKSPACE}/crates/yonder/examples")).unwrap() {
+    let examples = |name| fs::read_dir(format!("{WORKSPACE}/crates/{name}/examples")).unwrap();
+    for source in examples("yonder").chain(examples("yonder-segment")) {
         let source = source.unwrap().path();
         if source.ends_with("echo.rs") {
             continue; // It takes arguments, and bindings/c/test runs it against other languages.
