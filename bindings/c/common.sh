@@ -29,3 +29,9 @@ with_version() {
   IFS=.- read -r major minor patch _ <<<"$version"
   sed "s/@VERSION@/$version/g; s/@MAJOR@/$major/g; s/@MINOR@/$minor/g; s/@PATCH@/$patch/g"
 }
+
+# The median, least and greatest of the numbers in a column of standard input.
+spread() {
+  cut -d ' ' -f "$1" | sort -g |
+    awk '{ n[NR] = $1 } END { print (n[int((NR + 1) / 2)] + n[int(NR / 2) + 1]) / 2, n[1], n[NR] }'
+}

@@ -62,6 +62,9 @@
 // A flag of `yonder_record_options_t`: the record is deleted when `lease` ends.
 #define YONDER_LEASED 4
 
+// Room for any segment's layout, with its NUL.
+#define YONDER_LAYOUT_SIZE 4097
+
 // What a tenant may do with a region. Each level includes those before it.
 enum yonder_access_t
 #ifdef __cplusplus
@@ -157,6 +160,23 @@ enum yonder_op_kind_t
 typedef uint32_t yonder_op_kind_t;
 #endif // __cplusplus
 
+// How the pages of a received segment come.
+enum yonder_paging_t
+#ifdef __cplusplus
+  : uint32_t
+#endif // __cplusplus
+ {
+    // In the background, while a touch or a pull overtakes that.
+    YONDER_PAGING_PREFETCH = 0,
+    // At their first touch, or by a pull, until either side ends the migration.
+    YONDER_PAGING_DEMAND = 1,
+    // All of them, before the receive returns.
+    YONDER_PAGING_COPY = 2,
+};
+#ifndef __cplusplus
+typedef uint32_t yonder_paging_t;
+#endif // __cplusplus
+
 // How a call ended. Later versions may add codes.
 enum yonder_status_t
 #ifdef __cplusplus
@@ -175,7 +195,7 @@ enum yonder_status_t
     YONDER_INTERNAL = 4,
     // A name, pointer, option or file that cannot be used.
     YONDER_INVALID_INPUT = 5,
-    // An offset or length that reaches outside a region or buffer.
+    // An offset or length that reaches outside a region, buffer or segment.
     YONDER_OUT_OF_RANGE = 6,
     // An atomic on an offset that is not a multiple of 8.
     YONDER_MISALIGNED = 7,
@@ -185,13 +205,14 @@ enum yonder_status_t
     YONDER_NOT_FOUND = 9,
     // The name is taken.
     YONDER_ALREADY_EXISTS = 10,
-    // A node has reached its memory limit.
+    // A node has reached its memory limit, or a segment is full.
     YONDER_OUT_OF_MEMORY = 11,
     // The tenant may not do that.
     YONDER_PERMISSION_DENIED = 12,
     // Two nodes hold different cluster keys.
     YONDER_WRONG_KEY = 13,
-    // The other side speaks no version of the protocol that this one does.
+    // The other side speaks no version of the protocol that this one does, or a segment is not of
+    // the layout or arena that its receiver has.
     YONDER_INCOMPATIBLE = 14,
     // This host, device, kind of client or version of the library cannot do that.
     YONDER_UNSUPPORTED = 15,
@@ -225,6 +246,11 @@ enum yonder_status_t
 #ifndef __cplusplus
 typedef int32_t yonder_status_t;
 #endif // __cplusplus
+
+// The allocator whose state is in a segment's first bytes. Its address is the segment's base, and may
+// be stored in the segment. Any thread may use it while this process owns the segment. It is no
+// handle: after a transfer or a close, the pointer dangles.
+typedef struct yonder_heap_t yonder_heap_t;
 
 // Which daemon to attach to.
 typedef struct {
@@ -576,6 +602,78 @@ typedef struct {
 
 // Sees one node.
 typedef void (*yonder_node_visitor_t)(void *context, const yonder_node_info_t *node);
+
+// Where the arena is. By default `YONDER_ARENA` says, or else it is 16 TiB from 0x200000000000 on.
+typedef struct {
+    size_t struct_size;
+    // Its first address, a multiple of 2 MiB.
+    size_t base;
+    // A multiple of 2 MiB. It takes addresses, and no memory.
+    size_t size;
+} yonder_arena_options_t;
+
+// A client's way to segments.
+typedef struct {
+    uint64_t id;
+    void *base;
+    size_t size;
+} yonder_arena_t;
+
+// Memory at the same addresses in whichever process owns it.
+typedef struct {
+    uint64_t id;
+    // Its bytes, which are there until it is transferred or closed, and then fault.
+    void *base;
+    // Whole pages.
+    size_t size;
+    // Rises with each change of owner, so it serves as a fencing number.
+    uint64_t epoch;
+} yonder_segment_t;
+
+// A segment that has been transferred, and whose pages its target may still need.
+typedef struct {
+    uint64_t id;
+} yonder_departure_t;
+
+// How to open an inbox. By default it takes segments of its own tenant, and prefetches their pages.
+typedef struct {
+    size_t struct_size;
+    // The other tenants to admit. A segment holds pointers that this process will follow, so name only
+    // those whom you would trust with its memory.
+    const char *const *allow;
+    size_t allow_count;
+    // A `yonder_paging_t`.
+    uint32_t paging;
+    // It must be 0.
+    uint32_t reserved;
+} yonder_inbox_options_t;
+
+// A name to which segments are transferred.
+typedef struct {
+    uint64_t id;
+} yonder_inbox_t;
+
+// How far the pages of a received segment have come.
+typedef struct {
+    // In bytes.
+    uint64_t pulled;
+    // The bytes that there are to pull in all, if `has_total`.
+    uint64_t total;
+    // How many touches have had to wait.
+    uint64_t faults;
+    yonder_paging_t paging;
+    // `YONDER_OK`, or why the rest will never come. A touch of one of those pages raises SIGSEGV.
+    yonder_status_t failure;
+    // NULL if there is no failure.
+    const char *failure_message;
+    // False until the last owner has said.
+    bool has_total;
+    // Whether all are here.
+    bool is_complete;
+} yonder_progress_t;
+
+// Sees a segment's progress.
+typedef void (*yonder_progress_visitor_t)(void *context, const yonder_progress_t *progress);
 
 #ifdef __cplusplus
 extern "C" {
@@ -1142,6 +1240,145 @@ yonder_status_t yonder_list_services(yonder_client_t client,
 yonder_status_t yonder_list_nodes(yonder_client_t client,
                                   yonder_node_visitor_t visit,
                                   void *context);
+
+// Sets addresses aside for segments. A process has one such range, however often it opens that, and
+// can receive only the segments that lie there. Calls have the client's timeout.
+yonder_status_t yonder_arena_open(yonder_client_t client,
+                                  const yonder_arena_options_t *options,
+                                  yonder_arena_t *arena);
+
+// Closes a handle. Its segments and inboxes work on, and the addresses stay set aside.
+yonder_status_t yonder_arena_close(yonder_arena_t arena);
+
+// Makes a segment of at least `size` zeros, at addresses that no other in the cluster has. Its pages
+// take memory from their first touch on.
+yonder_status_t yonder_segment_allocate(yonder_arena_t arena,
+                                        const char *name,
+                                        size_t size,
+                                        yonder_segment_t *segment);
+
+// A segment's name, which no other of its owner's tenant has. `YONDER_NAME_SIZE` is room enough.
+yonder_status_t yonder_segment_name(yonder_segment_t segment, char *text, size_t room);
+
+// The words for what a segment holds, which are empty at first. `YONDER_LAYOUT_SIZE` is room enough.
+yonder_status_t yonder_segment_layout(yonder_segment_t segment,
+                                      char *text,
+                                      size_t room);
+
+// Says what a segment holds, which a receiver can insist on. This ends a connection. Layouts that
+// start with "rust-" are kept for Rust's containers.
+yonder_status_t yonder_segment_set_layout(yonder_segment_t segment, const char *layout);
+
+// Puts a segment under the client of `arena`, after its own was fenced or lost its daemon. This fails
+// if another segment has got its name or addresses since.
+yonder_status_t yonder_segment_rebind(yonder_segment_t segment,
+                                      yonder_arena_t arena);
+
+// Closes the handle and frees the segment, whose bytes then fault.
+yonder_status_t yonder_segment_close(yonder_segment_t segment);
+
+// A segment's heap. The first call puts it there, and fails if the first bytes are in other use.
+yonder_status_t yonder_segment_heap(yonder_segment_t segment, yonder_heap_t **heap);
+
+// Takes `size` bytes with any contents, or returns `YONDER_OUT_OF_MEMORY` if the segment is full.
+// `align` is a power of two, or 0 for 16.
+yonder_status_t yonder_heap_allocate(yonder_heap_t *heap, size_t size, size_t align, void **memory);
+
+// Gives back what this heap has allocated. NULL is ignored. Memory from elsewhere is refused, and
+// so, as far as the heap can tell, is memory that has been freed.
+yonder_status_t yonder_heap_free(yonder_heap_t *heap, void *memory);
+
+// The pointer by which each owner finds the data. At first it is NULL.
+yonder_status_t yonder_heap_root(yonder_heap_t *heap, void **root);
+
+// Sets that pointer, to NULL or to a place in the segment.
+yonder_status_t yonder_heap_set_root(yonder_heap_t *heap, void *root);
+
+// The bytes in use, with 8 for each allocation and its rounding to 16.
+yonder_status_t yonder_heap_used(yonder_heap_t *heap, size_t *used);
+
+// The bytes that a heap has to give in all.
+yonder_status_t yonder_heap_capacity(yonder_heap_t *heap, size_t *capacity);
+
+// Lets another tenant receive a segment. The next owner starts with no such list.
+yonder_status_t yonder_segment_allow(yonder_segment_t segment, const char *tenant);
+
+// Prepares a transfer to this tenant's inbox "NAME", or to another's "TENANT/NAME". The segment stays
+// in use. This first pulls the pages that are still at the last owner, and ends an earlier connection.
+yonder_status_t yonder_segment_connect(yonder_segment_t segment,
+                                       const char *inbox);
+
+// The same on a thread of its own. `yonder_segment_transfer` waits for that, and reports its failure.
+yonder_status_t yonder_segment_start_connecting(yonder_segment_t segment,
+                                                const char *inbox);
+
+// Whether a transfer would have to wait for `yonder_segment_start_connecting`.
+yonder_status_t yonder_segment_is_connecting(yonder_segment_t segment, bool *is_connecting);
+
+// Calls off a transfer that has been prepared, if there is one.
+yonder_status_t yonder_segment_disconnect(yonder_segment_t segment);
+
+// Hands `*segment` to its connected inbox, and returns once a program there has received it. No
+// thread may touch its bytes meanwhile. Success closes the handle, zeroes `*segment`, and gives a
+// departure. After a failure the caller has one of the two:
+//
+// - `*segment`, as it was but no longer connected. `*departure` is null.
+// - `*departure`, if the target did not answer and may be the owner. `*segment` is null, and
+//   `yonder_error_may_have_happened` is true. `yonder_departure_wait` succeeds if the target has the
+//   segment, and `yonder_departure_take_back` if it has not.
+yonder_status_t yonder_segment_transfer(yonder_segment_t *segment,
+                                        yonder_departure_t *departure);
+
+// Has the target pull the pages that it lacks, and waits for that up to the client's timeout. After
+// `YONDER_TIMED_OUT` the pulling goes on, and this can be called again.
+yonder_status_t yonder_departure_wait(yonder_departure_t departure);
+
+// Whether the target needs nothing more of this process.
+yonder_status_t yonder_departure_is_finished(yonder_departure_t departure, bool *is_finished);
+
+// Gets the segment back, at its addresses and with its bytes as they were at the transfer. Unless the
+// target has declined it, this is force, for when the target's process is known to be dead: it fails
+// with `YONDER_BUSY` while another client holds the segment, and raises the epoch. The departure must
+// still be closed.
+yonder_status_t yonder_departure_take_back(yonder_departure_t departure,
+                                           yonder_segment_t *segment);
+
+// Closes a handle, without waiting. The pages stay on offer until the target has them or this process
+// ends, so call `yonder_departure_wait` before it does.
+yonder_status_t yonder_departure_close(yonder_departure_t departure);
+
+// Opens an inbox. Its name is a service's.
+yonder_status_t yonder_inbox_open(yonder_arena_t arena,
+                                  const char *name,
+                                  const yonder_inbox_options_t *options,
+                                  yonder_inbox_t *inbox);
+
+// How pages come. Where userfaultfd is forbidden they are copied, whatever was asked for.
+yonder_status_t yonder_inbox_paging(yonder_inbox_t inbox, yonder_paging_t *paging);
+
+// Waits for a transfer, by default for ever, and makes this process the segment's owner. Unless
+// `layout` is NULL, a segment of another stays with its source, and both sides get
+// `YONDER_INCOMPATIBLE`. Any number of threads may wait.
+yonder_status_t yonder_inbox_receive(yonder_inbox_t inbox,
+                                     const char *layout,
+                                     int64_t timeout_us,
+                                     yonder_segment_t *segment);
+
+// Frees the name, fails the receives that wait with `YONDER_STALE`, and declines what has not been
+// received. Segments that have been go on pulling their pages.
+yonder_status_t yonder_inbox_close(yonder_inbox_t inbox);
+
+// Pulls the pages of `len` bytes from `offset` on now. Touching them then costs nothing and cannot
+// fail, and system calls can use them.
+yonder_status_t yonder_segment_pull(yonder_segment_t segment, size_t offset, size_t len);
+
+// Pulls the pages that are missing, and lets the last owner go. The segment stays in use.
+yonder_status_t yonder_segment_finish_migration(yonder_segment_t segment);
+
+// Shows how far a segment's pages have come, or returns `YONDER_NOT_FOUND` if it was not received.
+yonder_status_t yonder_segment_progress(yonder_segment_t segment,
+                                        yonder_progress_visitor_t visit,
+                                        void *context);
 
 #ifdef __cplusplus
 } // extern "C"

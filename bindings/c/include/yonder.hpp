@@ -3,3 +3,5 @@
 #pragma once
 
 #include <yonder/client.hpp>
+#include <yonder/maps.hpp>
+#include <yonder/migratable.hpp>

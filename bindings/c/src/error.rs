@@ -26,7 +26,7 @@ pub enum yonder_status_t {
     YONDER_INTERNAL = 4,
     /// A name, pointer, option or file that cannot be used.
     YONDER_INVALID_INPUT = 5,
-    /// An offset or length that reaches outside a region or buffer.
+    /// An offset or length that reaches outside a region, buffer or segment.
     YONDER_OUT_OF_RANGE = 6,
     /// An atomic on an offset that is not a multiple of 8.
     YONDER_MISALIGNED = 7,
@@ -36,13 +36,14 @@ pub enum yonder_status_t {
     YONDER_NOT_FOUND = 9,
     /// The name is taken.
     YONDER_ALREADY_EXISTS = 10,
-    /// A node has reached its memory limit.
+    /// A node has reached its memory limit, or a segment is full.
     YONDER_OUT_OF_MEMORY = 11,
     /// The tenant may not do that.
     YONDER_PERMISSION_DENIED = 12,
     /// Two nodes hold different cluster keys.
     YONDER_WRONG_KEY = 13,
-    /// The other side speaks no version of the protocol that this one does.
+    /// The other side speaks no version of the protocol that this one does, or a segment is not of
+    /// the layout or arena that its receiver has.
     YONDER_INCOMPATIBLE = 14,
     /// This host, device, kind of client or version of the library cannot do that.
     YONDER_UNSUPPORTED = 15,

@@ -5,18 +5,23 @@
 
 #![allow(non_camel_case_types)]
 
+mod arena;
 mod arguments;
 mod batch;
 mod buffer;
 mod client;
+mod departure;
 mod error;
 mod handle;
+mod heap;
+mod inbox;
 mod listing;
 mod message;
 mod pending;
 mod records;
 mod region;
 mod request;
+mod segment;
 mod service;
 mod sync;
 mod target;

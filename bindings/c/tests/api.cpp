@@ -1,9 +1,8 @@
 // The C++ headers.
 #include <array>
 #include <thread>
-#include <yonder.hpp>
 
-#include "harness.h"
+#include "harness.hpp"
 
 using namespace std::chrono_literals;
 using yonder::Bytes, yonder::Client, yonder::MutableBytes;
@@ -39,25 +38,10 @@ static_assert(NEEDS_A_VARIABLE(yonder::Request, IT.bytes()));
 static_assert(NEEDS_A_VARIABLE(yonder::Buffer, IT.slice(0, 1)));
 static_assert(std::is_same_v<decltype(yonder::Reply().text()), std::string>);
 
-#define THROWS(Type, work)                     \
-    try {                                      \
-        (void)(work);                          \
-        fail(__FILE__, __LINE__, "no " #Type); \
-    } catch (const yonder::Type &error) {      \
-        CHECK(std::strlen(error.what()) != 0); \
-    }
-
 namespace {
 
 // It closes after main has returned and this thread's own storage has gone.
 yonder::Region until_exit;
-
-template <void (*Case)(const Client &)>
-void wrapped(yonder_client_t raw) {
-    Client client(raw);
-    Case(client);
-    client.release();
-}
 
 yonder::Region on_n2(const Client &client, yonder::Name name, uint64_t size) {
     return client.create(name, size, {{"n2"}, yonder::Atomics::cpu, true});
@@ -251,8 +235,6 @@ void a_lease_keeps_its_record_for_its_scope(const Client &client) {
     CHECK(!records.get("leader") && !records.erase("leader"));
 }
 
-#define CPP_CASE(function) \
-    { #function, wrapped < function> }
 const test_case cases[] = {
     CPP_CASE(handles_close_themselves),
     CPP_CASE(ranges_and_values_pass_as_bytes),
@@ -267,4 +249,4 @@ const test_case cases[] = {
 
 }  // namespace
 
-const test_case *const suites[] = {cases, nullptr};
+const test_case *const suites[] = {cases, container_cases, migratable_cases, nullptr};

@@ -1,9 +1,15 @@
 #include "harness.h"
 
+#include <errno.h>
 #include <poll.h>
+#include <signal.h>
+#include <spawn.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
 
+extern char **environ;
 bool is_embedded;
 
 void fail(const char *file, int line, const char *what) {
@@ -24,6 +30,11 @@ void keep_waiting(int64_t *deadline) {
     *deadline = *deadline ? *deadline : time(NULL) + PATIENCE_US / 1000000;
     CHECK(time(NULL) < *deadline);
     usleep(200);
+}
+
+void skip(const char *reason) {
+    fprintf(stderr, "SKIPPED a test: %s\n", reason);
+    CHECK(!getenv("CI"));
 }
 
 static yonder_client_t attach(const char *dir, const char *via) {
@@ -73,9 +84,76 @@ void await_readable(int fd) {
     CHECK(poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, PATIENCE_US / 1000) == 1);
 }
 
+yonder_arena_t new_arena(yonder_client_t client) {
+    yonder_arena_t arena;
+    OK(yonder_arena_open(client, NULL, &arena));
+    return arena;
+}
+
+yonder_segment_t new_segment(yonder_arena_t arena, const char *name, size_t size) {
+    yonder_segment_t segment;
+    OK(yonder_segment_allocate(arena, name, size, &segment));
+    return segment;
+}
+
+void connect_once_open(yonder_segment_t segment, const char *inbox) {
+    yonder_status_t status;
+    UNTIL((status = yonder_segment_connect(segment, inbox)) != YONDER_NOT_FOUND) { usleep(2000); }
+    OK(status);
+}
+
+// The kernel reports what a load would die of.
+bool faults(const void *address) {
+    int ends[2];
+    CHECK(pipe(ends) == 0);
+    const bool is_refused = write(ends[1], address, 1) < 0 && errno == EFAULT;
+    CHECK(close(ends[0]) == 0 && close(ends[1]) == 0);
+    return is_refused;
+}
+
+// Functions keep their distances in every run, so that from this one names the role.
+pid_t start_partner(void (*role)(yonder_client_t client)) {
+    char terms[64];
+    const intptr_t origin = (intptr_t)start_partner;
+    snprintf(terms, sizeof terms, "%d %jd %jd", is_embedded, (intmax_t)origin,
+             (intmax_t)((intptr_t)role - origin));
+    char *const arguments[] = {"partner", "--partner", terms, NULL};
+    pid_t partner;
+    CHECK(posix_spawn(&partner, "/proc/self/exe", NULL, NULL, arguments, environ) == 0);
+    return partner;
+}
+
+static void be_partner(char *terms) {
+    CHECK(prctl(PR_SET_PDEATHSIG, SIGKILL) == 0);
+    const intptr_t origin = (intptr_t)start_partner;
+    is_embedded = strtol(terms, &terms, 10);
+    if (strtoll(terms, &terms, 10) == origin) {
+        skip("addresses are not randomized here, so a pointer into the program would go unnoticed");
+    }
+    // NOLINTNEXTLINE(performance-no-int-to-ptr)
+    void (*role)(yonder_client_t) = (void (*)(yonder_client_t))(origin + strtoll(terms, NULL, 10));
+    yonder_client_t client;
+    if (is_embedded) {
+        OK(yonder_embed(NULL, &client));
+    } else {
+        client = new_peer();
+    }
+    role(client);
+    OK(yonder_client_close(client));
+}
+
+void await_success(pid_t child) {
+    int status;
+    CHECK(waitpid(child, &status, 0) == child && status == 0);
+}
+
 // An argument chooses the cases whose names hold it.
 int main(int count, char **arguments) {
     setvbuf(stdout, NULL, _IOLBF, 0);
+    if (count == 3 && strcmp(arguments[1], "--partner") == 0) {
+        be_partner(arguments[2]);
+        return 0;
+    }
     for (int kind = 0; kind < 2; kind++) {
         is_embedded = kind == 1;
         yonder_client_t client;

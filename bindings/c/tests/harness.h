@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/types.h>
 #include <yonder.h>
 
 #ifdef __cplusplus
@@ -24,6 +25,13 @@ void expect(const char *file, int line, const char *call, yonder_status_t found,
             yonder_status_t wanted, const char *cause);
 // Fails the test if a loop that began with `*deadline` at 0 has gone on for a minute.
 void keep_waiting(int64_t *deadline);
+// Says that the rest of a case cannot run here, which fails it in CI.
+void skip(const char *reason);
+
+// Starts this program anew, at other addresses, to run only `role`. Its client is of this case's
+// kind, and if attached, at n2.
+pid_t start_partner(void (*role)(yonder_client_t client));
+void await_success(pid_t child);
 
 // Another client of this tenant, at n2.
 yonder_client_t new_peer(void);
@@ -37,6 +45,11 @@ void reveal_late(const char *dir);
 yonder_region_t new_region(yonder_client_t client, const char *name, uint64_t size);
 uint64_t word_at(yonder_region_t region, uint64_t offset);
 void await_readable(int fd);
+yonder_arena_t new_arena(yonder_client_t client);
+yonder_segment_t new_segment(yonder_arena_t arena, const char *name, size_t size);
+// Connects as soon as a partner has opened the inbox.
+void connect_once_open(yonder_segment_t segment, const char *inbox);
+bool faults(const void *address);
 
 #ifdef __cplusplus
 }

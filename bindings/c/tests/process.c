@@ -13,11 +13,6 @@
 
 #include "harness.h"
 
-static void await_success(pid_t child) {
-    int status;
-    CHECK(waitpid(child, &status, 0) == child && status == 0);
-}
-
 static void a_child_is_refused_its_parents_handles(yonder_client_t client) {
     const yonder_region_t region = new_region(client, "family", 8);
     OK(yonder_fetch_add(region, 0, 1, NULL));

@@ -1,6 +1,7 @@
 // The client, which makes every other handle.
 #pragma once
 
+#include <yonder/arena.hpp>
 #include <yonder/options.hpp>
 #include <yonder/records.hpp>
 #include <yonder/service.hpp>
@@ -109,6 +110,11 @@ public:
     void fence(ClientId other) const { check(yonder_fence(raw_, other)); }
 
     Records records() const { return Records(with_timeout({}).release()); }
+
+    Arena arena(const ArenaOptions &options = {}) const {
+        const yonder_arena_options_t raw{sizeof raw, options.base, options.size};
+        return Arena(detail::get<yonder_arena_t>(yonder_arena_open, raw_, &raw));
+    }
 
     std::vector<RegionInfo> regions() const {
         return detail::collect<RegionInfo>(yonder_list_regions, raw_);

@@ -31,6 +31,7 @@ using AlreadyExists = ErrorOf<YONDER_ALREADY_EXISTS>;
 using BadHandle = ErrorOf<YONDER_BAD_HANDLE>;
 using Conflict = ErrorOf<YONDER_CONFLICT>;
 using Fenced = ErrorOf<YONDER_FENCED>;
+using Incompatible = ErrorOf<YONDER_INCOMPATIBLE>;
 using Interrupted = ErrorOf<YONDER_INTERRUPTED>;
 using InvalidInput = ErrorOf<YONDER_INVALID_INPUT>;
 using MemberLost = ErrorOf<YONDER_MEMBER_LOST>;
@@ -53,9 +54,10 @@ template <yonder_status_t... Codes>
 [[noreturn, gnu::cold]] inline void fail(yonder_status_t code, const char *message,
                                          bool may_have_happened = false) {
     throw_typed<YONDER_ALREADY_EXISTS, YONDER_BAD_HANDLE, YONDER_CONFLICT, YONDER_FENCED,
-                YONDER_INTERRUPTED, YONDER_INVALID_INPUT, YONDER_MEMBER_LOST, YONDER_NOT_FOUND,
-                YONDER_OUT_OF_RANGE, YONDER_PERMISSION_DENIED, YONDER_REFUSED, YONDER_STALE,
-                YONDER_TIMED_OUT, YONDER_UNREACHABLE>(code, message, may_have_happened);
+                YONDER_INCOMPATIBLE, YONDER_INTERRUPTED, YONDER_INVALID_INPUT, YONDER_MEMBER_LOST,
+                YONDER_NOT_FOUND, YONDER_OUT_OF_RANGE, YONDER_PERMISSION_DENIED, YONDER_REFUSED,
+                YONDER_STALE, YONDER_TIMED_OUT, YONDER_UNREACHABLE>(code, message,
+                                                                    may_have_happened);
 }
 
 }  // namespace detail

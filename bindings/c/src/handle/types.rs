@@ -137,6 +137,42 @@ pub struct yonder_record_watch_t {
     pub id: u64,
 }
 
+/// A client's way to segments.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct yonder_arena_t {
+    pub id: u64,
+    pub base: *mut c_void,
+    pub size: usize,
+}
+
+/// Memory at the same addresses in whichever process owns it.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct yonder_segment_t {
+    pub id: u64,
+    /// Its bytes, which are there until it is transferred or closed, and then fault.
+    pub base: *mut c_void,
+    /// Whole pages.
+    pub size: usize,
+    /// Rises with each change of owner, so it serves as a fencing number.
+    pub epoch: u64,
+}
+
+/// A segment that has been transferred, and whose pages its target may still need.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct yonder_departure_t {
+    pub id: u64,
+}
+
+/// A name to which segments are transferred.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct yonder_inbox_t {
+    pub id: u64,
+}
+
 macro_rules! kinds {
     ($($kind:literal, $name:literal: $handle:ty => $object:ty;)*) => {
         /// By kind, for errors. No handle has the kind 0.
@@ -179,4 +215,8 @@ kinds! {
     14, "a barrier": yonder_barrier_t => yonder::Barrier;
     15, "a lease": yonder_lease_t => yonder::Lease;
     16, "a watch": yonder_record_watch_t => Mutex<yonder::Watch>;
+    17, "an arena": yonder_arena_t => yonder_segment::Arena;
+    18, "a segment": yonder_segment_t => crate::segment::Owned;
+    19, "a departure": yonder_departure_t => yonder_segment::Departure;
+    20, "an inbox": yonder_inbox_t => yonder_segment::Inbox;
 }
