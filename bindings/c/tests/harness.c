@@ -123,6 +123,19 @@ pid_t start_partner(void (*role)(yonder_client_t client)) {
     return partner;
 }
 
+// Two guests that were free to choose would share memory, whatever the daemons use.
+static yonder_client_t embed_with_the_clusters_link(void) {
+    const char *const names[] = {"auto", "shm", "tcp", "verbs"}, *link = getenv("CLUSTER_LINK");
+    yonder_embed_options_t options = {.struct_size = sizeof options};
+    while (link && strcmp(link, names[options.transport]) != 0) {
+        options.transport++;
+        CHECK(options.transport <= YONDER_LINK_VERBS);
+    }
+    yonder_client_t client;
+    OK(yonder_embed(&options, &client));
+    return client;
+}
+
 static void be_partner(char *terms) {
     CHECK(prctl(PR_SET_PDEATHSIG, SIGKILL) == 0);
     const intptr_t origin = (intptr_t)start_partner;
@@ -132,12 +145,7 @@ static void be_partner(char *terms) {
     }
     // NOLINTNEXTLINE(performance-no-int-to-ptr)
     void (*role)(yonder_client_t) = (void (*)(yonder_client_t))(origin + strtoll(terms, NULL, 10));
-    yonder_client_t client;
-    if (is_embedded) {
-        OK(yonder_embed(NULL, &client));
-    } else {
-        client = new_peer();
-    }
+    const yonder_client_t client = is_embedded ? embed_with_the_clusters_link() : new_peer();
     role(client);
     OK(yonder_client_close(client));
 }

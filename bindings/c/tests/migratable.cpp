@@ -139,15 +139,49 @@ void another_type_stays_with_its_source(const Client &client) {
     await_success(partner);
 }
 
+void read_a_strangers_word(const Client &client) {
+    const auto inbox = client.arena().inbox("letters", {yonder::Paging::prefetch, {"other"}});
+    const auto segment = inbox.receive_layout("word", patience);
+    segment.pull(0, segment.size());
+    const yonder::Heap heap = segment.heap();
+    CHECK(*static_cast<const uint64_t *>(heap.root()) == 42 && heap.used() > 0);
+    heap.free(heap.root());
+    CHECK(heap.used() == 0);
+}
+
+void a_bare_segment_goes_to_another_tenant(const Client &client) {
+    const pid_t partner = start_partner(wrapped<read_a_strangers_word>);
+    const std::string inbox = client.tenant() + "/letters";
+    const Client stranger(new_stranger());
+    const auto usual = client.arena();
+    auto segment = stranger.arena({uintptr_t(usual.base()), usual.size()}).allocate("word", 1);
+    THROWS(BadHandle, segment.rebind({}));
+    segment.set_layout("word");
+    segment.heap().set_root(new (segment.heap().allocate(8)) uint64_t(42));
+    THROWS(PermissionDenied, segment.connect(inbox));
+    segment.allow(client.tenant());
+    connect_once_open(segment.raw(), inbox.c_str());
+    segment.disconnect();
+    THROWS_SAYING(yonder::InvalidInput, segment.transfer(), "not connected");
+    segment.start_connecting(inbox);
+    UNTIL(!segment.is_connecting()) {}
+    segment.transfer().wait();
+    CHECK(!segment && !segment.base());
+    await_success(partner);
+}
+
+// A name of its own, since that of one that was killed may linger.
+std::string deaf_inbox(pid_t partner) { return "deaf-" + std::to_string(partner); }
+
 void never_receive(const Client &client) {
-    const auto inbox = client.arena().inbox("deaf");
+    const auto inbox = client.arena().inbox(deaf_inbox(getpid()));
     std::this_thread::sleep_for(patience);
 }
 
 // Nothing, if the target died before the transfer had reached it.
 yonder::Departure<Migratable<Numbers>> transfer_to_the_dying(Migratable<Numbers> &numbers) {
     const pid_t partner = start_partner(wrapped<never_receive>);
-    connect_once_open(numbers.segment().raw(), "deaf");
+    connect_once_open(numbers.segment().raw(), deaf_inbox(partner).c_str());
     std::thread killer([partner, base = numbers.segment().base()] {
         UNTIL(faults(base)) {}
         std::this_thread::sleep_for(50ms);
@@ -181,9 +215,7 @@ void a_transfer_in_doubt_is_taken_back(const Client &client) {
 }  // namespace
 
 const test_case migratable_cases[] = {
-    CPP_CASE(both_maps_migrate_on_and_back),
-    CPP_CASE(receiving_touches_no_page),
-    CPP_CASE(another_type_stays_with_its_source),
-    CPP_CASE(a_transfer_in_doubt_is_taken_back),
-    {},
+    CPP_CASE(both_maps_migrate_on_and_back),      CPP_CASE(receiving_touches_no_page),
+    CPP_CASE(another_type_stays_with_its_source), CPP_CASE(a_bare_segment_goes_to_another_tenant),
+    CPP_CASE(a_transfer_in_doubt_is_taken_back),  {},
 };

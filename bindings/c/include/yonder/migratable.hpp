@@ -48,7 +48,7 @@ public:
         return Heap(static_cast<yonder_heap_t *>(segment_.base()));
     }
     void connect(Name inbox) const { segment_.connect(inbox); }
-    // This is empty afterwards, unless it throws something else than InDoubt<Migratable>. Every
+    // This is empty afterwards, unless it throws anything but InDoubt<Migratable>. Every
     // reference and iterator into it dangles.
     Departure<Migratable> transfer() {
         root_ = nullptr;

@@ -95,7 +95,7 @@ public:
     }
     bool is_connecting() const { return detail::get<bool>(yonder_segment_is_connecting, raw_); }
     void disconnect() const { check(yonder_segment_disconnect(raw_)); }
-    // This is empty afterwards, unless it throws something else than InDoubt.
+    // This is empty afterwards, unless it throws anything but InDoubt.
     Departure<> transfer() { return transfer_as<Segment>(); }
 
     void pull(std::size_t offset, std::size_t size) const {
