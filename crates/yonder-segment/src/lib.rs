@@ -49,6 +49,8 @@ pub use containers::{
 };
 pub use departure::{Departure, TransferError};
 pub use heap::Heap;
+#[doc(hidden)]
+pub use heap::LoneHeap;
 pub use inbox::{Inbox, InboxOptions};
 pub use segment::Segment;
 

@@ -241,12 +241,14 @@ impl Arrival {
                     run.start = self.fetch(missing, staging)?;
                 }
             }
-            let release =
-                |faults: &Faults| faults.unregister(self.memory.base, self.memory.shape.span);
-            self.faults.as_ref().map_or(Ok(()), release).context("cannot end the paging")
+            Ok(())
         };
+        let release = |faults: &Faults| faults.unregister(self.memory.base, self.memory.shape.span);
         if self.outcome.get().is_none() && self.judge(fetch_all())?.is_some() {
-            self.outcome.get_or_init(|| Ok(())).clone()?;
+            // As one step with the outcome: from then on another thread's installing fails, and is no loss.
+            let end =
+                || self.faults.as_ref().map_or(Ok(()), release).context("cannot end the paging");
+            self.outcome.get_or_init(end).clone().or_else(|cause| self.fail(cause))?;
             self.say_farewell(&ToKeeper::Finished);
         }
         Ok(())

@@ -6,7 +6,7 @@ use std::ops::Deref;
 use yonder::Result;
 
 use super::{Description, Mut, Portable, Source, Vector};
-use crate::Heap;
+use crate::LoneHeap;
 
 /// Bytes in a segment, which can be a map's key. It reads as a `[u8]`, and changes through a [`Mut`].
 #[repr(transparent)]
@@ -42,7 +42,7 @@ unsafe impl Portable for ByteString {
     }
 
     #[inline]
-    unsafe fn release(&mut self, heap: &Heap) {
+    unsafe fn release(&mut self, heap: &LoneHeap) {
         // SAFETY: the caller vouches for it.
         unsafe { self.0.release(heap) }
     }
@@ -51,7 +51,7 @@ unsafe impl Portable for ByteString {
 // SAFETY: it is a vector.
 unsafe impl<S: AsRef<[u8]> + ?Sized> Source<ByteString> for &S {
     #[inline]
-    unsafe fn build(self, heap: &Heap) -> Result<ByteString> {
+    unsafe fn build(self, heap: &LoneHeap) -> Result<ByteString> {
         // SAFETY: the caller vouches for the result.
         unsafe { Source::<Vector<u8>>::build(self, heap).map(ByteString) }
     }

@@ -4,7 +4,7 @@ use siphasher::sip::SipHasher13;
 use yonder::Result;
 
 use super::{ByteString, Portable, Source};
-use crate::Heap;
+use crate::LoneHeap;
 
 /// A map's key: an integer, an array of bytes, or a [`ByteString`].
 ///
@@ -23,7 +23,7 @@ pub unsafe trait Key: Portable {
     /// # Safety
     /// As for [`Source::build`].
     #[doc(hidden)]
-    unsafe fn copy(key: &Self::Borrowed, heap: &Heap) -> Result<Self>;
+    unsafe fn copy(key: &Self::Borrowed, heap: &LoneHeap) -> Result<Self>;
 }
 
 /// The function of the standard library's map, which keys from a network cannot be chosen to defeat.
@@ -49,7 +49,7 @@ macro_rules! plain_keys {
             }
 
             #[inline]
-            unsafe fn copy(key: &Self, _: &Heap) -> Result<Self> {
+            unsafe fn copy(key: &Self, _: &LoneHeap) -> Result<Self> {
                 Ok(*key)
             }
         }
@@ -74,7 +74,7 @@ unsafe impl Key for ByteString {
     }
 
     #[inline]
-    unsafe fn copy(key: &[u8], heap: &Heap) -> Result<Self> {
+    unsafe fn copy(key: &[u8], heap: &LoneHeap) -> Result<Self> {
         // SAFETY: the caller vouches for the result.
         unsafe { key.build(heap) }
     }

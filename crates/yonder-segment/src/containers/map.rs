@@ -11,7 +11,7 @@ use std::{fmt, mem};
 use yonder::Result;
 
 use super::{Description, Empty, Key, Mut, Portable, Source};
-use crate::Heap;
+use crate::LoneHeap;
 
 /// Each slot has a tag: one of these, or the top seven bits of its key's hash. Eight make a group.
 const VACANT: u8 = 0xff;
@@ -312,7 +312,7 @@ unsafe impl<K: Key, V: Portable> Portable for HashMap<K, V> {
         into.put("HashMap<").nest::<K>().put(", ").nest::<V>().put(">");
     }
 
-    unsafe fn release(&mut self, heap: &Heap) {
+    unsafe fn release(&mut self, heap: &LoneHeap) {
         Mut { value: self, heap }.retain(|_, _| false);
         // SAFETY: the table is this heap's.
         self.slots.map(|slots| unsafe { heap.deallocate(slots.cast()) });

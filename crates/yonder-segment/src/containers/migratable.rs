@@ -74,8 +74,8 @@ impl<T: Portable> Migratable<T> {
     /// The right to change it.
     #[inline]
     pub fn edit(&mut self) -> Mut<'_, T> {
-        // SAFETY: the root is a `T`, which is reached only through `self`.
-        Mut { value: unsafe { self.root().as_mut() }, heap: self.heap() }
+        // SAFETY: the root is a `T`, and it and the heap are reached only through `self`.
+        unsafe { Mut { value: self.root().as_mut(), heap: self.heap().alone() } }
     }
 
     /// Its segment, for the calls that are not repeated here.

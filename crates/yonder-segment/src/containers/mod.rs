@@ -24,9 +24,10 @@ pub use portable::{Description, Plain, Portable};
 pub use vector::Vector;
 use yonder::Result;
 
-use crate::Heap;
+use crate::LoneHeap;
 
 /// The right to change a value in a segment. It reads as a `&T`, and for a [`Plain`] type as a `&mut T`.
+/// It stays on its thread, which spares the segment's heap a lock.
 ///
 /// A container cannot be moved out, to where it would outlive its segment:
 ///
@@ -38,7 +39,7 @@ use crate::Heap;
 /// ```
 pub struct Mut<'a, T> {
     value: &'a mut T,
-    heap: &'a Heap,
+    heap: &'a LoneHeap,
 }
 
 impl<T: Portable> Mut<'_, T> {
@@ -114,7 +115,7 @@ pub unsafe trait Source<T> {
     /// # Safety
     /// The result must be put in the heap's segment, or released.
     #[doc(hidden)]
-    unsafe fn build(self, heap: &Heap) -> Result<T>;
+    unsafe fn build(self, heap: &LoneHeap) -> Result<T>;
 }
 
 /// An empty container, a zero, or a struct of those.
@@ -124,7 +125,7 @@ pub struct Empty;
 // SAFETY: it points nowhere.
 unsafe impl<T: Portable> Source<T> for Empty {
     #[inline]
-    unsafe fn build(self, _: &Heap) -> Result<T> {
+    unsafe fn build(self, _: &LoneHeap) -> Result<T> {
         // SAFETY: zeros are a value of every portable type.
         Ok(unsafe { std::mem::zeroed() })
     }
@@ -133,7 +134,7 @@ unsafe impl<T: Portable> Source<T> for Empty {
 // SAFETY: it points nowhere.
 unsafe impl<T: Plain> Source<T> for T {
     #[inline]
-    unsafe fn build(self, _: &Heap) -> Result<T> {
+    unsafe fn build(self, _: &LoneHeap) -> Result<T> {
         Ok(self)
     }
 }

@@ -5,7 +5,7 @@ use std::fmt::{self, Write};
 
 use siphasher::sip::SipHasher13;
 
-use crate::Heap;
+use crate::LoneHeap;
 
 /// A type that means the same in every process: numbers, `bool`, `char`, arrays, this crate's
 /// containers, and structs that [`portable!`](crate::portable) or [`plain!`](crate::plain) declared.
@@ -35,7 +35,7 @@ pub unsafe trait Portable: Sized + Send + Sync + 'static {
     /// The value must be of this heap's segment, and must not be used again.
     #[doc(hidden)]
     #[inline]
-    unsafe fn release(&mut self, _heap: &Heap) {}
+    unsafe fn release(&mut self, _heap: &LoneHeap) {}
 }
 
 /// A [`Portable`] type that holds no container, and so can be copied in and out.
@@ -66,7 +66,7 @@ unsafe impl<T: Portable, const N: usize> Portable for [T; N] {
     }
 
     #[inline]
-    unsafe fn release(&mut self, heap: &Heap) {
+    unsafe fn release(&mut self, heap: &LoneHeap) {
         // SAFETY: the caller vouches for all of them.
         self.iter_mut().for_each(|element| unsafe { element.release(heap) });
     }
@@ -174,7 +174,7 @@ macro_rules! portable {
             }
 
             #[inline]
-            unsafe fn release(&mut self, _heap: &$crate::Heap) {
+            unsafe fn release(&mut self, _heap: &$crate::LoneHeap) {
                 // SAFETY: the caller vouches for every field.
                 $(unsafe { $crate::Portable::release(&mut self.$field, _heap) };)*
             }

@@ -12,6 +12,8 @@ const STEPS: usize = if cfg!(miri) { 1500 } else { 100_000 };
 
 fn with<T: Portable>(size: usize, work: impl FnOnce(Mut<'_, T>)) {
     with_heap(size, |heap| {
+        // SAFETY: nothing else has the heap.
+        let heap = unsafe { heap.alone() };
         // SAFETY: the value stays with this heap, and is emptied.
         let mut value: T = unsafe { Empty.build(heap) }.unwrap();
         work(Mut { value: &mut value, heap });
@@ -85,7 +87,7 @@ fn a_vector_can_fill_its_segment() {
     with::<Vector<u64>>(16 << 10, |mut vector| {
         let count = (0..).take_while(|&number| vector.push(number).is_ok()).count() as u64;
         assert!(vector.iter().copied().eq(0..count));
-        assert!(count as usize * 8 > vector.heap.capacity() - 32);
+        assert!(count as usize * 8 > (16 << 10) - size_of::<crate::Heap>() - 32);
         assert_eq!(vector.reserve(usize::MAX).unwrap_err().kind(), OutOfMemory);
     });
 }

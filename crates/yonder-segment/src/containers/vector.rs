@@ -8,7 +8,7 @@ use std::ptr::NonNull;
 use yonder::Result;
 
 use super::{Description, Mut, Plain, Portable, Source};
-use crate::Heap;
+use crate::LoneHeap;
 
 /// A growable array in a segment. It reads as a slice, and changes through a [`Mut`].
 #[repr(C)]
@@ -173,7 +173,7 @@ unsafe impl<T: Portable> Portable for Vector<T> {
     }
 
     #[inline]
-    unsafe fn release(&mut self, heap: &Heap) {
+    unsafe fn release(&mut self, heap: &LoneHeap) {
         Mut { value: self, heap }.clear();
         // SAFETY: the buffer is this heap's.
         self.start.map(|start| unsafe { heap.deallocate(start.cast()) });
@@ -183,7 +183,7 @@ unsafe impl<T: Portable> Portable for Vector<T> {
 // SAFETY: the copy is made in the heap.
 unsafe impl<T: Plain, S: AsRef<[T]> + ?Sized> Source<Vector<T>> for &S {
     #[inline]
-    unsafe fn build(self, heap: &Heap) -> Result<Vector<T>> {
+    unsafe fn build(self, heap: &LoneHeap) -> Result<Vector<T>> {
         let (elements, mut vector) = (self.as_ref(), Vector { start: None, len: 0, capacity: 0 });
         if !elements.is_empty() {
             (vector.start, vector.capacity) =

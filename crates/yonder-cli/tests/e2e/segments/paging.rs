@@ -53,6 +53,25 @@ fn without_userfaultfd_pages_are_copied_first(setup: Setup) {
     assert_eq!((b.does("is-complete"), b.does("check 2"), b.does("faults")), (1, entries(), 0));
 }
 
+/// Both sides close while two threads prefetch, so that the end of the paging races their last pages.
+#[test]
+fn whoever_brings_the_last_page_ends_the_migration_well() {
+    let rig = Setup::new(Link::Shm, Kind::Embedded).start();
+    let (mut a, b) = pair(&rig, "Prefetch");
+    a.does("inbox a Prefetch");
+    let mut sides = [(a, "a"), (b, "b")];
+    for _ in 0..50 {
+        let [(from, _), (to, inbox)] = &mut sides;
+        from.does(format!("connect {inbox}"));
+        to.order("receive\nclose");
+        from.does("transfer");
+        from.does("leave");
+        to.answer().and(to.answer()).unwrap();
+        sides.reverse();
+    }
+    assert_eq!(sides[0].0.does("check 1"), entries());
+}
+
 /// The fault is served over the very link that the write is about to use.
 fn missing_pages_can_be_handed_to_a_link(setup: Setup) {
     let rig = setup.start();
