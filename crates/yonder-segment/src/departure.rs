@@ -12,7 +12,7 @@ use yonder_fabric::{Context, error};
 use crate::Segment;
 use crate::handover::{Giver, News, Verdict, forced_epoch};
 use crate::keeper::{Keeper, Offered, State, Windows};
-use crate::memory::{Bay, Memory};
+use crate::memory::{Bay, Memory, Parked, gone};
 use crate::segment::Identity;
 use crate::wire::{self, Accepted, Id, Offer, ToInbox};
 
@@ -50,7 +50,7 @@ impl Connection {
             (Bay::new(memory.shape)?, Windows::new(&client, id, &tenant, &memory));
         let touched = memory.touched()?;
         let offered = Offered { windows: touched.windows(), touched };
-        open.open(&memory, &offered.windows)?;
+        open.open(&memory, &offered.windows, 0)?;
         let service = ServiceOptions::new().allow([tenant]).max_len(wire::LONGEST_REQUEST);
         let service = client.serve_with(&service)?;
         identity.epoch = identity.epoch.saturating_add(1);
@@ -95,9 +95,10 @@ impl Connection {
         let (client, identity) = (segment.client.clone(), segment.identity.clone());
         let (_, stake, allowed) = segment.into_parts();
         state.giver.transfer();
-        state.body = Some((parked, Some(stake)));
+        let plot = stake.plot.clone();
+        (state.parked, state.stake) = (Some(parked), Some(stake));
         drop(state);
-        Departure(Box::new(Leaving { handover, client, identity, allowed }), wrap).ask()
+        Departure(Box::new(Leaving { handover, client, identity, plot, allowed }), wrap).ask()
     }
 }
 
@@ -132,6 +133,7 @@ struct Leaving {
     handover: Handover,
     client: Client,
     identity: Identity,
+    plot: Plot,
     allowed: Vec<String>,
 }
 
@@ -184,22 +186,37 @@ impl<T> Departure<T> {
     /// the segment, and raises the [epoch](Segment::epoch). A target that was only cut off or fenced
     /// keeps the pages that it has, under its lower epoch, and can neither pull more nor pass them on.
     pub fn take_back(&self) -> Result<T> {
-        let Leaving { handover, client, identity, allowed } = &*self.0;
+        let Leaving { handover, client, identity, plot, allowed } = &*self.0;
         if handover.keeper.state().giver == Giver::InDoubt {
             handover.cancel();
         }
         let restore = |state: &mut State| {
-            let mut identity = identity.clone();
-            let Some((_, stake)) = &mut state.body else {
-                return Err(error!(Stale, "its pages are no longer here"));
-            };
+            state.parked.as_ref().ok_or_else(gone)?;
             if state.giver.is_needed() {
-                self.oust(stake)?;
-                (identity.epoch, state.giver) = (forced_epoch(identity.epoch), Giver::Kept);
+                self.oust(&mut state.stake)?;
+                state.giver = Giver::Kept;
             }
             handover.keeper.stop(state);
-            let Some((parked, Some(stake))) = state.body.take() else { return Err(outrun()) };
-            let segment = Segment::new(client.clone(), identity, parked.restore()?, stake, None);
+            let stake = state
+                .stake
+                .take()
+                .map_or_else(|| client.stake(&identity.name, plot.clone()), Ok)?;
+            let memory = match Parked::restore(&mut state.parked) {
+                Ok(memory) => memory,
+                Err(cause) => {
+                    state.stake = Some(stake);
+                    return Err(cause);
+                }
+            };
+            let epoch =
+                if stake.plot == *plot { identity.epoch } else { forced_epoch(identity.epoch) };
+            let segment = Segment::new(
+                client.clone(),
+                Identity { epoch, ..identity.clone() },
+                memory,
+                stake,
+                None,
+            );
             allowed.iter().for_each(|tenant| segment.allow(tenant));
             Ok(self.1(segment))
         };
@@ -208,11 +225,12 @@ impl<T> Departure<T> {
 
     /// Takes the addresses under a new secret, which the directory grants only if nobody holds them.
     fn oust(&self, stake: &mut Option<Stake>) -> Result<()> {
-        let Leaving { client, identity, .. } = &*self.0;
-        let old = stake.take().ok_or_else(outrun)?.plot.clone();
-        let new = client.stake(&identity.name, Plot { id: yonder_fabric::random(), ..old.clone() });
+        let Leaving { client, identity, plot, .. } = &*self.0;
+        *stake = None;
+        let new =
+            client.stake(&identity.name, Plot { id: yonder_fabric::random(), ..plot.clone() });
         let Err(cause) = new.map(|new| *stake = Some(new)) else { return Ok(()) };
-        *stake = client.stake(&identity.name, old).ok();
+        *stake = with_grace(|| client.stake(&identity.name, plot.clone())).ok();
         Err(match cause.kind() {
             ErrorKind::AlreadyExists | ErrorKind::Conflict => {
                 error!(Busy, "another client holds it")
@@ -224,10 +242,6 @@ impl<T> Departure<T> {
     fn about<U>(&self, attempt: &str, outcome: Result<U>) -> Result<U> {
         outcome.context(format_args!("{attempt} segment {:?}", self.0.identity.name))
     }
-}
-
-fn outrun() -> Error {
-    error!(Stale, "this process has lost its claim to it")
 }
 
 impl<T> fmt::Debug for Departure<T> {

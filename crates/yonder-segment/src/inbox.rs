@@ -97,7 +97,7 @@ impl Arena {
         let paging = arrival::feasible(options.paging);
         let desk = Arc::new(Desk { client, service, paging, state, came: Condvar::new() });
         let inbox = Inbox { open: Arc::new(Open(desk.clone())), timeout: Duration::MAX };
-        crate::spawn("yonder-inbox", move || desk.run())?;
+        crate::threads::spawn("yonder-inbox", move || desk.run())?;
         Ok(inbox)
     }
 }
@@ -196,7 +196,7 @@ impl Desk {
             }
         };
         // Without a thread the request is dropped, which refuses it.
-        state.offers += usize::from(crate::spawn("yonder-pager", work).is_ok());
+        state.offers += usize::from(crate::threads::spawn("yonder-pager", work).is_ok());
     }
 
     fn prepare(&self, offer: &Offer, request: &Request) -> Result<Arc<Arrival>> {
@@ -251,8 +251,10 @@ impl Desk {
         let segment = ready.map(|ready| ready.into_segment(&self.client));
         wire::answer(&request, segment.as_ref().map(drop).map_err(Clone::clone));
         let segment = segment?;
-        if segment.progress().is_some_and(|progress| progress.paging == Paging::Copy) {
-            segment.close().context("cannot receive a segment")?;
+        if let Some(arrival) = segment.arrival().filter(|_| self.paging == Paging::Copy) {
+            // Dropping it would tell the source that its pages are not needed, when they are the only copy.
+            let copied = arrival.close().or_else(|cause| arrival.fail(cause));
+            copied.context(segment.about("cannot receive"))?;
         }
         Ok(segment)
     }

@@ -39,13 +39,20 @@ impl Windows {
         }
     }
 
-    pub fn open(&mut self, memory: &Memory, windows: &Runs) -> Result<()> {
-        for window in windows.iter() {
-            let name = window_name(self.id, self.regions.len());
-            let region = self.client.share(memory.file(), window, &name)?;
-            self.regions.push(region.clone());
+    /// Opens windows from the number `first` on. After an error, another call goes on from there.
+    pub fn open(&mut self, memory: &Memory, windows: &Runs, first: usize) -> Result<()> {
+        for (number, window) in (first..).zip(windows.iter()) {
+            if number == self.regions.len() {
+                let name = window_name(self.id, number);
+                let shared = self.client.share(memory.file(), window, &name);
+                // An earlier try may have made it after all.
+                let is_made = |cause: &Error| cause.kind() == ErrorKind::AlreadyExists;
+                self.regions.push(shared.or_else(|cause| {
+                    if is_made(&cause) { self.client.open(&name) } else { Err(cause) }
+                })?);
+            }
             if self.reader != self.client.tenant() {
-                region.grant(&self.reader, Access::Read)?;
+                self.regions[number].grant(&self.reader, Access::Read)?;
             }
         }
         Ok(())
@@ -54,8 +61,17 @@ impl Windows {
 
 impl Drop for Windows {
     fn drop(&mut self) {
-        // What fails here is freed when the client ends.
-        let _ = self.regions.drain(..).try_for_each(Region::free);
+        // What cannot be freed goes when the client ends.
+        let mut regions = std::mem::take(&mut self.regions);
+        crate::threads::insist(move || {
+            while let Some(region) = regions.last() {
+                region.clone().free().or_else(|cause| {
+                    if cause.kind() == ErrorKind::Stale { Ok(()) } else { Err(cause) }
+                })?;
+                regions.pop();
+            }
+            Ok(())
+        });
     }
 }
 
@@ -78,10 +94,11 @@ pub struct State {
     pub giver: Giver,
     windows: Option<Windows>,
     /// From the transfer on.
-    pub body: Option<(Parked, Option<Stake>)>,
+    pub parked: Option<Parked>,
+    pub stake: Option<Stake>,
     /// Why the target will pull no more.
     pub failure: Option<Error>,
-    chart: Option<Result<Chart>>,
+    chart: Option<Chart>,
     /// The target's call that is answered to make it pull the rest.
     waiting: Option<Request>,
     is_closing: bool,
@@ -98,7 +115,7 @@ impl Keeper {
         let (service, target) = (service.with_timeout(TICK), death.client());
         let keeper = Arc::new(Self { service, target, offered, state, changed: Condvar::new() });
         let running = keeper.clone();
-        crate::spawn("yonder-keeper", move || running.run(&death))?;
+        crate::threads::spawn("yonder-keeper", move || running.run(&death))?;
         Ok(keeper)
     }
 
@@ -162,7 +179,7 @@ impl Keeper {
     }
 
     /// Returns what is left of a segment that the target needs no more.
-    fn serve(&self, request: Request, state: &mut State) -> Option<impl Sized + use<>> {
+    fn serve(&self, request: Request, state: &mut State) -> Option<Parked> {
         let (mut remains, mut outcome) = (None, Ok(()));
         match wire::decode(request.bytes()) {
             Ok(ToKeeper::AwaitClose) if state.is_closing => {}
@@ -172,16 +189,19 @@ impl Keeper {
             }
             Ok(ToKeeper::Chart) => {
                 state.giver.hear(News::Verdict(Verdict::Taken));
-                let chart = state.chart.take().unwrap_or_else(|| self.chart(state));
-                wire::answer(&request, state.chart.insert(chart).as_ref().map_err(Clone::clone));
+                let chart = state.chart.clone().map_or_else(|| self.chart(state), Ok);
+                state.chart = chart.clone().ok();
+                wire::answer(&request, chart);
                 return None;
             }
             Ok(ToKeeper::Declined) => state.giver.hear(News::Verdict(Verdict::Declined)),
             Ok(ToKeeper::Finished) => {
                 state.giver.hear(News::Finished);
                 // The name and the addresses go before the answer, so that the segment can come back.
-                let body = state.body.take_if(|_| state.giver == Giver::Finished);
-                remains = body.map(|(parked, _)| parked.vacate());
+                if state.giver == Giver::Finished {
+                    remains = state.parked.take().inspect(|parked| parked.memory.vacate());
+                    state.stake = None;
+                }
             }
             Ok(ToKeeper::Failed(why)) => {
                 state.giver.hear(News::Verdict(Verdict::Taken));
@@ -194,12 +214,12 @@ impl Keeper {
     }
 
     fn chart(&self, state: &mut State) -> Result<Chart> {
-        let (Some((parked, _)), Some(open)) = (&state.body, &mut state.windows) else {
+        let (Some(parked), Some(open)) = (&state.parked, &mut state.windows) else {
             return Err(error!(Stale, "the segment is not on offer"));
         };
         let used = parked.used(&self.offered.touched)?;
         let windows = used.without(&self.offered.windows).windows();
-        open.open(&parked.memory, &windows)?;
+        open.open(&parked.memory, &windows, self.offered.windows.iter().len())?;
         Ok(Chart { used, windows })
     }
 }

@@ -38,6 +38,7 @@ mod segment;
 #[cfg(test)]
 mod simulation;
 mod space;
+mod threads;
 mod wire;
 
 pub use arena::{Arena, ArenaOptions, MAX_SEGMENT_SIZE};
@@ -53,11 +54,3 @@ pub use heap::Heap;
 pub use heap::LoneHeap;
 pub use inbox::{Inbox, InboxOptions};
 pub use segment::Segment;
-
-fn spawn<T: Send + 'static>(
-    name: &str,
-    work: impl FnOnce() -> T + Send + 'static,
-) -> yonder::Result<std::thread::JoinHandle<T>> {
-    let thread = std::thread::Builder::new().name(name.into()).spawn(work);
-    yonder_fabric::Context::context(thread, "cannot start a thread")
-}

@@ -45,7 +45,7 @@ impl Shape {
 pub struct Memory {
     pub base: usize,
     pub shape: Shape,
-    /// Absent if something else got the addresses while they were bare. They then stay out of use.
+    /// Absent once vacated, or if something else got the addresses while they were bare.
     lot: Mutex<Option<Lot>>,
     file: Uninherited,
 }
@@ -107,6 +107,11 @@ impl Memory {
         let (start, len) = (self.base + page.start as usize, (page.end - page.start) as usize);
         // SAFETY: the page is the segment's, and has no contents that anyone could have read.
         unsafe { mm::mprotect(pointer(start), len, MprotectFlags::empty()) }
+    }
+
+    /// Unmaps the segment's addresses and frees them for another, whoever still holds this.
+    pub fn vacate(&self) {
+        drop(lock(&self.lot).take());
     }
 
     pub fn file(&self) -> BorrowedFd<'_> {
@@ -204,20 +209,20 @@ impl Parked {
         Ok(touched.without(&blank))
     }
 
-    /// Frees the segment's addresses at once. Unmapping what is returned takes longer.
-    pub fn vacate(self) -> impl Sized {
-        drop(lock(&self.memory.lot).take());
-        self
-    }
-
-    /// Puts the mapping back.
-    pub fn restore(self) -> Result<Arc<Memory>> {
-        if lock(&self.memory.lot).is_none() {
+    /// Puts the mapping back. After an error it is still parked.
+    pub fn restore(parked: &mut Option<Self>) -> Result<Arc<Memory>> {
+        let Self { memory, bay } = parked.as_ref().ok_or_else(gone)?;
+        if lock(&memory.lot).is_none() {
             return Err(error!(AlreadyExists, "something else has been mapped at its addresses"));
         }
         // SAFETY: the lot holds only a reservation, and the bay is not used again.
-        unsafe { relocate(self.bay.0.start, self.memory.base, self.memory.shape.span)? };
-        std::mem::forget(self.bay);
-        Ok(self.memory)
+        unsafe { relocate(bay.0.start, memory.base, memory.shape.span)? };
+        let Self { memory, bay } = parked.take().ok_or_else(gone)?;
+        std::mem::forget(bay);
+        Ok(memory)
     }
+}
+
+pub fn gone() -> yonder::Error {
+    error!(Stale, "its pages are no longer here")
 }

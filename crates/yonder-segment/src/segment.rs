@@ -136,7 +136,7 @@ impl Segment {
             drop(earlier.settle());
             connect()
         };
-        *route = Route::Connecting(crate::spawn("yonder-connect", work)?);
+        *route = Route::Connecting(crate::threads::spawn("yonder-connect", work)?);
         Ok(())
     }
 
@@ -164,7 +164,7 @@ impl Segment {
         match connection.context(self.about("cannot transfer")) {
             Ok(connection) => {
                 // Connecting has closed it. Ending it takes calls, which must not lengthen the gap.
-                self.tenure = None;
+                self.tenure.take().into_iter().for_each(Tenure::outgrow);
                 connection.transfer(self, wrap)
             }
             Err(error) => Err(TransferError::Kept(Box::new(wrap(self)), error)),
@@ -215,7 +215,7 @@ impl Segment {
         fmt::from_fn(move |f| write!(f, "{attempt} segment {:?}", self.name()))
     }
 
-    fn arrival(&self) -> Option<&Arrival> {
+    pub(crate) fn arrival(&self) -> Option<&Arrival> {
         self.tenure.as_ref().map(|tenure| &*tenure.0)
     }
 

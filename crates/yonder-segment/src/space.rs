@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::ptr::with_exposed_provenance_mut as pointer;
-use std::sync::{Mutex, MutexGuard};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use rustix::io::Errno;
 use rustix::mm::{self, Advice, MapFlags, ProtFlags};
@@ -21,7 +21,7 @@ struct Space {
 
 struct Use {
     end: usize,
-    pins: usize,
+    pins: Arc<()>,
 }
 
 /// A child of `fork` inherits no mapping of the arena, and so starts anew.
@@ -108,7 +108,7 @@ impl Lot {
                 Span(&range)
             ));
         }
-        space.lots.insert(range.start, Use { end: range.end, pins: 0 });
+        space.lots.insert(range.start, Use { end: range.end, pins: Arc::default() });
         Ok(Self(range))
     }
 
@@ -129,18 +129,13 @@ impl Drop for Lot {
 }
 
 /// Keeps [`discard`] from a lot. A NIC would stay on the pages that it took away.
-pub struct Pin(usize);
+pub struct Pin {
+    _count: Option<Arc<()>>,
+}
 
 impl Pin {
     pub fn new(start: usize) -> Self {
-        space().lots.entry(start).and_modify(|lot| lot.pins += 1);
-        Self(start)
-    }
-}
-
-impl Drop for Pin {
-    fn drop(&mut self) {
-        space().lots.entry(self.0).and_modify(|lot| lot.pins = lot.pins.saturating_sub(1));
+        Self { _count: space().lots.get(&start).map(|lot| lot.pins.clone()) }
     }
 }
 
@@ -153,7 +148,9 @@ pub unsafe fn discard(range: Range<usize>) {
     let (start, end) = (range.start.next_multiple_of(page), range.end / page * page);
     let space = space();
     let lot = space.lots.range(..=start).next_back();
-    if start < end && lot.is_some_and(|(_, lot)| end <= lot.end && lot.pins == 0) {
+    if start < end
+        && lot.is_some_and(|(_, lot)| end <= lot.end && Arc::strong_count(&lot.pins) == 1)
+    {
         // SAFETY: the caller vouches for the bytes.
         let _ = unsafe { mm::madvise(pointer(start), end - start, Advice::LinuxRemove) };
     }

@@ -16,7 +16,7 @@ mod window;
 
 pub(crate) use extents::Held;
 pub use extents::{Extents, Key, Retired};
-pub use guest_file::GuestFile;
+use guest_file::GuestFile;
 pub use mapping::Mapping;
 pub use pool::{Block, Pool};
 pub use pools::{Pools, PoolsUsage};

@@ -103,7 +103,7 @@ impl Pool {
         self.id
     }
 
-    /// Whether the pool with this id is a [`GuestFile`]. Its bytes cannot be moved, and a mapping
+    /// Whether the pool with this id is a program's own file. Its bytes cannot be moved, and a mapping
     /// that outlasted its region would keep all its memory.
     pub fn is_guest_file(id: u64) -> bool {
         id & GUEST_FILE != 0

@@ -1,6 +1,8 @@
 //! All of a node's pools, which grow on demand up to its limit.
 
 use std::collections::HashMap;
+use std::ops::Range;
+use std::os::fd::OwnedFd;
 use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
@@ -117,11 +119,13 @@ impl Pools {
     pub fn adopt(
         &self,
         tenant: &Arc<str>,
-        file: GuestFile,
+        file: OwnedFd,
+        range: Range<u64>,
         guard: impl Send + Sync + 'static,
     ) -> Result<Block> {
-        let len = if *tenant == self.trusted { 0 } else { file.mapping.size() as u64 };
+        let len = if *tenant == self.trusted { 0 } else { range.end.saturating_sub(range.start) };
         let charge = self.allocate_spread(tenant, len, len)?;
+        let file = GuestFile::open(file, range)?;
         let block = Block::of_guest(tenant.clone(), file, Box::new((charge, guard)));
         let mut files = self.guest_files.lock();
         if files.len() == files.capacity() {

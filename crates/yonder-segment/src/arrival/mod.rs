@@ -10,7 +10,7 @@ use std::ops::Range;
 use std::os::fd::OwnedFd;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU64};
-use std::sync::{Arc, Mutex, Once, OnceLock};
+use std::sync::{Arc, Mutex, Once, OnceLock, PoisonError, RwLock};
 use std::time::{Duration, Instant};
 
 pub use pager::attend;
@@ -74,8 +74,9 @@ pub fn feasible(paging: Paging) -> Paging {
 }
 
 pub struct Arrival {
-    /// Kept by every thread that installs pages, so that none reaches a later segment's addresses.
     pub memory: Arc<Memory>,
+    /// Read while the mapping is changed, so that no late thread reaches a later segment's.
+    is_mapped: RwLock<bool>,
     /// Absent when pages are copied before use.
     faults: Option<Faults>,
     paging: Paging,
@@ -99,17 +100,28 @@ pub struct Arrival {
     bell: Arc<OwnedFd>,
 }
 
-/// The owner's hold on an arrival. Dropping it ends that.
+/// The owner's hold on an arrival. Dropping it ends that, and unmaps the segment.
 pub struct Tenure(pub Arc<Arrival>);
+
+impl Tenure {
+    /// Ends an arrival that is complete, and leaves the segment mapped.
+    pub fn outgrow(self) {
+        self.0.let_go();
+    }
+}
 
 impl Drop for Tenure {
     fn drop(&mut self) {
-        self.0.is_dropped.store(true, Release);
-        if self.0.is_taken.load(Acquire) {
-            self.0.outcome.get_or_init(|| Err(error!(Stale, "the segment has been freed")));
-            self.0.say_farewell(&ToKeeper::Finished);
+        let arrival = &self.0;
+        arrival.is_dropped.store(true, Release);
+        arrival.outcome.get_or_init(|| Err(error!(Stale, "the segment has been freed")));
+        if arrival.let_go() {
+            arrival.memory.vacate();
         }
-        ring(&self.0.bell);
+        if arrival.is_taken.load(Acquire) {
+            arrival.say_farewell(ToKeeper::Finished);
+        }
+        ring(&arrival.bell);
     }
 }
 
@@ -150,8 +162,19 @@ impl Arrival {
             farewell: Once::new(),
             pin: Mutex::new(Some(memory.pin())),
             bell: Arc::new(bell.context("cannot make an event descriptor")?),
+            is_mapped: true.into(),
             memory,
         }))
+    }
+
+    /// Keeps every thread from the mapping from now on. False if that was so already.
+    fn let_go(&self) -> bool {
+        std::mem::take(&mut *self.is_mapped.write().unwrap_or_else(PoisonError::into_inner))
+    }
+
+    fn while_mapped<T>(&self, change: impl FnOnce() -> T) -> Option<T> {
+        let is_mapped = self.is_mapped.read().unwrap_or_else(PoisonError::into_inner);
+        is_mapped.then(change)
     }
 
     /// This process has become the owner.
@@ -191,8 +214,12 @@ impl Arrival {
     pub fn close(&self) -> Result<()> {
         if self.outcome.get().is_none() {
             self.judge(self.source.used())?;
+            // An interruption reaches only this thread, which must not then wait for the other to do it all.
+            let has_failed = AtomicBool::new(false);
             self.in_parallel(|staging| -> Result<()> {
-                while self.prefetch(staging)? {}
+                let mut step =
+                    || if has_failed.load(Relaxed) { Ok(false) } else { self.prefetch(staging) };
+                while step().inspect_err(|_| has_failed.store(true, Relaxed))? {}
                 Ok(())
             })?;
             self.finish(&mut vec![0; CHUNK])?;
@@ -201,7 +228,7 @@ impl Arrival {
             .get()
             .cloned()
             .unwrap_or(Ok(()))
-            .inspect(|()| self.say_farewell(&ToKeeper::Finished))
+            .inspect(|()| self.say_farewell(ToKeeper::Finished))
     }
 
     /// Runs `work` with a staging buffer, and beside it on a second thread if there is much to pull.
@@ -249,7 +276,7 @@ impl Arrival {
             let end =
                 || self.faults.as_ref().map_or(Ok(()), release).context("cannot end the paging");
             self.outcome.get_or_init(end).clone().or_else(|cause| self.fail(cause))?;
-            self.say_farewell(&ToKeeper::Finished);
+            self.say_farewell(ToKeeper::Finished);
         }
         Ok(())
     }
@@ -266,12 +293,15 @@ impl Arrival {
     }
 
     /// Ends the migration with pages lost, unless it has ended already. Returns how it has ended.
-    fn fail(&self, cause: Error) -> Result<()> {
+    pub fn fail(&self, cause: Error) -> Result<()> {
         let outcome = self.outcome.get_or_init(|| Err(cause).context("pages are lost")).clone();
-        outcome.inspect_err(|cause| self.say_farewell(&ToKeeper::Failed(cause.to_string())))
+        if let (Err(cause), false) = (&outcome, self.is_dropped.load(Acquire)) {
+            self.say_farewell(ToKeeper::Failed(cause.to_string()));
+        }
+        outcome
     }
 
-    fn say_farewell(&self, word: &ToKeeper) {
+    fn say_farewell(&self, word: ToKeeper) {
         self.farewell.call_once(|| {
             self.source.leave(word);
             drop(lock(&self.pin).take());
@@ -322,7 +352,8 @@ impl Arrival {
     /// Returns how many of the bytes were missing.
     fn install(&self, offset: u64, bytes: &[u8]) -> Result<usize> {
         let install = |faults: &Faults| faults.install(self.memory.base + offset as usize, bytes);
-        let new = self.faults.as_ref().map_or(Ok(0), install).context("cannot install pages")?;
+        let new = self.while_mapped(|| self.faults.as_ref().map(install)).flatten();
+        let new = new.unwrap_or(Ok(0)).context("cannot install pages")?;
         self.note_present(offset, bytes.len());
         Ok(new)
     }

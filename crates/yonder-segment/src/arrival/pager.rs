@@ -53,7 +53,7 @@ pub fn attend(arrival: &Arc<Arrival>, decline: impl FnOnce()) {
     let mut decline = Some(decline);
     while !arrival.is_taken.load(Acquire) {
         if arrival.is_dropped.load(Acquire) && !arrival.is_taken.load(Acquire) {
-            return arrival.say_farewell(&ToKeeper::Declined);
+            return arrival.say_farewell(ToKeeper::Declined);
         }
         if pager.has_source_failed() {
             decline.take().into_iter().for_each(|decline| decline());
@@ -92,7 +92,8 @@ impl Pager<'_> {
         let needed = if wants_all { Helpers::Prefetching } else { Helpers::Charting };
         if self.helpers < needed {
             let arrival = arrival.clone();
-            let started = crate::spawn("yonder-prefetch", move || help(&arrival, wants_all));
+            let started =
+                crate::threads::spawn("yonder-prefetch", move || help(&arrival, wants_all));
             self.helpers = if started.is_ok() { needed } else { Helpers::Failed };
         }
         let is_its_turn = self.helpers == Helpers::Failed
@@ -133,7 +134,7 @@ impl Pager<'_> {
         let mut line = vec![];
         let _ = writeln!(line, "yonder: a segment was touched at {address:#x}, but {cause}");
         let _ = rustix::io::write(std::io::stderr().as_fd(), &line);
-        if memory.spoil(page).is_err() {
+        if self.arrival.while_mapped(|| memory.spoil(page)).is_some_and(|done| done.is_err()) {
             std::process::abort();
         }
         self.arrival.faults.iter().for_each(|faults| _ = faults.wake(address, len));

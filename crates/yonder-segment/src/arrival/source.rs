@@ -7,8 +7,7 @@ use std::time::Duration;
 use yonder::{Call, Client, Death, ErrorKind, Region, Request, Result, Target};
 use yonder_fabric::error;
 use yonder_fabric::fork::lock;
-use yonder_fabric::interrupt::with_grace;
-use yonder_fabric::wait::Deadline;
+use yonder_fabric::wait::{Deadline, nap};
 
 use crate::runs::Runs;
 use crate::wire::{self, Chart, Id, Offer, ToKeeper, window_name};
@@ -64,7 +63,17 @@ impl Source {
         if let Some(used) = self.known() {
             return Ok(used);
         }
-        let _turn = lock(&self.charting);
+        let deadline = Deadline::after(self.client.timeout());
+        let _turn = loop {
+            match self.charting.try_lock() {
+                Ok(turn) => break Some(turn),
+                Err(_) if self.known().is_some() => break None,
+                Err(_) if deadline.passed() => {
+                    return Err(error!(TimedOut, "its last owner does not answer"));
+                }
+                Err(_) => nap(Duration::from_micros(100)),
+            }
+        };
         if self.known().is_none() {
             let chart: Chart = self.persist(|| wire::ask(&self.keeper, &ToKeeper::Chart))?;
             self.check(&chart.used)?;
@@ -89,11 +98,11 @@ impl Source {
     }
 
     /// Says a last word. A source that misses it learns of this client's end at the latest.
-    pub fn leave(&self, word: &ToKeeper) {
+    pub fn leave(&self, word: ToKeeper) {
         let windows = std::mem::take(&mut *lock(&self.windows));
         if !self.death.has_happened() {
-            let _ =
-                with_grace(|| wire::ask::<()>(&self.keeper.with_timeout(FAREWELL_TIMEOUT), word));
+            let keeper = self.keeper.with_timeout(FAREWELL_TIMEOUT);
+            crate::threads::insist(move || wire::ask(&keeper, &word));
         }
         drop(windows);
     }

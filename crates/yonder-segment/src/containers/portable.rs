@@ -25,6 +25,13 @@ use crate::LoneHeap;
 /// yonder_segment::plain! { struct Link { next: *const u8 } }
 /// ```
 ///
+/// Nor is what has a destructor:
+///
+/// ```compile_fail,E0080
+/// yonder_segment::portable! { struct Guard { count: u64 } }
+/// impl Drop for Guard { fn drop(&mut self) {} }
+/// ```
+///
 /// # Safety
 /// Only this crate and its macros implement it. Zeros must be a value, and the layout must be fixed.
 pub unsafe trait Portable: Sized + Send + Sync + 'static {
@@ -150,6 +157,9 @@ macro_rules! portable {
         $visibility struct $name {
             $($(#[doc = $doc])* $field_visibility $field: $type),*
         }
+
+        // It would run on fields that have been freed, or never.
+        const _: () = ::core::assert!(!::core::mem::needs_drop::<$name>(), "a portable struct cannot implement `Drop`");
 
         #[allow(non_upper_case_globals, dead_code)]
         impl $name {$(

@@ -98,7 +98,7 @@ impl Host<'_> {
             Err(_) if try_userfaultfd(UFFD_USER_MODE_ONLY).is_ok() => {
                 return found(Severity::Ok, "it is allowed for faults in user mode");
             }
-            Err(cause) => format!("it is refused ({cause}); regions and calls don't need it"),
+            Err(cause) => format!("it is refused ({cause}); segments are then copied before use"),
         };
         found(Severity::Note, &text).fix(
             "allow it in the seccomp profile; before Linux 5.11, set `sysctl vm.unprivileged_userfaultfd=1`",

@@ -9,14 +9,18 @@ use yonder_fabric::{Result, error};
 
 use crate::Plot;
 
+/// A tenant is charged for each block that it has a plot in, since a small one keeps large ones out.
+const BLOCK: u64 = 1 << 30;
 /// A quarter of the usual arena, so that no tenant can take it all.
-const MOST_BYTES_A_TENANT: u64 = 4 << 40;
+const MOST_BLOCKS: usize = 4096;
+const MOST_BYTES_A_TENANT: u64 = MOST_BLOCKS as u64 * BLOCK;
 
 #[derive(Default)]
 pub struct Plots {
     /// With the number of names that stand for each: one for every tenant that uses it.
     by_start: BTreeMap<u64, (Plot, u32)>,
-    by_tenant: HashMap<String, u64>,
+    /// How many plots it has in each block.
+    by_tenant: HashMap<String, HashMap<u64, u32>>,
     /// Searches go on from here, so that an address is used again as late as possible.
     cursor: u64,
 }
@@ -28,19 +32,24 @@ impl Plots {
         if len == 0 || !align.is_power_of_two() {
             return Err(error!(InvalidInput, "no segment has {len} bytes, aligned to {align}"));
         }
-        if len > MOST_BYTES_A_TENANT - self.by_tenant.get(tenant(name)).unwrap_or(&0) {
-            return Err(error!(
-                OverQuota,
-                "a tenant's segments can take {MOST_BYTES_A_TENANT} bytes of addresses"
-            ));
+        let over =
+            || error!(OverQuota, "a tenant's segments can lie in {MOST_BLOCKS} GiB of the arena");
+        if len > MOST_BYTES_A_TENANT {
+            return Err(over());
         }
         let start = match self.by_start.get(&within.start) {
             Some((known, _)) if known == wanted => within.start,
             _ => self.search(wanted)?,
         };
         let plot = Plot { id, len, align, within: start..start + len };
+        let taken = self.by_tenant.entry(tenant(name).into()).or_default();
+        if taken.len() + blocks(&plot).filter(|block| !taken.contains_key(block)).count()
+            > MOST_BLOCKS
+        {
+            return Err(over());
+        }
+        blocks(&plot).for_each(|block| *taken.entry(block).or_default() += 1);
         self.by_start.entry(start).or_insert((plot.clone(), 0)).1 += 1;
-        *self.by_tenant.entry(tenant(name).into()).or_default() += len;
         Ok(plot)
     }
 
@@ -51,7 +60,10 @@ impl Plots {
 
     pub fn release(&mut self, name: &str, plot: &Plot) {
         if let Some(taken) = self.by_tenant.get_mut(tenant(name)) {
-            *taken -= plot.len;
+            for block in blocks(plot) {
+                let left = taken.remove(&block).filter(|&count| count > 1);
+                taken.extend(left.map(|count| (block, count - 1)));
+            }
         }
         if let Some((_, names)) = self.by_start.get_mut(&plot.start()) {
             *names -= 1;
@@ -85,6 +97,10 @@ impl Plots {
         }
         (start.checked_add(wanted.len)? <= wanted.within.end).then_some(start)
     }
+}
+
+fn blocks(plot: &Plot) -> Range<u64> {
+    plot.start() / BLOCK..plot.within.end.div_ceil(BLOCK)
 }
 
 fn tenant(name: &str) -> &str {
@@ -124,7 +140,17 @@ mod tests {
         }
         assert!(refusals > 0);
         live.iter().for_each(|plot| plots.release("t/", plot));
-        assert!(plots.by_start.is_empty() && plots.by_tenant["t"] == 0);
+        assert!(plots.by_start.is_empty() && plots.by_tenant["t"].is_empty());
+    }
+
+    #[test]
+    fn small_plots_cannot_be_strewn_over_the_whole_arena() {
+        let mut plots = Plots::default();
+        let mut take =
+            |at| plots.take("eve/", &Plot { id: [1; 16], len: 1, align: 1, within: at..at + 1 });
+        (0..4096).for_each(|block| _ = take(block * BLOCK).unwrap());
+        assert_eq!(take(4096 * BLOCK).unwrap_err().kind(), OverQuota);
+        take(1).unwrap();
     }
 
     #[test]

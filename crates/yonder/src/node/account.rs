@@ -6,7 +6,7 @@ use std::os::fd::OwnedFd;
 use std::sync::Arc;
 use std::time::Duration;
 
-use yonder_fabric::memory::{Block, GuestFile, Key};
+use yonder_fabric::memory::{Block, Key};
 use yonder_fabric::wait::Deadline;
 use yonder_fabric::{Error, ErrorKind, Result, error};
 
@@ -118,11 +118,11 @@ impl Account {
         deadline: Deadline,
     ) -> Result<Opening> {
         self.life.check()?;
-        let (pools, file) = (&self.shared.storage.pools, GuestFile::open(file, range)?);
+        let pools = &self.shared.storage.pools;
         let block = self
             .entry
             .take(Quota::Descriptors)
-            .and_then(|counted| pools.adopt(&self.tenant, file, counted));
+            .and_then(|counted| pools.adopt(&self.tenant, file, range, counted));
         let (block, options) = (self.note(block, |line| line)?, options.clone().tied_to_client());
         self.adopt(RegionId(yonder_fabric::random()), Arc::new(block), &options, deadline)
     }

@@ -115,6 +115,73 @@ fn force_waits_until_the_target_has_ended(setup: Setup) {
     b.faults("check 1");
 }
 
+/// Has `a` transfer to a target that does not receive yet, and pauses it while it waits for that.
+fn pause_in_transfer(a: &mut Puppet) {
+    let (base, pid) = (a.does("forget"), a.0.process().id());
+    a.does("connect b");
+    a.order("transfer");
+    let read = |path: String| std::fs::read_to_string(path).unwrap_or_default();
+    let is_waiting = || {
+        let is_mapped =
+            |line: &str| line.starts_with(&format!("{base:x}-")) && line.contains("memfd");
+        let mut threads = std::fs::read_dir(format!("/proc/{pid}/task")).unwrap().flatten();
+        !read(format!("/proc/{pid}/maps")).lines().any(is_mapped)
+            && threads
+                .all(|thread| read(format!("{}/stat", thread.path().display())).contains(") S "))
+    };
+    // Several times, as its threads are not seen at one moment.
+    until("the transfer being sent", || (0..5).all(|_| is_waiting()), |&is_sent| is_sent);
+    a.0.process().pause();
+}
+
+#[test]
+fn a_silent_source_fails_a_close_or_a_copy_and_nothing_is_lost() {
+    let rig = Setup::new(Link::Shm, Kind::Attached).start();
+    for paging in ["Prefetch", "Copy"] {
+        let (mut a, mut b) = pair(&rig, paging);
+        b.does("shut");
+        b.does("timeout 2000");
+        eventually("an inbox", || b.tries(format!("inbox b {paging}")));
+        pause_in_transfer(&mut a);
+        fails(b.tries("receive").and_then(|_| b.tries("close")), TimedOut);
+        a.0.process().signal(Signal::CONT);
+        a.answer().unwrap();
+        let mut owner = if paging == "Copy" {
+            assert_mentions(&a.tries("leave").unwrap_err().to_string(), "lost pages");
+            eventually("the pages", || a.tries("take-back"));
+            a
+        } else {
+            eventually("the pages", || b.tries("close"));
+            a.does("leave");
+            b
+        };
+        assert_eq!(owner.does("check 1"), entries());
+        owner.does("drop");
+    }
+}
+
+#[test]
+fn force_can_be_tried_again_once_the_directory_is_back() {
+    let mut rig = Setup::new(Link::Tcp, Kind::Attached).start();
+    let (mut a, mut b) = pair(&rig, "Demand");
+    hand(&mut a, &mut b, "b");
+    drop(b);
+    rig.cluster.kill("n1");
+    assert!(a.tries("take-back").is_err());
+    rig.cluster.restart("n1");
+    eventually("the force", || a.tries("take-back"));
+    assert_eq!(a.does("check 1"), entries());
+}
+
+#[test]
+fn a_source_can_connect_to_one_inbox_again_and_again() {
+    let rig = Setup::new(Link::Shm, Kind::Embedded).start();
+    let (mut a, mut b) = pair(&rig, "Copy");
+    (0..20).for_each(|_| _ = a.does("connect b"));
+    transfer(&mut a, &mut b, "receive");
+    assert_eq!(b.does("check 1"), entries());
+}
+
 #[test]
 fn a_segment_outlives_its_daemon_and_the_directory() {
     let mut rig = Setup::new(Link::Tcp, Kind::Attached).start();
