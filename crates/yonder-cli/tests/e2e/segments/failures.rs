@@ -21,8 +21,11 @@ fn lost_pages_fault(setup: Setup) {
     let first = b.does("peek 0");
     drop(a);
     assert_nothing_is_left(&rig);
-    let error =
-        eventually("the loss", || b.tries(format!("pull {page} {}", 2 * page)).err().ok_or(()));
+    // A daemon serves its dead client's pages until it has recalled them.
+    let mut ends = (2..).map(|pages| pages * page);
+    let error = eventually("the loss", || {
+        b.tries(format!("pull 0 {}", ends.next().unwrap())).err().ok_or(())
+    });
     assert_mentions(&error.to_string(), "pages are lost");
     assert_mentions(&b.tries("close").unwrap_err().to_string(), "pages are lost");
     assert_mentions(&b.tries("connect b").unwrap_err().to_string(), "pages are lost");
