@@ -22,12 +22,15 @@ use yonder_fabric::{Context, error};
 use self::faults::Faults;
 use self::source::Source;
 use crate::memory::{Memory, Shape};
+use crate::runs::Runs;
 use crate::segment::LONGEST_LAYOUT;
 use crate::space::Pin;
 use crate::wire::{Offer, ToKeeper};
 
-/// What is read at once. It stays in the cache until it is installed.
-const CHUNK: usize = 256 << 10;
+/// What is read at once. It stays in the cache until it is installed, and a fault may wait behind it.
+const CHUNK: usize = 512 << 10;
+/// The same where pages are read into their place, and nothing waits.
+const COPIED_CHUNK: usize = 2 << 20;
 /// With less to pull, a second thread would not pay for its start.
 const WORTH_A_HELPER: u64 = 4 << 20;
 
@@ -188,7 +191,7 @@ impl Arrival {
             paging: self.paging,
             is_complete: matches!(self.outcome.get(), Some(Ok(()))),
             pulled: self.pulled.load(Relaxed),
-            total: self.source.known().map(crate::runs::Runs::bytes),
+            total: self.source.known().map(Runs::bytes),
             faults: self.fault_count.load(Relaxed),
             failure: self.outcome.get().and_then(|outcome| outcome.clone().err()),
         }
@@ -222,7 +225,7 @@ impl Arrival {
                 while step().inspect_err(|_| has_failed.store(true, Relaxed))? {}
                 Ok(())
             })?;
-            self.finish(&mut vec![0; CHUNK])?;
+            self.finish(&mut vec![0; self.chunk()])?;
         }
         self.outcome
             .get()
@@ -234,7 +237,7 @@ impl Arrival {
     /// Runs `work` with a staging buffer, and beside it on a second thread if there is much to pull.
     /// That one is only for speed, so neither its result nor a failure to start it counts.
     fn in_parallel<T: Send>(&self, work: impl Fn(&mut [u8]) -> T + Sync) -> T {
-        let work = || work(&mut vec![0; CHUNK]);
+        let work = || work(&mut vec![0; self.chunk()]);
         let is_much = self.source.known().is_some_and(|used| used.bytes() > WORTH_A_HELPER);
         std::thread::scope(|scope| {
             let _second = is_much.then(|| std::thread::Builder::new().spawn_scoped(scope, work));
@@ -248,16 +251,36 @@ impl Arrival {
         else {
             return Ok(false);
         };
-        let mut cursor = lock(&self.cursor);
-        let Some(run) = used.within(*cursor..u64::MAX).find_map(|run| self.next_missing(run))
-        else {
-            *cursor = u64::MAX;
-            return Ok(false);
-        };
-        *cursor = run.end.min(run.start + staging.len() as u64);
-        let run = run.start..*cursor;
-        drop(cursor);
+        let Some(run) = self.claim(used, staging.len()) else { return Ok(false) };
         self.judge(self.fetch(run, staging)).map(|fetched| fetched.is_some())
+    }
+
+    fn claim(&self, used: &Runs, most: usize) -> Option<Range<u64>> {
+        let mut cursor = lock(&self.cursor);
+        let run = used.within(*cursor..u64::MAX).find_map(|run| self.next_missing(run));
+        let run = run.map(|run| run.start..run.end.min(run.start + most as u64));
+        *cursor = run.as_ref().map_or(u64::MAX, |run| run.end);
+        run
+    }
+
+    /// [`Self::supply`] for one page, with a step of prefetching in the same round trip.
+    fn supply_and_prefetch(&self, page: Range<u64>, staging: &mut [u8]) -> Result<()> {
+        let is_used = |used: &&Runs| {
+            self.outcome.get().is_none() && used.within(page.clone()).next().is_some()
+        };
+        let (first, rest) = staging.split_at_mut(self.page as usize);
+        let Some(more) =
+            self.source.known().filter(is_used).and_then(|used| self.claim(used, rest.len()))
+        else {
+            return self.supply(page, first).map(drop);
+        };
+        let starts = [page.start, more.start];
+        for (start, bytes) in
+            starts.into_iter().zip(self.source.read_both([page, more], [first, rest])?)
+        {
+            self.pulled.fetch_add(self.install(start, bytes)? as u64, Relaxed);
+        }
+        Ok(())
     }
 
     /// Pulls what prefetching has passed over or is still waiting for, and ends the migration.
@@ -364,6 +387,10 @@ impl Arrival {
         }
     }
 
+    fn chunk(&self) -> usize {
+        if self.faults.is_some() { CHUNK } else { COPIED_CHUNK }
+    }
+
     fn is_present(&self, offset: u64) -> bool {
         let page = offset / self.page;
         self.present[page as usize / 64].load(Acquire) & (1 << (page % 64)) != 0
@@ -373,7 +400,7 @@ impl Arrival {
     fn next_missing(&self, range: Range<u64>) -> Option<Range<u64>> {
         let pages = |range: Range<u64>| range.step_by(self.page as usize);
         let start = pages(range.clone()).find(|&offset| !self.is_present(offset))?;
-        let limit = range.end.min(start + CHUNK as u64);
+        let limit = range.end.min(start + self.chunk() as u64);
         Some(
             start
                 ..pages(start + self.page..limit)

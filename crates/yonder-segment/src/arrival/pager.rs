@@ -1,7 +1,8 @@
 //! The thread that serves a segment's faults, and the threads that prefetch.
 //!
-//! While faults keep coming, the pager alone prefetches, in small steps between them, so that a fault
-//! waits behind one step at most. In a lull the prefetchers take over at full speed.
+//! While faults keep coming, the pager alone prefetches: a small step with each fault's own read, and
+//! more of those in the pauses. So a fault waits behind one step at most. In a lull the prefetchers
+//! take over at full speed.
 
 use std::io::Write;
 use std::os::fd::AsFd;
@@ -22,6 +23,8 @@ use crate::wire::ToKeeper;
 const LULL: Duration = Duration::from_millis(10);
 /// A step of prefetching before then, which takes less time than a fault does.
 const SMALL_STEP: usize = 16 << 10;
+/// A thread that is about to fault again does so within this time of its last.
+const PAUSE: Duration = Duration::from_micros(50);
 /// The first touches go before all else: the source takes a while to find the pages in use.
 const HEAD_START: Duration = Duration::from_micros(500);
 
@@ -48,7 +51,7 @@ pub fn attend(arrival: &Arc<Arrival>, decline: impl FnOnce()) {
     let bell = arrival.bell.clone();
     let (closing, waker) = (Some(arrival.source.await_close()), waker_from(move || ring(&bell)));
     // Filled, so that the first fault does not wait for the buffer's own page.
-    let staging = vec![1; SMALL_STEP.max(arrival.page as usize)];
+    let staging = vec![1; arrival.page as usize + SMALL_STEP.max(arrival.page as usize)];
     let mut pager = Pager { arrival, staging, closing, waker, helpers: Helpers::None };
     let mut decline = Some(decline);
     while !arrival.is_taken.load(Acquire) {
@@ -96,12 +99,20 @@ impl Pager<'_> {
                 crate::threads::spawn("yonder-prefetch", move || help(&arrival, wants_all));
             self.helpers = if started.is_ok() { needed } else { Helpers::Failed };
         }
-        let is_its_turn = self.helpers == Helpers::Failed
-            || (!is_lull(arrival) && arrival.source.known().is_some());
-        if !wants_all || !is_its_turn || arrival.outcome.get().is_some() {
+        let since_demand = arrival
+            .since_demand()
+            .filter(|_| !is_lull(arrival) && arrival.source.known().is_some());
+        if !wants_all
+            || arrival.outcome.get().is_some()
+            || (since_demand.is_none() && self.helpers != Helpers::Failed)
+        {
             return false;
         }
-        advance(arrival, &mut self.staging);
+        // The thread that was woken last may be waiting for this core.
+        std::thread::yield_now();
+        if since_demand.is_none_or(|time| time > PAUSE) {
+            advance(arrival, &mut self.staging);
+        }
         true
     }
 
@@ -115,6 +126,9 @@ impl Pager<'_> {
                 let zeros = &mut self.staging[..arrival.page as usize];
                 zeros.fill(0);
                 arrival.install(offset, zeros).map(drop)
+            }
+            false if self.helpers >= Helpers::Prefetching => {
+                arrival.supply_and_prefetch(page.clone(), &mut self.staging)
             }
             false => arrival.supply(page.clone(), &mut self.staging).map(drop),
         };

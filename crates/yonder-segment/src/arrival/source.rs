@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
-use yonder::{Call, Client, Death, ErrorKind, Region, Request, Result, Target};
+use yonder::{Batch, Call, Client, Death, ErrorKind, Region, Request, Result, Target};
 use yonder_fabric::error;
 use yonder_fabric::fork::lock;
 use yonder_fabric::wait::{Deadline, nap};
@@ -89,12 +89,33 @@ impl Source {
 
     /// Reads as much of `range` as one window has, and returns that.
     pub fn read<'a>(&self, range: Range<u64>, into: &'a mut [u8]) -> Result<&'a [u8]> {
+        let (region, offset, into) = self.plan(range, into)?;
+        self.persist(|| region.read(offset, into))?;
+        Ok(into)
+    }
+
+    /// Two such reads in one round trip.
+    pub fn read_both<'a>(
+        &self,
+        ranges: [Range<u64>; 2],
+        into: [&'a mut [u8]; 2],
+    ) -> Result<[&'a [u8]; 2]> {
+        let ([first, second], [one, other]) = (ranges, into);
+        let (a, b) = (self.plan(first, one)?, self.plan(second, other)?);
+        self.persist(|| Batch::new().read(&a.0, a.1, a.2).read(&b.0, b.1, b.2).run())?;
+        Ok([a.2, b.2])
+    }
+
+    /// Where to read the start of `range`, and into what.
+    fn plan<'a>(
+        &self,
+        range: Range<u64>,
+        into: &'a mut [u8],
+    ) -> Result<(Arc<Region>, u64, &'a mut [u8])> {
         let missing = || error!(Stale, "the source no longer offers byte {}", range.start);
         let (start, region) = self.window_on(range.start).ok_or_else(missing)?;
         let len = (range.end.min(start + region.size()) - range.start).min(into.len() as u64);
-        let into = &mut into[..len as usize];
-        self.persist(|| region.read(range.start - start, into))?;
-        Ok(into)
+        Ok((region, range.start - start, &mut into[..len as usize]))
     }
 
     /// Says a last word. A source that misses it learns of this client's end at the latest.

@@ -207,8 +207,8 @@ fn bandwidths(rig: &Rig, stage: &Stage, rounds: u16) -> Result<(f64, [Cost; 2])>
 /// Nothing if prefetching ends before any touch has had to wait.
 fn demand_pulls(stage: &Stage, rounds: u16) -> Result<Vec<Cost>> {
     let mut costs = vec![];
-    for (how, pause) in [("back to back", Duration::ZERO), ("2 ms apart", Duration::from_millis(2))]
-    {
+    for (how, millis) in [("back to back", 0), ("2 ms apart", 2), ("20 ms apart", 20)] {
+        let pause = Duration::from_millis(millis);
         let mut pairs = alternate(rounds, |side| {
             stage.demand_p95([Paging::Prefetch, Paging::Demand][side], pause)
         })?;

@@ -86,7 +86,7 @@ impl Stage {
 
     /// Of the touches of random pages that had to wait, once the paging is under way. NaN if none did.
     pub fn demand_p95(&self, paging: Paging, pause: Duration) -> Result<f64> {
-        let most = if pause.is_zero() { 3000 } else { 150 };
+        let most = 300u128.checked_div(pause.as_millis()).unwrap_or(3000);
         let touch = |map: &Map| {
             let (used, mut waits) = (map.heap().used(), vec![]);
             let progress = || map.progress().context("the map has not migrated");
