@@ -189,11 +189,19 @@ static void a_refused_segment_stays_under_its_handle(yonder_client_t client) {
     await_success(partner);
 }
 
+static void free_if_of_a_segment(void *client, const yonder_region_info_t *region) {
+    if (region->name && strncmp(region->name, "segment-", 8) == 0) {
+        (void)yonder_free(*(yonder_client_t *)client, region->name);
+    }
+}
+
 static void transfer_and_end(yonder_client_t client) {
     yonder_segment_t segment = new_chain(client, "orphan");
     yonder_departure_t departure;
     connect_once_open(segment, "heir");
     OK(yonder_segment_transfer(&segment, &departure));
+    // Otherwise the target might get every page before the daemon notices this end.
+    OK(yonder_list_regions(client, free_if_of_a_segment, &client));
     _exit(0);
 }
 

@@ -14,22 +14,30 @@ cases!(on [shm, tcp]:
     force_waits_until_the_target_has_ended,
 );
 
+/// The source stands still from the transfer on. Otherwise the target might yet get every page, from
+/// the source's daemon or from its own mapping, before those notice the death.
 fn lost_pages_fault(setup: Setup) {
-    let (rig, page) = (setup.start(), rustix::param::page_size());
+    let rig = setup.start();
+    let (mut a, mut b) = pair(&rig, "Demand");
+    pause_in_transfer(&mut a);
+    b.does("receive");
+    drop(a);
+    for order in ["close", "pull 0 8", "connect b"] {
+        assert_mentions(&b.tries(order).unwrap_err().to_string(), "pages are lost");
+    }
+    assert_nothing_is_left(&rig);
+    assert_mentions(&b.faults("check 1"), "pages are lost");
+}
+
+#[test]
+fn pages_that_came_outlive_the_loss_of_the_rest() {
+    let rig = Setup::new(Link::Tcp, Kind::Embedded).start();
     let (mut a, mut b) = pair(&rig, "Demand");
     hand(&mut a, &mut b, "b");
     let first = b.does("peek 0");
     drop(a);
-    assert_nothing_is_left(&rig);
-    // A daemon serves its dead client's pages until it has recalled them.
-    let mut ends = (2..).map(|pages| pages * page);
-    let error = eventually("the loss", || {
-        b.tries(format!("pull 0 {}", ends.next().unwrap())).err().ok_or(())
-    });
-    assert_mentions(&error.to_string(), "pages are lost");
-    assert_mentions(&b.tries("close").unwrap_err().to_string(), "pages are lost");
-    assert_mentions(&b.tries("connect b").unwrap_err().to_string(), "pages are lost");
-    assert_eq!((b.does("has-failed"), b.does("peek 0")), (1, first));
+    until("the loss", || b.does("has-failed"), |&has_failed| has_failed == 1);
+    assert_eq!(b.does("peek 0"), first);
     assert_mentions(&b.faults("check 1"), "pages are lost");
 }
 
@@ -63,7 +71,7 @@ fn a_transfer_that_nobody_receives_comes_back(setup: Setup) {
     let rig = setup.start();
     let (mut a, b) = pair(&rig, "Prefetch");
     a.does("timeout 1000");
-    a.does("rebind");
+    eventually("the new timeout", || a.tries("rebind"));
     eventually("a connection", || a.tries("connect b"));
     let error = fails(a.tries("transfer"), TimedOut);
     if error.may_have_happened() {
@@ -115,13 +123,14 @@ fn force_waits_until_the_target_has_ended(setup: Setup) {
 
     b.does("reconnect");
     refused(b.tries("rebind"), AlreadyExists, "such a segment");
-    b.faults("check 1");
+    a.does("inbox a Demand");
+    assert!(b.tries("connect a").is_err());
 }
 
 /// Has `a` transfer to a target that does not receive yet, and pauses it while it waits for that.
 fn pause_in_transfer(a: &mut Puppet) {
     let (base, pid) = (a.does("forget"), a.0.process().id());
-    a.does("connect b");
+    eventually("a connection", || a.tries("connect b"));
     a.order("transfer");
     let read = |path: String| std::fs::read_to_string(path).unwrap_or_default();
     let is_waiting = || {
@@ -139,8 +148,8 @@ fn pause_in_transfer(a: &mut Puppet) {
 
 #[test]
 fn a_silent_source_fails_a_close_or_a_copy_and_nothing_is_lost() {
-    let rig = Setup::new(Link::Shm, Kind::Attached).start();
     for paging in ["Prefetch", "Copy"] {
+        let rig = Setup::new(Link::Shm, Kind::Attached).start();
         let (mut a, mut b) = pair(&rig, paging);
         b.does("shut");
         b.does("timeout 2000");
@@ -159,7 +168,6 @@ fn a_silent_source_fails_a_close_or_a_copy_and_nothing_is_lost() {
             b
         };
         assert_eq!(owner.does("check 1"), entries());
-        owner.does("drop");
     }
 }
 
