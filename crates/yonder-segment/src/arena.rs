@@ -107,7 +107,8 @@ impl Arena {
             let shape = Shape::of(size as u64)?;
             let (id, within) =
                 (yonder_fabric::random(), self.range.start as u64..self.range.end as u64);
-            let wanted = Plot { id, len: shape.span as u64, align: shape.align as u64, within };
+            let wanted =
+                Plot { id, stamp: 0, len: shape.span as u64, align: shape.align as u64, within };
             let stake = self.client.stake(name, wanted)?;
             let memory = Memory::map(stake.plot.start() as usize, shape)?;
             memory.open()?;

@@ -184,7 +184,8 @@ impl<T> Departure<T> {
     /// If the target has declined it, that is all. Otherwise this is force, for when you know that the
     /// target's process is dead. It fails with [`Busy`](ErrorKind::Busy) while any other client holds
     /// the segment, and raises the [epoch](Segment::epoch). A target that was only cut off or fenced
-    /// keeps the pages that it has, under its lower epoch, and can neither pull more nor pass them on.
+    /// keeps the pages that it has, under its lower epoch, and can neither pull more nor pass them
+    /// on while this one is held.
     pub fn take_back(&self) -> Result<T> {
         let Leaving { handover, client, identity, plot, allowed } = &*self.0;
         if handover.keeper.state().giver == Giver::InDoubt {
@@ -208,8 +209,11 @@ impl<T> Departure<T> {
                     return Err(cause);
                 }
             };
-            let epoch =
-                if stake.plot == *plot { identity.epoch } else { forced_epoch(identity.epoch) };
+            let epoch = if stake.plot == *plot {
+                identity.epoch
+            } else {
+                forced_epoch(identity.epoch, stake.plot.stamp)
+            };
             let segment = Segment::new(
                 client.clone(),
                 Identity { epoch, ..identity.clone() },
@@ -227,8 +231,8 @@ impl<T> Departure<T> {
     fn oust(&self, stake: &mut Option<Stake>) -> Result<()> {
         let Leaving { client, identity, plot, .. } = &*self.0;
         *stake = None;
-        let new =
-            client.stake(&identity.name, Plot { id: yonder_fabric::random(), ..plot.clone() });
+        let new = client
+            .stake(&identity.name, Plot { id: yonder_fabric::random(), stamp: 0, ..plot.clone() });
         let Err(cause) = new.map(|new| *stake = Some(new)) else { return Ok(()) };
         *stake = with_grace(|| client.stake(&identity.name, plot.clone())).ok();
         Err(match cause.kind() {

@@ -30,7 +30,7 @@ fn hand_overs() {
     let offer = Offer {
         id: 1,
         identity: Identity { name: "s".into(), layout: "words".into(), epoch: 1 },
-        plot: Plot { id: [1; 16], len: SIZE, align: SIZE, within: SIZE..2 * SIZE },
+        plot: Plot { id: [1; 16], stamp: 1, len: SIZE, align: SIZE, within: SIZE..2 * SIZE },
         size: SIZE,
         page_size: page(),
         keeper: Address::from_bytes([1; 16]),

@@ -67,9 +67,10 @@ impl Giver {
     }
 }
 
-/// The epoch of a segment that is taken back by force. It is above any that transfers have led to.
-pub fn forced_epoch(epoch: u64) -> u64 {
-    (epoch | u64::from(u32::MAX)).saturating_add(1)
+/// The epoch of a segment that is taken back by force. Other copies may have been passed on or forced
+/// since, but the directory's clock runs faster than any of them counts.
+pub fn forced_epoch(epoch: u64, clock: u64) -> u64 {
+    clock.max(epoch.saturating_add(1))
 }
 
 /// One source's hand-over.

@@ -12,7 +12,7 @@ use crate::handover::{Giver, News, Taker, Ticket, Verdict, forced_epoch};
 
 const PROCESSES: usize = 3;
 const STEPS: usize = 1500;
-const USUAL_SEEDS: u64 = 600;
+const USUAL_SEEDS: u64 = 5000;
 const SITUATIONS: usize = 12;
 
 /// A copy of the segment, with the secret of its plot.
@@ -62,6 +62,8 @@ struct World {
     handovers: Vec<Handover>,
     mail: Vec<(usize, Word)>,
     clients: u128,
+    /// The directory's.
+    clock: u64,
     /// What excuses a lost segment, and what excuses two owners.
     has_lost_a_client: bool,
     has_forced: bool,
@@ -81,6 +83,7 @@ impl World {
             handovers,
             mail,
             clients: 0,
+            clock: 0,
             has_lost_a_client: false,
             has_forced: false,
             traces,
@@ -139,6 +142,7 @@ impl World {
     }
 
     fn step(&mut self, has_faults: bool, ends_clients: bool) -> Checked {
+        self.clock += 1000;
         let who = self.rng.usize(..PROCESSES);
         let recent = self.handovers.len().checked_sub(self.rng.usize(1..6));
         match (self.rng.u32(..1000), recent) {
@@ -234,7 +238,7 @@ impl World {
         let Some(mut copy) = handover.parked.filter(|_| handover.is_held) else { return Ok(()) };
         if handover.giver.is_needed() && may_force && is_alone && is_staked && self.rng.u8(..4) == 0
         {
-            copy = Copy { epoch: forced_epoch(copy.epoch), secret: self.rng.u64(1..) };
+            copy = Copy { epoch: forced_epoch(copy.epoch, self.clock), secret: self.rng.u64(1..) };
             (handover.giver, self.has_forced) = (Giver::Kept, true);
             self.note("seen: force");
         } else if handover.giver == Giver::Kept {

@@ -19,6 +19,8 @@ use crate::{Region, RegionOptions, names};
 pub struct Plot {
     /// A secret, with which others can join in holding it.
     pub id: [u8; 16],
+    /// From the directory's clock, in nanoseconds, when it was first granted. A new one has 0.
+    pub stamp: u64,
     pub len: u64,
     pub align: u64,
     pub within: Range<u64>,

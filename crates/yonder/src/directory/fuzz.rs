@@ -64,7 +64,7 @@ fn member_seeds(member: &Member) -> [Vec<Event>; 2] {
     let (address, client) = (crate::Address::of_warden(node), ClientId::of_node(node));
     let entry = || Entry { address, client, node_name: "n1".into(), admits: Admits::default() };
     let home = Kind::Kept(Home { node: member.node.clone(), stamp: 1, unfenced: vec![] });
-    let plot = crate::Plot { id: [1; 16], len: 8, align: 4, within: 4..100 };
+    let plot = crate::Plot { id: [1; 16], stamp: 1, len: 8, align: 4, within: 4..100 };
     let joining = [
         Event::Join(member.clone().into(), Some(7)),
         Event::Tell(Notice::Enlisted(vec![("t/l/".into(), home.clone(), entry())]).into()),

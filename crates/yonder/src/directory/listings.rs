@@ -53,6 +53,10 @@ impl Listings {
                 (home.stamp, home.unfenced) = (self.last_stamp, unfenced);
             }
             if let Kind::Plot(plot) = &mut kind {
+                if plot.stamp == 0 {
+                    self.last_stamp = clock.max(self.last_stamp.saturating_add(1));
+                    plot.stamp = self.last_stamp;
+                }
                 *plot = self.plots.take(&name, plot)?;
             }
             self.by_name.insert(name, Listing { kind: kind.clone(), entries: vec![entry] });

@@ -28,7 +28,7 @@ pub struct Plots {
 impl Plots {
     /// Finds a place for what is wanted, or joins the plot that it describes.
     pub fn take(&mut self, name: &str, wanted: &Plot) -> Result<Plot> {
-        let Plot { id, len, align, ref within } = *wanted;
+        let Plot { len, align, ref within, .. } = *wanted;
         if len == 0 || !align.is_power_of_two() {
             return Err(error!(InvalidInput, "no segment has {len} bytes, aligned to {align}"));
         }
@@ -41,7 +41,7 @@ impl Plots {
             Some((known, _)) if known == wanted => within.start,
             _ => self.search(wanted)?,
         };
-        let plot = Plot { id, len, align, within: start..start + len };
+        let plot = Plot { within: start..start + len, ..wanted.clone() };
         let taken = self.by_tenant.entry(tenant(name).into()).or_default();
         if taken.len() + blocks(&plot).filter(|block| !taken.contains_key(block)).count()
             > MOST_BLOCKS
@@ -127,7 +127,7 @@ mod tests {
             };
             let places: Vec<_> =
                 (3..=500 - len).filter(|at| at % align == 0).filter(is_free).collect();
-            match plots.take("t/", &Plot { id, len, align, within: 3..500 }) {
+            match plots.take("t/", &Plot { id, stamp: 1, len, align, within: 3..500 }) {
                 Ok(plot) => {
                     assert!(places.contains(&plot.start()), "{plot:?}");
                     live.push(plot);
@@ -146,8 +146,10 @@ mod tests {
     #[test]
     fn small_plots_cannot_be_strewn_over_the_whole_arena() {
         let mut plots = Plots::default();
-        let mut take =
-            |at| plots.take("eve/", &Plot { id: [1; 16], len: 1, align: 1, within: at..at + 1 });
+        let mut take = |at| {
+            plots
+                .take("eve/", &Plot { id: [1; 16], stamp: 1, len: 1, align: 1, within: at..at + 1 })
+        };
         (0..4096).for_each(|block| _ = take(block * BLOCK).unwrap());
         assert_eq!(take(4096 * BLOCK).unwrap_err().kind(), OverQuota);
         take(1).unwrap();
@@ -156,7 +158,8 @@ mod tests {
     #[test]
     fn only_the_id_joins_a_plot_and_a_tenant_has_only_so_much() {
         let mut plots = Plots::default();
-        let wanted = Plot { id: [1; 16], len: MOST_BYTES_A_TENANT, align: 1, within: 0..u64::MAX };
+        let wanted =
+            Plot { id: [1; 16], stamp: 1, len: MOST_BYTES_A_TENANT, align: 1, within: 0..u64::MAX };
         let plot = plots.take("ann/", &wanted).unwrap();
         assert_eq!(plots.take("ann/", &Plot { len: 1, ..wanted }).unwrap_err().kind(), OverQuota);
         let forged = Plot { id: [2; 16], ..plot.clone() };

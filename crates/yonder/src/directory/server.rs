@@ -381,7 +381,7 @@ impl Server {
             return Err(error!(Fenced, "this client's node was expelled; make another client"));
         }
         self.seats.entry(id).and_modify(|seat| seat.has_names = true);
-        let clock = if matches!(wanted.1, Kind::Kept(_)) { self.read_clock(now) } else { 0 };
+        let clock = if wanted.1.is_service() { 0 } else { self.read_clock(now) };
         let standing = |node| match self.seats.get(&node) {
             Some(Seat { connection: Some(_), .. }) => Standing::Up,
             Some(_) => Standing::Silent,

@@ -97,7 +97,7 @@ fn client_seeds(
             errand(Errand::Stake(
                 4,
                 "s".into(),
-                crate::Plot { id: [1; 16], len: 8, align: 4, within: 4..100 },
+                crate::Plot { id: [1; 16], stamp: 1, len: 8, align: 4, within: 4..100 },
             )),
             ClientRequest::Dial(Address::of_warden(node)),
         ],
