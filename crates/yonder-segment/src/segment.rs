@@ -185,6 +185,18 @@ impl Segment {
         pulled.context(self.about("cannot pull"))
     }
 
+    /// Gives the whole pages of a range of offsets back to the system. They then read as zeros, and
+    /// are not sent. While it is connected or arriving they stay as they are, and this returns false.
+    ///
+    /// # Safety
+    /// Nothing may rely on the bytes any more: no reference, heap or container.
+    pub unsafe fn discard(&self, range: Range<usize>) -> bool {
+        let [start, end] =
+            [range.start, range.end].map(|at| self.memory.base + at.min(self.size()));
+        // SAFETY: the range is the segment's, and the caller vouches for its bytes.
+        unsafe { crate::space::discard(start..end) }
+    }
+
     /// Ends its migration: pulls the pages that are missing, and lets the last owner go.
     pub fn close(&self) -> Result<()> {
         self.arrival().map_or(Ok(()), Arrival::close).context(self.about("cannot close"))

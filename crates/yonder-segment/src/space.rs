@@ -139,21 +139,22 @@ impl Pin {
     }
 }
 
-/// Gives the whole pages of a range back to the system, unless their segment is on the move.
+/// Gives the whole pages of a range back to the system, unless their segment is on the move. False
+/// if it has kept some.
 ///
 /// # Safety
 /// The bytes must be of no further use.
-pub unsafe fn discard(range: Range<usize>) {
+pub unsafe fn discard(range: Range<usize>) -> bool {
     let page = rustix::param::page_size();
     let (start, end) = (range.start.next_multiple_of(page), range.end / page * page);
+    if start >= end {
+        return true;
+    }
     let space = space();
     let lot = space.lots.range(..=start).next_back();
-    if start < end
-        && lot.is_some_and(|(_, lot)| end <= lot.end && Arc::strong_count(&lot.pins) == 1)
-    {
+    lot.is_some_and(|(_, lot)| end <= lot.end && Arc::strong_count(&lot.pins) == 1)
         // SAFETY: the caller vouches for the bytes.
-        let _ = unsafe { mm::madvise(pointer(start), end - start, Advice::LinuxRemove) };
-    }
+        && unsafe { mm::madvise(pointer(start), end - start, Advice::LinuxRemove) }.is_ok()
 }
 
 struct Span<'a>(&'a Range<usize>);
