@@ -1,6 +1,7 @@
 //! The `yonder` program.
 
 mod bench;
+mod cache;
 mod cluster;
 mod config;
 mod doctor;
@@ -77,6 +78,8 @@ enum Command {
     /// List tenants, and change their limits
     #[command(subcommand)]
     Tenant(tenant::Command),
+    /// Run and manage a cache for memcached's clients
+    Cache(cache::Args),
     /// Measure latency and bandwidth
     #[command(subcommand)]
     Bench(bench::Command),
@@ -102,6 +105,9 @@ fn main() -> ExitCode {
     let cli = config::complete(env::args_os().collect()).map(Cli::parse_from);
     match &cli {
         Ok(Cli { command: Command::Node(node), .. }) => node.log.start(LevelFilter::INFO),
+        Ok(Cli { command: Command::Cache(cache), .. }) => {
+            LogArgs::default().start(cache.log_level())
+        }
         _ => LogArgs::default().start(LevelFilter::WARN),
     }
     cli.and_then(run).unwrap_or_else(|error| fail(&error))
@@ -119,6 +125,7 @@ fn run(Cli { command, location }: Cli) -> Result<ExitCode> {
         Command::Region(command) => region::run(command, &location)?,
         Command::Service(command) => service::run(command, &location)?,
         Command::Tenant(command) => tenant::run(&command, &location)?,
+        Command::Cache(args) => cache::run(args, &location)?,
         Command::Bench(command) => bench::run(command, &location)?,
         Command::Completions { shell } => print_completions(shell)?,
         Command::Manual { folder } => clap_mangen::generate_to(Cli::command(), folder)?,

@@ -1,0 +1,255 @@
+//! The operator's hold on a cache. Servers use it too, to take their share and to leave.
+
+mod ask;
+mod balance;
+mod plan;
+mod status;
+
+use std::fmt;
+use std::time::{Duration, Instant};
+
+use yonder::{Client, ErrorKind, Result};
+
+pub use self::status::{PartitionStatus, ServerState, ServerStatus, Status};
+use crate::cluster::ServerId;
+use crate::cluster::directory::{Directory, Roster, ServerRecord};
+use crate::cluster::map::{self, Entry, Role};
+use crate::cluster::wire::Order;
+
+/// How long a task may go without progress. Dead servers' leases end meanwhile.
+const PATIENCE: Duration = Duration::from_secs(20);
+const RETRY: Duration = Duration::from_millis(10);
+
+/// A running cache, as its operator sees it. A server is named by its node, or by its address.
+#[derive(Clone)]
+pub struct Cache {
+    client: Client,
+    name: String,
+    directory: Directory,
+}
+
+/// A move that has ended.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Moved {
+    /// The partition's number.
+    pub partition: usize,
+    /// The node of the server that had it.
+    pub from: String,
+    /// The node of the server that has it.
+    pub to: String,
+}
+
+impl fmt::Display for Moved {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "moved partition {} from {} to {}", self.partition, self.from, self.to)
+    }
+}
+
+/// What a task does next.
+enum Next {
+    Move { partition: usize, to: ServerId, is_forced: bool },
+    Wait(&'static str),
+    Done,
+}
+
+impl Cache {
+    /// The tenant's cache of that name. This asks nobody.
+    pub fn open(client: &Client, name: &str) -> Result<Self> {
+        let directory = Directory::new(client, name)?;
+        Ok(Self { client: client.clone(), name: name.into(), directory })
+    }
+
+    /// Moves a partition to a server, which is then no longer drained. It returns once the old one is
+    /// not needed for it, or with `None` if the partition was there already.
+    pub fn move_partition(&self, partition: usize, to: &str) -> Result<Option<Moved>> {
+        let roster = self.roster()?;
+        let (count, servers) = (roster.map.len(), self.servers_at(&roster, to)?);
+        let Some(entry) = roster.map.get(partition) else {
+            return Err(error!(
+                OutOfRange,
+                "there is no partition {partition}: the cache has {count}, from 0 on"
+            ));
+        };
+        let rank =
+            |it: &&ServerRecord| (it.id != entry.owner, it.role, map::share(&roster.map, it.id));
+        let target = servers.into_iter().min_by_key(rank).ok_or_else(|| self.nobody())?;
+        match target.role {
+            Role::Active => {}
+            Role::Drained => self.ask(target, &Order::Become(Role::Active))?,
+            Role::Leaving => return Err(error!(Refused, "the server at {to:?} is leaving")),
+        }
+        let (mut moved, to) = (None, target.id);
+        self.pursue(&mut |it| moved = Some(it.clone()), |roster| {
+            match roster.map.get(partition) {
+                _ if roster.server(to).is_none() => {
+                    Err(error!(Unreachable, "the target has left the cache"))
+                }
+                Some(&entry) if entry == Entry { owner: to, next: None } => Ok(Next::Done),
+                _ => Ok(Next::Move { partition, to, is_forced: false }),
+            }
+        })?;
+        self.sync().map(|()| moved)
+    }
+
+    /// Moves every partition off the servers of a node, and returns once they can be stopped with no
+    /// loss. They go on forwarding, and get no partitions until one is moved to them.
+    pub fn drain(&self, node: &str, mut on_move: impl FnMut(&Moved)) -> Result<()> {
+        let roster = self.roster()?;
+        let servers = self.servers_at(&roster, node)?;
+        let ids: Vec<_> = servers.iter().map(|server| server.id).collect();
+        if !roster.servers.iter().any(|it| it.role == Role::Active && !ids.contains(&it.id)) {
+            return Err(error!(
+                Refused,
+                "no other server can take the partitions of {node:?}; start one first"
+            ));
+        }
+        servers
+            .iter()
+            .try_for_each(|server| self.ask::<()>(server, &Order::Become(Role::Drained)))?;
+        match self.empty(&ids, Role::Active, &mut on_move)? {
+            true => Ok(()),
+            false => {
+                Err(error!(Refused, "no other server is left to take the partitions of {node:?}"))
+            }
+        }
+    }
+
+    /// Moves the partitions of some servers to others, whose role is `worst` or better. False if there are none.
+    pub(crate) fn empty(
+        &self,
+        ids: &[ServerId],
+        worst: Role,
+        on_move: &mut dyn FnMut(&Moved),
+    ) -> Result<bool> {
+        let mut has_takers = true;
+        self.pursue(on_move, |roster| {
+            let mut takers = roster.candidates();
+            takers.retain(|it| it.role <= worst && !ids.contains(&it.id));
+            let is_theirs =
+                |it: &Entry| ids.contains(&it.owner) || it.next.is_some_and(|id| ids.contains(&id));
+            let movable = roster.map.iter().position(|it| it.next.is_none() && is_theirs(it));
+            if let Some(partition) = movable {
+                let taker = map::neediest(&roster.map, &takers);
+                has_takers = taker.is_some();
+                let is_forced = worst != Role::Active;
+                return Ok(taker.map_or(Next::Done, |it| Next::Move {
+                    partition,
+                    to: it.id,
+                    is_forced,
+                }));
+            }
+            let is_busy = |id| self.report(roster.server(id)?).ok().filter(|it| it.moves > 0);
+            let is_needed =
+                roster.map.iter().any(is_theirs) || ids.iter().any(|&id| is_busy(id).is_some());
+            Ok(if is_needed { Next::Wait("a move has not ended") } else { Next::Done })
+        })?;
+        self.sync().map(|()| has_takers)
+    }
+
+    /// Moves partitions to a server, until it has a share in step with its memory.
+    pub(crate) fn take_share(&self, id: ServerId, on_move: &mut dyn FnMut(&Moved)) -> Result<()> {
+        self.pursue(on_move, |roster| {
+            let taker = roster.server(id).filter(|it| it.role == Role::Active);
+            let giver =
+                taker.and_then(|it| map::giver(&roster.map, &roster.candidates(), &it.candidate()));
+            let Some(giver) = giver else { return Ok(Next::Done) };
+            let is_movable =
+                |&number: &usize| roster.map[number] == Entry { owner: giver, next: None };
+            // At random, so that servers which join together seldom want the same one.
+            let chosen =
+                fastrand::choice((0..roster.map.len()).filter(is_movable).collect::<Vec<_>>());
+            let step = |partition| Next::Move { partition, to: id, is_forced: false };
+            Ok(chosen.map_or(Next::Wait("a move has not ended"), step))
+        })
+    }
+
+    /// Does what `plan` says of each fresh roster. A step that fails is planned again, for a while.
+    fn pursue(
+        &self,
+        on_move: &mut dyn FnMut(&Moved),
+        mut plan: impl FnMut(&Roster) -> Result<Next>,
+    ) -> Result<()> {
+        let (mut last_progress, mut pause) = (Instant::now(), RETRY);
+        loop {
+            let roster = self.roster()?;
+            let step = match plan(&roster)? {
+                Next::Done => return Ok(()),
+                Next::Wait(reason) => Err(error!(Busy, "{reason}")),
+                Next::Move { partition, to, is_forced } => {
+                    self.try_move(&roster, partition, to, is_forced)
+                }
+            };
+            match step {
+                Ok(moved) => {
+                    on_move(&moved);
+                    (last_progress, pause) = (Instant::now(), RETRY);
+                }
+                // The operator must hear of a partition that may have been lost on the way.
+                Err(cause) if cause.kind() == ErrorKind::Refused => return Err(cause),
+                Err(cause) if last_progress.elapsed() > PATIENCE => return Err(cause),
+                Err(_) => {
+                    std::thread::sleep(pause);
+                    pause = (pause * 2).min(20 * RETRY);
+                }
+            }
+        }
+    }
+
+    fn try_move(
+        &self,
+        roster: &Roster,
+        partition: usize,
+        to: ServerId,
+        is_forced: bool,
+    ) -> Result<Moved> {
+        let owner = roster.map.get(partition).and_then(|entry| roster.server(entry.owner));
+        let (Some(source), Some(target)) = (owner, roster.server(to)) else {
+            return Err(error!(Busy, "partition {partition} has no owner at the moment"));
+        };
+        let (from, onto) = (&source.node, &target.node);
+        self.ask::<()>(source, &Order::Move { partition, to, is_forced }).map_err(|cause| {
+            let text =
+                format!("cannot move partition {partition} from {from:?} to {onto:?}: {cause}");
+            yonder::Error::new(cause.kind(), text)
+        })?;
+        Ok(Moved { partition, from: from.clone(), to: onto.clone() })
+    }
+
+    /// Has every server that answers read the map, so that none forwards to an old owner.
+    fn sync(&self) -> Result<()> {
+        self.ask_all::<()>(&self.directory.read()?, &Order::Sync);
+        Ok(())
+    }
+
+    fn roster(&self) -> Result<Roster> {
+        let roster = self.directory.read()?;
+        if roster.servers.is_empty() { Err(self.nobody()) } else { Ok(roster) }
+    }
+
+    fn nobody(&self) -> yonder::Error {
+        error!(
+            NotFound,
+            "no server of cache {:?} is running; `yonder cache serve` starts one", self.name
+        )
+    }
+
+    fn servers_at<'a>(&self, roster: &'a Roster, place: &str) -> Result<Vec<&'a ServerRecord>> {
+        let found: Vec<_> =
+            roster.servers.iter().filter(|it| it.node == place || it.address == place).collect();
+        if found.is_empty() {
+            let nodes: Vec<_> = roster.servers.iter().map(|server| &server.node).collect();
+            return Err(error!(
+                NotFound,
+                "cache {:?} has no server on {place:.200?}, only on {nodes:?}", self.name
+            ));
+        }
+        Ok(found)
+    }
+}
+
+impl fmt::Debug for Cache {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Cache").field("name", &self.name).finish()
+    }
+}

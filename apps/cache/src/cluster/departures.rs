@@ -1,0 +1,139 @@
+//! The source's part in a move.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::time::{Duration, Instant};
+
+use yonder::{ErrorKind, Result, Target};
+use yonder_segment::{Departure, Segment, TransferError};
+
+use super::arrivals::label_of;
+use super::map::Entry;
+use super::wire::{self, Order};
+use super::{Member, ServerId, View};
+use crate::clock::Now;
+use crate::commands::Access;
+use crate::store::{Memory, Partition};
+
+/// How long a target may take to pull a whole partition.
+pub const LONGEST_PULL: Duration = Duration::from_secs(600);
+
+/// Counts as one while it lives.
+pub struct Tally<'a>(&'a AtomicUsize);
+
+impl<'a> Tally<'a> {
+    pub fn new(count: &'a AtomicUsize) -> Self {
+        count.fetch_add(1, SeqCst);
+        Self(count)
+    }
+}
+
+impl Drop for Tally<'_> {
+    fn drop(&mut self) {
+        self.0.fetch_sub(1, SeqCst);
+    }
+}
+
+impl Member {
+    /// Returns once the target needs nothing more of this server.
+    pub(super) fn give(&self, number: usize, to: ServerId, is_forced: bool) -> Result<()> {
+        let _open = Tally::new(&self.open_moves);
+        let view = self.announce(number, to)?;
+        let departure = self.hand_over(&view, number, to, is_forced);
+        self.moves.lock().leaving.remove(&number);
+        // This settles the entry. After a failure, it is tried again in the background.
+        self.steer().unwrap_or_else(|_| self.ring());
+        let (departure, start) = (departure?, Instant::now());
+        let may_go_on = || start.elapsed() < LONGEST_PULL && self.view().peer(to).is_some();
+        loop {
+            match departure.close() {
+                Err(cause) if cause.kind() == ErrorKind::TimedOut && may_go_on() => {}
+                closed => return closed,
+            }
+        }
+    }
+
+    /// Names the target in the map.
+    fn announce(&self, number: usize, to: ServerId) -> Result<Arc<View>> {
+        let _steering = self.steering.lock();
+        loop {
+            let view = self.refresh()?;
+            let mut map = view.roster.map.clone();
+            let is_mine = map.get(number) == Some(&Entry { owner: view.me, next: None });
+            let is_free = |it: &mut Partition| !it.memory.is_arriving;
+            let look = || self.shelf.with(number, Now::read(), |it| Ok(is_free(it.partition)));
+            if !is_mine || look() != Some(true) || self.moves.lock().leaving.contains(&number) {
+                return Err(error!(Busy, "partition {number} is on the move already"));
+            }
+            if view.peer(to).is_none() {
+                return Err(error!(Busy, "the target is no longer in the cache"));
+            }
+            map[number].next = Some(to);
+            match view.life.directory.replace_map(&view.roster, &map).and_then(|()| self.refresh())
+            {
+                Ok(view) => {
+                    self.moves.lock().leaving.insert(number);
+                    return Ok(view);
+                }
+                Err(cause) if cause.kind() == ErrorKind::Conflict => {}
+                Err(cause) => return Err(cause).inspect_err(|_| self.ring()),
+            }
+        }
+    }
+
+    fn hand_over(
+        &self,
+        view: &View,
+        number: usize,
+        to: ServerId,
+        is_forced: bool,
+    ) -> Result<Departure> {
+        let target = view.peer(to).and_then(|peer| peer.target.as_ref());
+        let (Some(target), Some(record)) = (target, view.roster.server(to)) else {
+            return Err(error!(Unreachable, "the target cannot be reached"));
+        };
+        let token = crate::random();
+        tell(target, &Order::Expect { partition: number, from: view.me, token, is_forced })?;
+        let transfer = || self.transfer(view, number);
+        let departure = self.connect(number, &record.inbox, token).and_then(|()| transfer());
+        // The target would otherwise wait for it, if it is left without the partition.
+        departure.inspect_err(|_| drop(tell(target, &Order::Forget { token })))
+    }
+
+    /// The partition stays in use meanwhile.
+    fn connect(&self, number: usize, inbox: &str, token: u64) -> Result<()> {
+        let label = |it: &mut Access| Ok(it.partition.memory.label(&label_of(token)));
+        self.shelf.with(number, Now::read(), label).ok_or_else(|| lost(number))??.connect(inbox)
+    }
+
+    /// Requests for the partition wait from here until the target has it.
+    fn transfer(&self, view: &View, number: usize) -> Result<Departure> {
+        let mut partition = self.shelf.swap(number, None).ok_or_else(|| lost(number))?;
+        partition.save().map_err(|lost| *lost.0)?;
+        match partition.memory.take_segment().ok_or_else(|| lost(number))?.transfer() {
+            Ok(departure) => Ok(departure),
+            Err(TransferError::Kept(segment, cause)) => {
+                self.put_back(view, number, *segment);
+                Err(cause)
+            }
+            // The target may be serving it, so it never comes back.
+            Err(doubt) => Err(doubt.into()),
+        }
+    }
+
+    fn put_back(&self, view: &View, number: usize, segment: Segment) {
+        let partition = Partition::restore(Memory::new(segment, view.life.client.id())).ok();
+        let moves = self.moves.lock();
+        if moves.me == view.me {
+            self.shelf.swap(number, partition);
+        }
+    }
+}
+
+fn tell(target: &Target, order: &Order) -> Result<()> {
+    wire::decode_outcome(&target.call(&wire::encode(order))?)
+}
+
+fn lost(number: usize) -> yonder::Error {
+    error!(Stale, "partition {number} has been lost")
+}
