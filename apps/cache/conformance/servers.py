@@ -9,6 +9,7 @@ import subprocess
 import tempfile
 import time
 import zlib
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from wire import DEADLINE_S, Text
@@ -26,6 +27,12 @@ def run(*command):
     done = subprocess.run(command, capture_output=True, text=True, timeout=2 * DEADLINE_S)
     assert done.returncode == 0, f"{command}: status {done.returncode}\n{done.stdout}{done.stderr}"
     return done.stdout
+
+
+def at_once(check, *addresses):
+    """For checks that mostly wait."""
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(check, addresses))
 
 
 def wait_until(condition, what):

@@ -67,7 +67,6 @@ TEXT = {
     "a block that ends in a bare line feed": [b"set k 0 0 1\n5\nmn\r\nget k\r\n"],
     "an overlong key after hits": [SET, b"get k k " + b"y" * 251 + b" k\r\n"],
     "a very long get": [SET + b"gets" + b" k absent" * 3000 + b"\r\n"],
-    "a line without end": [b"set " + b"y" * 40_000],
     "an overlong opaque": [
         start % key + b" q " + LONG_OPAQUE + rest
         for start, rest in [(b"mg %s", b"\r\n"), (b"md %s", b"\r\n"), (b"ms %s 1", b"\r\nx\r\n")]

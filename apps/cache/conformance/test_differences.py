@@ -49,12 +49,21 @@ def test_me_gives_the_seconds_left(text):
     assert re.fullmatch(form, text.ask(SET + b"me k\r\n"))
 
 
+def test_a_key_that_needs_base64_comes_back_in_it(text):
+    replies = text.ask(b"ma YQ0KYg== b N0 k\r\nmg YQ0KYg== b k\r\nme YQ0KYg== b\r\n")
+    assert replies.startswith(b"HD kYQ0KYg== b\r\n" * 2 + b"ME YQ0KYg== ")
+
+
 def test_an_item_that_was_just_expired_has_no_time_left(text):
     assert text.ask(SET + b"mg k T-1 t\r\nmg k\r\n") == b"HD t0\r\nEN\r\n"
 
 
 def test_the_largest_counter_wraps(text):
     assert text.ask(b"ms k 20 q\r\n%d\r\nincr k 2\r\n" % (2**64 - 1)) == b"1\r\n"
+
+
+def test_ma_sets_the_expiry_of_a_number_that_gets_longer(text):
+    assert text.ask(SET + b"ma k D100 T0\r\nmg k t v\r\n") == b"HD\r\nVA 3 t-1\r\n105\r\n"
 
 
 def test_a_blank_value_is_no_counter(text):

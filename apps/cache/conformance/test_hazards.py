@@ -4,7 +4,7 @@ import struct
 
 import pytest
 
-from wire import Op, packet
+from wire import CLOSED, Op, packet
 
 TOO_LARGE = b"1048576\r\n" + b"v" * (1 << 20) + b"\r\n"
 # Enough for some to be on each server of a pair.
@@ -92,6 +92,11 @@ def test_a_long_get_answers_duplicates_in_order(text):
     text.ask(b"".join(b"set %s 0 0 1 noreply\r\nx\r\n" % key for key in KEYS))
     replies = text.ask(b"get " + b" ".join([*KEYS, b"y" * 250] * 200) + b"\r\n")
     assert replies == b"".join(hit(key, b"x") for key in KEYS) * 200 + b"END\r\n"
+
+
+def test_a_line_without_end_closes_the_connection(text):
+    text.LAST = b""
+    assert text.ask(b"set " + b"y" * 40_000) == CLOSED
 
 
 def test_keys_may_hold_control_bytes_and_be_250_long(text):

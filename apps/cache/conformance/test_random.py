@@ -15,12 +15,14 @@ if only := os.environ.get("YONDER_TEST_CACHE_SEED"):
 else:
     SEEDS = range(int(os.environ.get("YONDER_TEST_CACHE_SEEDS", 25)))
 
-# Not get_expired, get_flushed or curr_items, which depend on when dead items are reclaimed.
+# Not get_expired, get_flushed or curr_items, which depend on when dead items are reclaimed,
+# nor store_too_large, in which memcached leaves out binary requests.
 COUNTERS = [
     *(f"cmd_{name}" for name in ["get", "set", "flush", "touch", "meta"]),
     *(f"{name}_hits" for name in ["get", "delete", "incr", "decr", "cas", "touch"]),
     *(f"{name}_misses" for name in ["get", "delete", "incr", "decr", "cas", "touch"]),
-    *["cas_badval", "store_too_large", "total_items"],
+    "cas_badval",
+    "total_items",
 ]
 
 

@@ -96,6 +96,8 @@ def test_gauges_follow_items_connections_and_traffic(daemons):
         assert min(stat("bytes_read"), stat("bytes_written")) > 5000
         servers.wait_until(lambda: stat("curr_connections") == 1, "the connection to be uncounted")
         assert stat("total_connections") == 2
+        text.ask(b"set c 0 0 2000000\r\n%s\r\n" % bytes(2_000_000))
+        assert stat("store_too_large") == 1
         text.ask(b"delete a\r\ndelete b\r\n")
         assert (stat("curr_items"), stat("bytes"), stat("total_items")) == (0, 0, 2)
 

@@ -2,10 +2,10 @@
 
 import struct
 import time
-from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from servers import at_once
 from wire import Binary, Op, Text, packet
 
 DELAY_S = 2
@@ -13,7 +13,7 @@ MONTH_S = 30 * 86400
 
 
 def present(text, keys):
-    return {key for key in keys if text.ask(b"mg %s\r\n" % key) == b"HD\r\n"}
+    return {key for key in keys if text.ask(b"mg %s\r\n" % key).startswith(b"HD")}
 
 
 def await_the_end(text, keys, start):
@@ -27,11 +27,6 @@ def await_the_end(text, keys, start):
         assert left == set(keys) or time.time() >= earliest, f"only {left} lasted"
         assert not left or asked <= latest, f"{left} lasted too long"
         time.sleep(0.05)
-
-
-def at_once(check, *addresses):
-    with ThreadPoolExecutor() as pool:
-        list(pool.map(check, addresses))
 
 
 def check_expiry(address):

@@ -62,7 +62,7 @@ class Comparison:
             if problem := self._difference(*pair):
                 sent = "".join(f"  sent       {brief(data)}\n" for _, data in rendered)
                 raise Mismatch(
-                    f"reply {number} differs in {problem}\n{sent}"
+                    f"{sent}  reply {number} differs in {problem}\n"
                     f"  memcached  {brief(pair[0].raw)}\n  ours       {brief(pair[1].raw)}"
                 )
         return pairs

@@ -64,8 +64,10 @@ def delete(rng, key):
 
 def count(rng, key):
     odds = {b"v": 0.6, b"t": 0.4, b"c": 0.4, b"C" + cas_token(rng): 0.2}
-    odds |= {b"N%d" % expiry(rng): 0.4, b"T%d" % expiry(rng): 0.2}
-    odds |= {b"J%d" % rng.choice(NUMBERS): 0.4, b"D%d" % rng.choice(NUMBERS): 0.5}
+    odds |= {b"N%d" % expiry(rng): 0.4, b"J%d" % rng.choice(NUMBERS): 0.4}
+    # memcached ignores T if the number gets longer.
+    touch = {b"T%d" % expiry(rng): 1, b"D0": 1}
+    odds |= touch if chance(rng, 0.2) else {b"D%d" % rng.choice(NUMBERS): 0.5}
     odds[b"M%c" % rng.choice(b"II++DD--iZ")] = 0.5
     return command(rng, b"ma", key, flags(rng, odds))
 

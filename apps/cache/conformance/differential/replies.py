@@ -1,9 +1,12 @@
 """Splits a server's bytes into replies, and sets apart the numbers that may differ."""
 
 import re
+from base64 import b64encode
 from typing import NamedTuple
 
 from wire import HEADER, Op
+
+from .request import BINARY_KEYS, KEYS
 
 
 class Reply(NamedTuple):
@@ -21,6 +24,8 @@ NUMBERS = {
     b"ME": rb"( cas=| la=| cls=| size=| exp=)(?!-1 )-?(\d+)",
     **dict.fromkeys([b"VA", b"HD", b"NS", b"EX", b"NF"], rb"( [ctl])(\d+)(?=[ \r])"),
 }
+# Asked in base64, memcached may echo these as they are, which we never do.
+UNPRINTABLE = {key: b64encode(key) for key in KEYS + BINARY_KEYS if min(key) <= ord(" ")}
 
 
 def text_reply(line, block):
@@ -37,6 +42,9 @@ def text_reply(line, block):
 
     code = line.partition(b" ")[0]
     rest = re.sub(NUMBERS[code], set_apart, line) if code in NUMBERS else line
+    if code in (b"VA", b"HD", b"ME"):
+        for key, encoded in UNPRINTABLE.items():
+            rest = rest.replace(encoded + b" b", key).replace(encoded, key)
     rest = re.sub(rb"^VERSION 1\.6\.[ -~]+", b"VERSION #", rest)
     return Reply(line + block, rest + block, tuple(cas), tuple(seconds))
 

@@ -1,12 +1,13 @@
 """The sequence of requests that follows from a seed."""
 
 import random
+import time
 from functools import partial
 
-from wire import Binary, Op, Text, packet
+from wire import DEADLINE_S, Binary, Op, Text, packet
 
 from . import binary, lines
-from .comparison import Comparison, Mismatch
+from .comparison import Comparison, Mismatch, brief
 from .request import BINARY_KEYS, KEYS, Request, chance
 
 BATCHES = 60
@@ -16,7 +17,6 @@ NOOP = {Text: Request(b"mn\r\n"), Binary: Request(packet(Op.NOOP))}
 
 def batches(rng):
     """Pipelines of either protocol, on the same keys, and last a look at every item."""
-    yield Text, [Request(b"flush_all\r\n")]
     for _ in range(BATCHES):
         protocol, source = rng.choice([(Text, lines), (Text, lines), (Binary, binary)])
         batch, closing = [], []
@@ -37,24 +37,37 @@ def cuts(rng, size):
     return [rng.randrange(size) for _ in range(rng.randrange(1, 6))] if chance(rng, 0.3) else []
 
 
-def play(seed, memcached, other, *, pipelined=True):
+def first_mismatch(steps, seed, memcached, other):
+    """How many of the batches agreed and how the next differed, or None."""
     cut = partial(cuts, random.Random(seed))
     with Comparison(memcached, other) as comparison:
-        for protocol, batch in batches(random.Random(seed)):
-            for requests in [batch] if pipelined else [[request] for request in batch]:
-                comparison.send(protocol, requests, cut)
+        comparison.send(Text, [Request(b"flush_all\r\n")])
+        for agreed, (protocol, batch) in enumerate(steps):
+            try:
+                comparison.send(protocol, batch, cut)
+            except Mismatch as mismatch:
+                return agreed, mismatch
+    return None
+
+
+def shrink(steps, play):
+    """Describes as few of the requests as differ when sent one at a time."""
+    steps = [(protocol, [request]) for protocol, batch in steps for request in batch]
+    if not (found := play(steps)):
+        return "Sent one at a time, the requests don't differ."
+    steps = steps[: found[0] + 1]
+    deadline = time.monotonic() + DEADLINE_S
+    for size in [256, 64, 16, 4, 1, 1]:
+        for start in reversed(range(0, len(steps), size)):
+            fewer = steps[:start] + steps[start + size :]
+            if start < len(steps) and time.monotonic() < deadline and (still := play(fewer)):
+                steps, found = fewer[: still[0] + 1], still
+    before = "".join(f"  after      {brief(request.data)}\n" for _, [request] in steps[:-1])
+    return f"The fewest requests that differ, one at a time:\n{before}{found[1]}"
 
 
 def check(seed, memcached, other):
-    """Fails with the first batch that differs and, where it can, the first request."""
-    try:
-        play(seed, memcached, other)
-        return
-    except Mismatch as mismatch:
-        report = f"YONDER_TEST_CACHE_SEED={seed}: {mismatch}\n\nWith one request at a time, "
-    try:
-        play(seed, memcached, other, pipelined=False)
-        report += "nothing differs."
-    except Mismatch as mismatch:
-        report += str(mismatch)
-    raise Mismatch(report)
+    steps = list(batches(random.Random(seed)))
+    play = partial(first_mismatch, seed=seed, memcached=memcached, other=other)
+    if found := play(steps):
+        raise Mismatch(f"YONDER_TEST_CACHE_SEED={seed}\n{found[1]}\n{shrink(steps, play)}")
