@@ -51,31 +51,35 @@ def test_a_single_server_agrees(memcached, single):
     compare_with_counters(SEEDS, memcached, single)
 
 
+def move_there_and_back(daemons, address, partition):
+    def is_on_n1():
+        return servers.owners(address)[partition] == address
+
+    for _ in range(2):
+        was_on_n1 = is_on_n1()
+        daemons.move("pair", partition, "n2" if was_on_n1 else "n1")
+        servers.wait_until(lambda was=was_on_n1: is_on_n1() != was, "the map to show a move")
+
+
 def test_a_pair_agrees_while_partitions_move(memcached, pair, daemons):
     partitions = sorted({servers.partition_of(key) for key in KEYS + BINARY_KEYS})
-    compared = threading.Event()
+    all_moved, compared = threading.Event(), threading.Event()
 
-    def move_each_there_and_back():
-        homes = servers.owners(pair)
+    def keep_moving():
         for partition in itertools.cycle(partitions):
-            for node in ["n2", "n1"] if homes[partition] == pair else ["n1", "n2"]:
-                daemons.move("pair", partition, node)
-                servers.wait_until(
-                    lambda p=partition, n=node: (servers.owners(pair)[p] == pair) == (n == "n1"),
-                    f"the map to show partition {partition} on {node}",
-                )
-            if partition == partitions[-1]:
-                all_moved.set()
             if compared.is_set():
                 return
+            move_there_and_back(daemons, pair, partition)
+            if partition == partitions[-1]:
+                all_moved.set()
 
-    all_moved = threading.Event()
     with ThreadPoolExecutor(1) as pool:
-        moves = pool.submit(move_each_there_and_back)
+        moves = pool.submit(keep_moving)
         try:
-            for done, seed in enumerate(itertools.cycle(SEEDS), 1):
+            # Half as many seeds, as each takes twice as long.
+            for done, seed in enumerate(itertools.cycle(reversed(SEEDS)), 1):
                 sequence.check(seed, memcached, pair)
-                if moves.done() or (done >= len(SEEDS) and all_moved.is_set()):
+                if moves.done() or (2 * done >= len(SEEDS) and all_moved.is_set()):
                     break
         finally:
             compared.set()
