@@ -55,6 +55,9 @@ impl Parser {
             let longest = || if is_get { LONGEST_LINE } else { LONGEST_COMMAND };
             return (0, if input.len() > longest() { Step::Close(b"") } else { Step::Wait });
         };
+        if len > LONGEST_LINE {
+            return (0, Step::Close(b""));
+        }
         let (command, rest) = first_word(&input[..end]);
         let line = Line { rest, end, len, following: &input[len..] };
         match command {

@@ -3,6 +3,7 @@
 #[macro_use]
 mod harness;
 
+mod cache;
 mod chaos;
 mod cli;
 mod cluster;
