@@ -33,7 +33,10 @@ fn replies(input: &[u8], piece: usize) -> Vec<u8> {
             Step::Keyed(request) => {
                 let encoded = wire::encode(&Job { partition: 0, request });
                 let job = wire::take_job(&mut &encoded[1..], 1).unwrap();
-                assert!(shelf.run(0, &job.request, now(), &mut out), "the partition was lost");
+                assert!(
+                    shelf.run(0, &job.request, now(), &mut out).is_some(),
+                    "the partition was lost"
+                );
                 assert!(shelf.used() <= shelf.limit);
             }
             Step::Say(reply) => out.extend(reply),
@@ -102,7 +105,10 @@ fn jobs() {
     Fuzz::from([seed]).run(|mut input| {
         let (shelf, mut out) = (shelf(), vec![]);
         while let Ok(Job { partition, request }) = wire::take_job(&mut input, 1) {
-            assert!(shelf.run(partition, &request, now(), &mut out), "the partition was lost");
+            assert!(
+                shelf.run(partition, &request, now(), &mut out).is_some(),
+                "the partition was lost"
+            );
             crate::commands::give_up(&request, &mut out);
             out.clear();
         }

@@ -10,7 +10,7 @@ use crate::clock::Now;
 use crate::commands::{self, Access, Rules};
 use crate::counters::Counters;
 use crate::protocol::{Op, Request};
-use crate::store::{Lost, Partition};
+use crate::store::{Lost, Partition, Sweep};
 
 /// Evicting starts this part of the limit early, and a write sweeps at most so many times its size. So
 /// a run of items that must be spared is spread over many writes.
@@ -121,25 +121,36 @@ impl Shelf {
         }
     }
 
-    /// Carries out a request and appends its reply. False if the partition is not here.
+    /// Carries out a request, appends its reply, and gives the bytes that it has stored. `None` if the
+    /// partition is not here.
     #[inline]
-    pub fn run(&self, number: usize, request: &Request, now: Now, out: &mut Vec<u8>) -> bool {
+    pub fn run(
+        &self,
+        number: usize,
+        request: &Request,
+        now: Now,
+        out: &mut Vec<u8>,
+    ) -> Option<usize> {
         let start = out.len();
-        let grown = self.with(number, now, |access| {
-            let before = access.partition.footprint();
+        let done = self.with(number, now, |access| {
+            let (footprint, written) = (access.partition.footprint(), access.partition.written);
             commands::run(access, request, out)?;
-            let grown = access.partition.footprint().saturating_sub(before);
-            self.compact(access, grown * COMPACTION).map(|_| grown)
+            let grown = access.partition.footprint().saturating_sub(footprint);
+            self.compact(access, grown * COMPACTION)?;
+            Ok((grown, access.partition.written.wrapping_sub(written)))
         });
         if let Op::Flush { date } = request.op {
             self.flush_at.store(date, Relaxed);
         }
-        match grown {
+        match done {
             None => out.truncate(start),
-            Some(0) => {}
-            Some(grown) => self.make_room(grown, now),
+            Some((0, _)) => {}
+            // An item from a server with other limits may be too large to stay.
+            Some((grown, _)) => {
+                self.make_room(grown, (grown < self.limit / 4 * 3).then_some(number), now)
+            }
         }
-        grown.is_some()
+        done.map(|(_, written)| written)
     }
 
     /// Closes gaps for about `most` bytes. True if some may be left.
@@ -154,18 +165,23 @@ impl Shelf {
         Ok(true)
     }
 
-    /// Evicts for a write of `grown` bytes, always from the partition with the oldest item.
-    fn make_room(&self, grown: usize, now: Now) {
-        let mut due = grown * HEADROOM;
+    /// Evicts for a write of `grown` bytes, always from the partition with the oldest item. Items that
+    /// are spared together are equally old, so partitions then take turns.
+    fn make_room(&self, grown: usize, written: Option<usize>, now: Now) {
+        let (mut due, mut next) = (grown * HEADROOM, None);
         loop {
             let used = self.used.load(Relaxed).saturating_sub(self.allowance.load(Relaxed));
             if used <= self.limit - if due > 0 { self.limit / HEADROOM } else { 0 } {
                 return;
             }
-            let ages = self.oldest.iter().map(|oldest| oldest.load(Relaxed)).zip(0..);
-            let Some((_, number)) = ages.min().filter(|&(at, _)| at != u64::MAX) else { return };
-            let evict = |it: &mut Access| it.partition.evict(self.step, now, it.seen);
+            let first = next.unwrap_or_else(|| fastrand::usize(..self.count()));
+            let queued = |&number: &usize| self.oldest[number].load(Relaxed);
+            let oldest = (first..self.count()).chain(0..first).min_by_key(queued);
+            let Some(number) = oldest.filter(|it| queued(it) != u64::MAX) else { return };
+            let kind = if written == Some(number) { Sweep::EvictOthers } else { Sweep::Evict };
+            let evict = |it: &mut Access| it.partition.sweep(kind, self.step, now, it.seen);
             due = due.saturating_sub(self.with(number, now, evict).unwrap_or(0));
+            next = Some(number + 1);
         }
     }
 
@@ -179,7 +195,7 @@ impl Shelf {
         while bytes > 0 {
             let step = bytes.min(self.step);
             self.allowance.fetch_sub(step, Relaxed);
-            self.make_room(step, Now::read());
+            self.make_room(step, None, Now::read());
             bytes -= step;
         }
     }

@@ -16,8 +16,9 @@ use crate::cluster::directory::{Directory, Roster, ServerRecord};
 use crate::cluster::map::{self, Entry, Role};
 use crate::cluster::wire::Order;
 
-/// How long a task may go without progress. Dead servers' leases end meanwhile.
-const PATIENCE: Duration = Duration::from_secs(20);
+/// How long a task may go on failing. Dead servers' leases end meanwhile.
+const PATIENCE: Duration = Duration::from_secs(10);
+const MOST_LOSSES: usize = 8;
 const RETRY: Duration = Duration::from_millis(10);
 
 /// A running cache, as its operator sees it. A server is named by its node, or by its address.
@@ -48,8 +49,14 @@ impl fmt::Display for Moved {
 
 /// What a task does next.
 enum Next {
-    Move { partition: usize, to: ServerId, is_forced: bool },
+    Move {
+        partition: usize,
+        to: ServerId,
+        is_forced: bool,
+    },
     Wait(&'static str),
+    /// A server is at work on a move, which has a deadline of its own.
+    Watch,
     Done,
 }
 
@@ -80,7 +87,7 @@ impl Cache {
             Role::Leaving => return Err(error!(Refused, "the server at {to:?} is leaving")),
         }
         let (mut moved, to) = (None, target.id);
-        self.pursue(&mut |it| moved = Some(it.clone()), |roster| {
+        self.pursue(&mut |it| moved = Some(it.clone()), |roster, _| {
             match roster.map.get(partition) {
                 _ if roster.server(to).is_none() => {
                     Err(error!(Unreachable, "the target has left the cache"))
@@ -122,77 +129,100 @@ impl Cache {
         worst: Role,
         on_move: &mut dyn FnMut(&Moved),
     ) -> Result<bool> {
-        let mut has_takers = true;
-        self.pursue(on_move, |roster| {
+        let (mut has_takers, mut loss) = (true, Ok(()));
+        let mut plan = |roster: &Roster, shunned: &[ServerId]| {
             let mut takers = roster.candidates();
             takers.retain(|it| it.role <= worst && !ids.contains(&it.id));
-            let is_theirs =
-                |it: &Entry| ids.contains(&it.owner) || it.next.is_some_and(|id| ids.contains(&id));
-            let movable = roster.map.iter().position(|it| it.next.is_none() && is_theirs(it));
-            if let Some(partition) = movable {
-                let taker = map::neediest(&roster.map, &takers);
-                has_takers = taker.is_some();
-                let is_forced = worst != Role::Active;
-                return Ok(taker.map_or(Next::Done, |it| Next::Move {
-                    partition,
-                    to: it.id,
-                    is_forced,
-                }));
+            if takers.iter().any(|it| !shunned.contains(&it.id)) {
+                takers.retain(|it| !shunned.contains(&it.id));
             }
-            let is_busy = |id| self.report(roster.server(id)?).ok().filter(|it| it.moves > 0);
-            let is_needed =
-                roster.map.iter().any(is_theirs) || ids.iter().any(|&id| is_busy(id).is_some());
-            Ok(if is_needed { Next::Wait("a move has not ended") } else { Next::Done })
-        })?;
-        self.sync().map(|()| has_takers)
+            let is_movable = |entry: &Entry| entry.next.is_none() && ids.contains(&entry.owner);
+            let Some(partition) = any_partition(roster, is_movable) else {
+                return Ok(self.await_moves(roster, ids));
+            };
+            let (taker, is_forced) = (map::neediest(&roster.map, &takers), worst != Role::Active);
+            has_takers = taker.is_some();
+            Ok(taker.map_or(Next::Done, |it| Next::Move { partition, to: it.id, is_forced }))
+        };
+        // The loss of one partition is no reason to give up the others.
+        for _ in 0..MOST_LOSSES {
+            match self.pursue(on_move, &mut plan) {
+                Err(cause) if cause.kind() == ErrorKind::Refused => loss = Err(cause),
+                outcome => {
+                    outcome?;
+                    break;
+                }
+            }
+        }
+        self.sync().and(loss).map(|()| has_takers)
+    }
+
+    /// Waits for servers that own nothing, until no partition is coming or still being pulled.
+    fn await_moves(&self, roster: &Roster, ids: &[ServerId]) -> Next {
+        for server in roster.servers.iter().filter(|it| ids.contains(&it.id)) {
+            match self.report(server) {
+                Ok(report) if report.moves > 0 => return Next::Watch,
+                Ok(_) => {}
+                Err(_) => return Next::Wait("the server does not answer"),
+            }
+        }
+        let names =
+            |it: &Entry| ids.contains(&it.owner) || it.next.is_some_and(|id| ids.contains(&id));
+        if roster.map.iter().any(names) { Next::Wait("a move has not ended") } else { Next::Done }
     }
 
     /// Moves partitions to a server, until it has a share in step with its memory.
     pub(crate) fn take_share(&self, id: ServerId, on_move: &mut dyn FnMut(&Moved)) -> Result<()> {
-        self.pursue(on_move, |roster| {
+        self.pursue(on_move, |roster, _| {
             let taker = roster.server(id).filter(|it| it.role == Role::Active);
             let giver =
                 taker.and_then(|it| map::giver(&roster.map, &roster.candidates(), &it.candidate()));
             let Some(giver) = giver else { return Ok(Next::Done) };
-            let is_movable =
-                |&number: &usize| roster.map[number] == Entry { owner: giver, next: None };
-            // At random, so that servers which join together seldom want the same one.
-            let chosen =
-                fastrand::choice((0..roster.map.len()).filter(is_movable).collect::<Vec<_>>());
+            let chosen = any_partition(roster, |&it| it == Entry { owner: giver, next: None });
             let step = |partition| Next::Move { partition, to: id, is_forced: false };
             Ok(chosen.map_or(Next::Wait("a move has not ended"), step))
         })
     }
 
-    /// Does what `plan` says of each fresh roster. A step that fails is planned again, for a while.
+    /// Does what `plan` says of each fresh roster, and of the targets that have failed. A step that
+    /// fails is planned again, for a while, unless it may have lost a partition.
     fn pursue(
         &self,
         on_move: &mut dyn FnMut(&Moved),
-        mut plan: impl FnMut(&Roster) -> Result<Next>,
+        mut plan: impl FnMut(&Roster, &[ServerId]) -> Result<Next>,
     ) -> Result<()> {
-        let (mut last_progress, mut pause) = (Instant::now(), RETRY);
+        let (mut failing_since, mut pause, mut shunned) = (None, RETRY, vec![]);
         loop {
             let roster = self.roster()?;
-            let step = match plan(&roster)? {
+            let step = match plan(&roster, &shunned)? {
                 Next::Done => return Ok(()),
                 Next::Wait(reason) => Err(error!(Busy, "{reason}")),
+                Next::Watch => Ok(None),
                 Next::Move { partition, to, is_forced } => {
-                    self.try_move(&roster, partition, to, is_forced)
+                    let moved = self.try_move(&roster, partition, to, is_forced);
+                    let blames_it =
+                        moved.as_ref().is_err_and(|it| it.kind() == ErrorKind::Unreachable);
+                    shunned.extend(blames_it.then_some(to));
+                    moved.map(Some)
                 }
             };
             match step {
-                Ok(moved) => {
+                Ok(Some(moved)) => {
                     on_move(&moved);
-                    (last_progress, pause) = (Instant::now(), RETRY);
+                    (failing_since, pause) = (None, RETRY);
+                    continue;
                 }
-                // The operator must hear of a partition that may have been lost on the way.
+                Ok(None) => failing_since = None,
                 Err(cause) if cause.kind() == ErrorKind::Refused => return Err(cause),
-                Err(cause) if last_progress.elapsed() > PATIENCE => return Err(cause),
-                Err(_) => {
-                    std::thread::sleep(pause);
-                    pause = (pause * 2).min(20 * RETRY);
+                Err(cause)
+                    if failing_since.get_or_insert_with(Instant::now).elapsed() > PATIENCE =>
+                {
+                    return Err(cause);
                 }
+                Err(_) => {}
             }
+            std::thread::sleep(pause);
+            pause = (pause * 2).min(20 * RETRY);
         }
     }
 
@@ -246,6 +276,12 @@ impl Cache {
         }
         Ok(found)
     }
+}
+
+/// At random, so that one which is busy blocks no other, and tasks seldom want the same.
+fn any_partition(roster: &Roster, is_wanted: impl Fn(&Entry) -> bool) -> Option<usize> {
+    let wanted = (0..roster.map.len()).filter(|&number| is_wanted(&roster.map[number]));
+    fastrand::choice(wanted.collect::<Vec<_>>())
 }
 
 impl fmt::Debug for Cache {

@@ -9,7 +9,7 @@ use yonder_segment::Segment;
 use super::departures::{LONGEST_PULL, Tally};
 use super::life::Life;
 use super::map::{Entry, Role};
-use super::{Member, ServerId, View};
+use super::{Member, ServerId, TIMEOUT, View};
 use crate::clock::Now;
 use crate::store::{LAYOUT, Lost, Memory, Partition};
 
@@ -17,8 +17,11 @@ use crate::store::{LAYOUT, Lost, Memory, Partition};
 /// it is copied in that time.
 const LONGEST_WAIT: Duration = Duration::from_secs(30);
 
+const REMEMBERED_ARRIVALS: usize = 1024;
+
 /// A partition that may come. Any other is dropped, as it could be older than what has been served.
 pub struct Expected {
+    pub partition: usize,
     from: ServerId,
     token: u64,
     /// Since when the map has had this server as the owner.
@@ -51,23 +54,37 @@ impl Member {
         if view.roster.map.get(number) != Some(&Entry { owner: from, next: Some(view.me) }) {
             return Err(error!(Busy, "the map no longer has that move"));
         }
-        self.moves.lock().expected.insert(number, Expected { from, token, owned_since: None });
+        let mut moves = self.moves.lock();
+        if self.shelf.holds(number) {
+            return Err(error!(Busy, "the target has it already"));
+        }
+        moves.expected.push(Expected { partition: number, from, token, owned_since: None });
         Ok(())
     }
 
     pub(super) fn forget(&self, token: u64) {
-        self.moves.lock().expected.retain(|_, expected| expected.token != token);
+        self.moves.lock().expected.retain(|expected| expected.token != token);
         self.ring();
     }
 
+    pub(super) fn confirm(&self, token: u64) -> Result<()> {
+        // Every page can have come before the partition is on the shelf.
+        let (start, is_due) = (Instant::now(), |it: &Expected| it.token == token);
+        while self.moves.lock().expected.iter().any(is_due) && start.elapsed() < TIMEOUT {
+            std::thread::sleep(Duration::from_millis(1));
+        }
+        let is_installed = self.moves.lock().installed.contains(&token);
+        is_installed.then_some(()).ok_or_else(|| error!(Refused, "the target has dropped it"))
+    }
+
     pub(super) fn is_overdue(&self) -> bool {
-        self.moves.lock().expected.values().any(Expected::is_overdue)
+        self.moves.lock().expected.iter().any(Expected::is_overdue)
     }
 
     /// Stops waiting for what can no longer come.
     pub(super) fn review_expectations(&self, view: &View) {
-        self.moves.lock().expected.retain(|&number, expected| {
-            let entry = view.roster.map[number];
+        self.moves.lock().expected.retain_mut(|expected| {
+            let entry = view.roster.map[expected.partition];
             if entry.owner == view.me {
                 expected.owned_since.get_or_insert_with(Instant::now);
             }
@@ -94,17 +111,21 @@ impl Member {
         let (label, _open) = (segment.layout().to_owned(), Tally::new(&self.open_moves));
         let restored = Partition::restore(Memory::new(segment, life.client.id()));
         let mut moves = self.moves.lock();
-        let number = moves.expected.extract_if(|_, it| label_of(it.token) == label).next();
-        let (number, _) = number.ok_or_else(|| error!(Stale, "it came too late"))?;
+        let expected = moves.expected.iter().find(|it| label_of(it.token) == label);
+        let &Expected { partition: number, token, .. } =
+            expected.ok_or_else(|| error!(Stale, "it came too late"))?;
+        moves.expected.retain(|it| it.partition != number);
         let partition = restored.map_err(|lost| *lost.0).inspect_err(|_| self.ring())?;
         let (segment, bytes) = (partition.memory.segment().cloned(), partition.footprint());
         self.shelf.allow(bytes);
         self.shelf.swap(number, Some(partition));
+        moves.installed.truncate(REMEMBERED_ARRIVALS);
+        moves.installed.push_front(token);
         drop(moves);
         let member = self.clone();
-        let finish = move || member.finish(number, segment.clone(), bytes);
-        crate::spawn("arrive", finish.clone()).map_or_else(|_| finish(), drop);
-        Ok(())
+        let started = crate::spawn("arrive", move || member.finish(number, segment, bytes));
+        // Without that thread it is served all the same, but cannot move on.
+        started.map(drop).inspect_err(|_| self.shelf.repay(bytes))
     }
 
     fn finish(&self, number: usize, segment: Option<Arc<Segment>>, bytes: usize) {
@@ -127,6 +148,7 @@ impl Member {
             }
             Ok(())
         });
+        self.ring();
         self.shelf.repay(bytes);
     }
 }

@@ -35,21 +35,58 @@ impl Drop for Tally<'_> {
 }
 
 impl Member {
-    /// Returns once the target needs nothing more of this server.
+    /// Returns once the target needs nothing more of this server. It fails with `Refused` only if the
+    /// partition may be lost.
     pub(super) fn give(&self, number: usize, to: ServerId, is_forced: bool) -> Result<()> {
-        let _open = Tally::new(&self.open_moves);
-        let view = self.announce(number, to)?;
-        let departure = self.hand_over(&view, number, to, is_forced);
-        self.moves.lock().leaving.remove(&number);
-        // This settles the entry. After a failure, it is tried again in the background.
+        let (_open, token) = (Tally::new(&self.open_moves), crate::random());
+        let view = self.announce(number, to).map_err(|cause| error!(Busy, "{cause}"))?;
+        let target = view.peer(to).and_then(|peer| peer.target.as_ref());
+        let target = target.ok_or_else(|| error!(Unreachable, "the target cannot be reached"));
+        let expect = Order::Expect { partition: number, from: view.me, token, is_forced };
+        let departure = target.clone().and_then(|target| {
+            tell(target, &expect)?;
+            // The target would otherwise wait for it, if it is left without the partition.
+            let forget = |_: &_| drop(tell(target, &Order::Forget { token }));
+            self.connect(&view, number, to, token)
+                .and_then(|()| self.transfer(&view, number))
+                .inspect_err(forget)
+        });
+        let is_kept = self.end_departure(&view, number);
+        match departure.and_then(|departure| self.close(&departure, target?, to, token)) {
+            Err(cause) if !is_kept => Err(error!(Refused, "it may be lost: {cause}")),
+            Err(cause) if cause.kind() != ErrorKind::Busy => Err(error!(Unreachable, "{cause}")),
+            outcome => outcome,
+        }
+    }
+
+    /// Settles the map's entry, and says whether the partition is still here.
+    fn end_departure(&self, view: &View, number: usize) -> bool {
+        let mut moves = self.moves.lock();
+        let is_kept =
+            moves.me == view.me && moves.leaving.remove(&number) && self.shelf.holds(number);
+        drop(moves);
         self.steer().unwrap_or_else(|_| self.ring());
-        let (departure, start) = (departure?, Instant::now());
-        let may_go_on = || start.elapsed() < LONGEST_PULL && self.view().peer(to).is_some();
-        loop {
-            match departure.close() {
-                Err(cause) if cause.kind() == ErrorKind::TimedOut && may_go_on() => {}
-                closed => return closed,
+        is_kept
+    }
+
+    fn close(
+        &self,
+        departure: &Departure,
+        target: &Target,
+        to: ServerId,
+        token: u64,
+    ) -> Result<()> {
+        let start = Instant::now();
+        while let Err(cause) = departure.close() {
+            let is_pulling = cause.kind() == ErrorKind::TimedOut && self.view().peer(to).is_some();
+            if !is_pulling || start.elapsed() > LONGEST_PULL {
+                return Err(cause);
             }
+        }
+        // A target that drops the segment closes it too. One that has left since cannot say.
+        match tell(target, &Order::Confirm { token }) {
+            Err(cause) if cause.kind() == ErrorKind::Refused => Err(cause),
+            _ => Ok(()),
         }
     }
 
@@ -81,34 +118,19 @@ impl Member {
         }
     }
 
-    fn hand_over(
-        &self,
-        view: &View,
-        number: usize,
-        to: ServerId,
-        is_forced: bool,
-    ) -> Result<Departure> {
-        let target = view.peer(to).and_then(|peer| peer.target.as_ref());
-        let (Some(target), Some(record)) = (target, view.roster.server(to)) else {
-            return Err(error!(Unreachable, "the target cannot be reached"));
-        };
-        let token = crate::random();
-        tell(target, &Order::Expect { partition: number, from: view.me, token, is_forced })?;
-        let transfer = || self.transfer(view, number);
-        let departure = self.connect(number, &record.inbox, token).and_then(|()| transfer());
-        // The target would otherwise wait for it, if it is left without the partition.
-        departure.inspect_err(|_| drop(tell(target, &Order::Forget { token })))
-    }
-
     /// The partition stays in use meanwhile.
-    fn connect(&self, number: usize, inbox: &str, token: u64) -> Result<()> {
+    fn connect(&self, view: &View, number: usize, to: ServerId, token: u64) -> Result<()> {
+        let inbox = view.roster.server(to).map_or("", |target| &target.inbox);
         let label = |it: &mut Access| Ok(it.partition.memory.label(&label_of(token)));
         self.shelf.with(number, Now::read(), label).ok_or_else(|| lost(number))??.connect(inbox)
     }
 
     /// Requests for the partition wait from here until the target has it.
     fn transfer(&self, view: &View, number: usize) -> Result<Departure> {
-        let mut partition = self.shelf.swap(number, None).ok_or_else(|| lost(number))?;
+        let moves = self.moves.lock();
+        let taken = (moves.me == view.me).then(|| self.shelf.swap(number, None)).flatten();
+        drop(moves);
+        let mut partition = taken.ok_or_else(|| lost(number))?;
         partition.save().map_err(|lost| *lost.0)?;
         match partition.memory.take_segment().ok_or_else(|| lost(number))?.transfer() {
             Ok(departure) => Ok(departure),

@@ -12,8 +12,9 @@ use super::life::Life;
 use super::wire::{self, Answer, Holding, Order, Report};
 use crate::clock::Now;
 
-/// No more jobs of a call are carried out once its reply has so many bytes.
-const FULL_REPLY: usize = 256 << 10;
+/// No more jobs of a call are carried out once its reply has so many bytes. So it stays a short
+/// message, which needs no memory of the node, unless a value is large.
+const FULL_REPLY: usize = 48 << 10;
 const MOST_ORDERS: usize = 64;
 
 impl Member {
@@ -49,15 +50,17 @@ impl Member {
     fn run(&self, life: &Life, mut jobs: &[u8]) -> Vec<u8> {
         let (mut answers, mut reply, mut elsewhere) = (vec![], vec![], vec![]);
         let (may_serve, now) = (life.may_serve(), Now::read());
+        if !may_serve {
+            wire::append(&mut answers, &Answer::Unavailable);
+            return answers;
+        }
         while !jobs.is_empty()
             && answers.len() < FULL_REPLY
             && let Ok(job) = wire::take_job(&mut jobs, self.shelf.count())
         {
             reply.clear();
-            let answer = if !may_serve {
-                Answer::Unavailable
-            } else if !elsewhere.contains(&job.partition)
-                && self.shelf.run(job.partition, &job.request, now, &mut reply)
+            let answer = if !elsewhere.contains(&job.partition)
+                && self.shelf.run(job.partition, &job.request, now, &mut reply).is_some()
             {
                 Answer::Done(&reply)
             } else {
@@ -80,6 +83,7 @@ impl Member {
             Order::Expect { partition, from, token, is_forced } => {
                 self.expect(partition, from, token, is_forced)
             }
+            Order::Confirm { token } => self.confirm(token),
             Order::Forget { token } => {
                 self.forget(token);
                 Ok(())

@@ -1,6 +1,6 @@
 //! A server as a member of its cache: joining, keeping in step with the directory, and joining again.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{HashSet, VecDeque};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::time::Duration;
@@ -15,6 +15,7 @@ use super::map::{self, Entry, Progress, Role};
 use super::process::Process;
 use super::{ServerId, View};
 use crate::clock::Now;
+use crate::commands::Access;
 use crate::shelf::Shelf;
 use crate::store::{Memory, Partition};
 use crate::{random, spawn};
@@ -55,7 +56,10 @@ pub(super) struct Moves {
     /// Whose the partitions on the shelf are.
     pub me: ServerId,
     pub leaving: HashSet<usize>,
-    pub expected: HashMap<usize, Expected>,
+    /// A source that has timed out and tried again can make several for one partition.
+    pub expected: Vec<Expected>,
+    /// The tokens of the latest arrivals.
+    pub installed: VecDeque<u64>,
 }
 
 impl Member {
@@ -179,6 +183,7 @@ impl Member {
         if view.life.needs_successor() && !self.is_stopped() {
             return self.rejoin(&view).and_then(|()| self.steer());
         }
+        view.probe();
         let is_waiting = view.lacks_a_connection() || self.is_overdue();
         let has_removed = remove_the_dead(&view, process)?;
         if is_due || has_lost || is_waiting || has_removed { self.steer() } else { Ok(()) }
@@ -187,9 +192,10 @@ impl Member {
     /// It keeps its partitions if its record has been there all along, and is otherwise a new server.
     fn rejoin(self: &Arc<Self>, old: &View) -> Result<()> {
         let life = Arc::new(Life::begin(&old.life.client.reconnect()?, &self.settings)?);
+        let (role, mut me) = (self.steering.lock(), old.me);
+        let roster = life.directory.read()?;
         // From here on the record may be under the new lease, which a failure revokes.
         old.life.end();
-        let (role, mut me) = (self.steering.lock(), old.me);
         if !life.directory.renew(&life.record(me, *role, &self.settings), &life.lease)? {
             tracing::warn!("the lease has ended, so this server joins again with no partitions");
             me = random();
@@ -197,7 +203,7 @@ impl Member {
             (0..self.shelf.count()).for_each(|number| drop(self.shelf.swap(number, None)));
             life.directory.enter(&life.record(me, *role, &self.settings), &life.lease)?;
         }
-        *self.view.write() = Arc::new(View::new(me, life.clone(), life.directory.read()?, None));
+        *self.view.write() = Arc::new(View::new(me, life.clone(), roster, None));
         self.start_life(&life).inspect_err(|_| life.cut_off())
     }
 
@@ -234,7 +240,7 @@ impl Member {
             }
         };
         self.review_expectations(&view);
-        self.rebind(&view)?;
+        (0..self.shelf.count()).try_for_each(|number| self.rebind(&view, number))?;
         let is_mine =
             |number: &usize| view.roster.map[*number] == Entry { owner: view.me, next: None };
         (0..self.shelf.count()).filter(is_mine).try_for_each(|number| self.fill(&view, number))
@@ -252,7 +258,8 @@ impl Member {
     /// Starts a partition of its own empty, unless it is here or on its way.
     fn fill(&self, view: &View, number: usize) -> Result<()> {
         let moves = self.moves.lock();
-        let is_moving = moves.expected.contains_key(&number) || moves.leaving.contains(&number);
+        let is_moving = moves.expected.iter().any(|it| it.partition == number)
+            || moves.leaving.contains(&number);
         if is_moving || self.shelf.holds(number) {
             return Ok(());
         }
@@ -266,15 +273,29 @@ impl Member {
         Ok(())
     }
 
-    /// Puts the segments of an earlier life under this one's client.
-    fn rebind(&self, view: &View) -> Result<()> {
-        let (client, arena) = (view.life.client.id(), &view.life.arena);
-        (0..self.shelf.count()).try_for_each(|number| {
-            let rebound = self
-                .shelf
-                .with(number, Now::read(), |it| it.partition.memory.rebind(arena, client));
-            rebound.unwrap_or(Ok(()))
-        })
+    /// Puts a segment of an earlier life under this one's client. That asks the directory, so the
+    /// partition is off the shelf meanwhile.
+    fn rebind(&self, view: &View, number: usize) -> Result<()> {
+        let (client, moves) = (view.life.client.id(), self.moves.lock());
+        let state =
+            |it: &mut Access| Ok((it.partition.memory.client, it.partition.memory.is_arriving));
+        match self.shelf.with(number, Now::read(), state) {
+            Some((holder, _)) if holder == Some(client) => return Ok(()),
+            Some((_, false)) if !moves.leaving.contains(&number) => drop(moves),
+            // The end of its move brings another try.
+            _ => return Ok(()),
+        }
+        let Some(mut partition) = self.shelf.swap(number, None) else { return Ok(()) };
+        match partition.memory.rebind(&view.life.arena, client) {
+            Err(cause) if cause.kind() == ErrorKind::Conflict => {
+                tracing::warn!("partition {number} is lost, and restarts empty: {cause}");
+                Ok(())
+            }
+            outcome => {
+                self.shelf.swap(number, Some(partition));
+                outcome
+            }
+        }
     }
 
     pub fn take_role(&self, new: Role) -> Result<()> {

@@ -30,6 +30,10 @@ pub enum Order {
         token: u64,
         is_forced: bool,
     },
+    /// Fails unless the segment with this token has become a partition there.
+    Confirm {
+        token: u64,
+    },
     Forget {
         token: u64,
     },
@@ -47,7 +51,7 @@ pub enum Answer<'a> {
     Done(#[serde(serialize_with = "crate::protocol::at_once")] &'a [u8]),
     /// Neither this job nor a later one of its partition was carried out.
     Elsewhere(ServerId),
-    /// The same, because the server's lease is not live.
+    /// No job was, because the server's lease is not live.
     Unavailable,
 }
 
@@ -69,10 +73,12 @@ pub struct Holding {
 
 /// Why an order has failed.
 #[derive(Debug, Serialize, Deserialize)]
-pub struct Complaint {
+enum Complaint {
     /// It may succeed later, or with fresher knowledge.
-    is_busy: bool,
-    text: String,
+    Busy(String),
+    /// The target of a move has failed, and the partition is where it was.
+    Unreachable(String),
+    Refused(String),
 }
 
 pub fn encode(value: &impl Serialize) -> Vec<u8> {
@@ -113,15 +119,17 @@ pub fn take_job<'a>(bytes: &mut &'a [u8], count: usize) -> Result<Job<'a>> {
 }
 
 pub fn encode_outcome(outcome: Result<impl Serialize>) -> Vec<u8> {
-    let complain = |cause: yonder::Error| Complaint {
-        is_busy: cause.kind() == ErrorKind::Busy,
-        text: cause.to_string(),
-    };
-    encode(&outcome.map_err(complain))
+    encode(&outcome.map_err(|cause| match cause.kind() {
+        ErrorKind::Busy => Complaint::Busy(cause.to_string()),
+        ErrorKind::Unreachable => Complaint::Unreachable(cause.to_string()),
+        _ => Complaint::Refused(cause.to_string()),
+    }))
 }
 
 pub fn decode_outcome<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> Result<T> {
-    decode::<std::result::Result<T, Complaint>>(bytes)?.map_err(|Complaint { is_busy, text }| {
-        yonder::Error::new(if is_busy { ErrorKind::Busy } else { ErrorKind::Refused }, text)
+    decode::<std::result::Result<T, Complaint>>(bytes)?.map_err(|complaint| match complaint {
+        Complaint::Busy(text) => error!(Busy, "{text}"),
+        Complaint::Unreachable(text) => error!(Unreachable, "{text}"),
+        Complaint::Refused(text) => error!(Refused, "{text}"),
     })
 }

@@ -20,6 +20,8 @@ use crate::protocol::{Parser, Step};
 
 /// No more requests are carried out while so much waits to be sent.
 pub const FULL_OUTPUT: usize = 64 << 10;
+/// The same for values stored in one step, since requests with no reply never fill the output.
+const MOST_STORED: usize = 1 << 20;
 const READ_LEN: usize = 32 << 10;
 /// A worker keeps no larger buffer for its next connection.
 const LARGEST_SPARE: usize = 2 << 20;
@@ -146,17 +148,20 @@ impl Connection {
     fn serve(&mut self, shared: &Shared) {
         let (shelf, out) = (&shared.member.shelf, self.output.compacted());
         let (may_serve, now) = (shared.member.may_serve(), Now::read());
-        while out.len() < FULL_OUTPUT && self.round.as_ref().is_none_or(|round| round.has_room()) {
+        let mut stored = 0;
+        while out.len() < FULL_OUTPUT
+            && stored < MOST_STORED
+            && self.round.as_ref().is_none_or(|round| round.has_room())
+        {
             let (used, step) = self.parser.next(&self.input.bytes[self.input.done..]);
             self.input.done += used;
             match step {
                 Step::Keyed(request) => {
                     let partition = partition_of(request.key, shelf.count());
-                    if self.round.is_some()
-                        || !may_serve
-                        || !shelf.run(partition, &request, now, out)
-                    {
-                        self.round.get_or_insert_default().push(partition, request);
+                    let is_direct = may_serve && self.round.is_none();
+                    match is_direct.then(|| shelf.run(partition, &request, now, out)).flatten() {
+                        Some(bytes) => stored += bytes,
+                        None => self.round.get_or_insert_default().push(partition, request),
                     }
                 }
                 Step::Say(reply) | Step::Close(reply) => {

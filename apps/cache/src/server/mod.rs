@@ -11,7 +11,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::thread::JoinHandle;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use yonder::{Client, Result};
 
@@ -19,9 +19,12 @@ use self::listener::Ports;
 pub use self::options::ServerOptions;
 use self::stats::Stats;
 use self::worker::Mailbox;
-use crate::cluster::Member;
 use crate::cluster::map::Role;
+use crate::cluster::{Member, View};
 use crate::{Cache, spawn};
+
+/// How long a server that is to leave waits for its lease to be live again.
+const LONGEST_OUTAGE: Duration = Duration::from_secs(10);
 
 /// One of a cache's servers. Dropping it loses its partitions, so let it [`leave`](Self::leave).
 pub struct Server {
@@ -70,14 +73,27 @@ impl Server {
 
     /// Hands its partitions to the other servers, if there are any, and stops. It serves until then.
     pub fn leave(self) -> Result<()> {
-        let (member, view) = (&self.shared.member, self.shared.member.view());
-        // Without its lease it has nothing to hand over, and the directory would only keep it waiting.
-        if !member.may_serve() {
-            return Ok(());
+        let (member, start) = (&self.shared.member, Instant::now());
+        let is_alone = |view: &View| view.roster.servers.iter().all(|it| it.id == view.me);
+        // Its daemon or the directory may be restarting.
+        while !member.may_serve() {
+            if is_alone(&member.view()) {
+                return Ok(());
+            } else if start.elapsed() > member.settings.lease.min(LONGEST_OUTAGE) {
+                return Err(error!(Unreachable, "the directory or this server's daemon is away"));
+            }
+            std::thread::sleep(Duration::from_millis(50));
         }
-        member.take_role(Role::Leaving)?;
-        let cache = Cache::open(&view.life.client, &member.settings.name)?;
-        cache.empty(&[view.me], Role::Drained, &mut |moved| tracing::debug!("{moved}")).map(drop)
+        let view = member.view();
+        let hand_over = || {
+            member.take_role(Role::Leaving)?;
+            let cache = Cache::open(&view.life.client, &member.settings.name)?;
+            cache.empty(&[view.me], Role::Drained, &mut |moved| tracing::debug!("{moved}"))
+        };
+        // A last server has nobody to fail, as when a whole cluster is being stopped.
+        hand_over()
+            .map(drop)
+            .or_else(|cause| if is_alone(&member.view()) { Ok(()) } else { Err(cause) })
     }
 }
 

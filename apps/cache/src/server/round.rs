@@ -7,12 +7,12 @@
 use std::collections::HashMap;
 use std::ops::Range;
 use std::pin::Pin;
-use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Once};
 use std::task::{Context, Poll, Waker};
 use std::time::{Duration, Instant};
 
-use yonder::{Call, MAX_SHORT_LEN};
+use yonder::{Call, ErrorKind, MAX_SHORT_LEN};
 
 use super::Shared;
 use super::connection::FULL_OUTPUT;
@@ -27,9 +27,6 @@ const MOST_TASKS: usize = 256;
 const MOST_WAITING: usize = 1 << 20;
 /// How long requests wait for a partition that is between owners.
 const PATIENCE: Duration = Duration::from_secs(10);
-/// How long they wait for a server that has begun to fail, which bridges a quick take-over. Later
-/// ones fail at once, so that they don't hold up the connection's other keys.
-const GRACE: Duration = Duration::from_secs(1);
 /// Passes that may fail in a row before there is a pause between them.
 const EAGER_PASSES: u32 = 4;
 
@@ -71,6 +68,7 @@ struct Flight {
     peer: Arc<Peer>,
     tasks: Vec<usize>,
     call: Call,
+    start: Instant,
 }
 
 pub enum Progress {
@@ -172,7 +170,7 @@ impl Round {
     fn run_here(&mut self, shared: &Shared, index: usize, now: Now) -> bool {
         let (partition, mut reply) = (self.tasks[index].partition, vec![]);
         let run = |request| shared.member.shelf.run(partition, &request, now, &mut reply);
-        self.request(index).is_some_and(run) && {
+        self.request(index).and_then(run).is_some() && {
             self.finish(index, reply);
             true
         }
@@ -218,10 +216,16 @@ impl Round {
         Batch { server, tasks, message, .. }: Batch,
     ) {
         let Some(peer) = view.peer(server).cloned() else { return };
-        let Some(target) = &peer.target else { return self.fail(shared, &peer, &tasks, false) };
-        shared.stats.forwarded.fetch_add(tasks.len() as u64, Relaxed);
-        let call = target.call_async(&message);
-        self.flights.push(Flight { peer, tasks, call });
+        let start = Instant::now();
+        match &peer.target {
+            _ if peer.is_down() => tasks.iter().for_each(|&index| self.give_up(shared, index)),
+            None => peer.note_failure(start),
+            Some(target) => {
+                shared.stats.forwarded.fetch_add(tasks.len() as u64, Relaxed);
+                let call = target.call_async(&message);
+                self.flights.push(Flight { peer, tasks, call, start });
+            }
+        }
     }
 
     /// Takes the answers of the calls that have ended.
@@ -229,36 +233,51 @@ impl Round {
         for mut flight in std::mem::take(&mut self.flights) {
             match Pin::new(&mut flight.call).poll(&mut Context::from_waker(waker)) {
                 Poll::Pending => self.flights.push(flight),
-                Poll::Ready(Ok(reply)) => self.hear(shared, &flight, &reply),
-                Poll::Ready(Err(cause)) => {
-                    tracing::debug!("cannot forward: {cause}");
-                    self.fail(shared, &flight.peer, &flight.tasks, cause.may_have_happened());
+                Poll::Ready(reply) => {
+                    let heard = reply.and_then(|reply| self.hear(&flight, &reply));
+                    heard.unwrap_or_else(|cause| self.fail(shared, &flight, &cause));
                 }
             }
         }
     }
 
-    fn hear(&mut self, shared: &Shared, Flight { peer, tasks, .. }: &Flight, mut answers: &[u8]) {
-        for (position, &index) in tasks.iter().enumerate() {
-            match (!answers.is_empty()).then(|| wire::take(&mut answers)) {
-                None => break,
-                Some(Ok(Answer::Done(reply))) => self.finish(index, reply.into()),
-                Some(Ok(Answer::Elsewhere(server))) => {
-                    self.leads.insert(self.tasks[index].partition, server);
+    fn hear(&mut self, flight: &Flight, mut answers: &[u8]) -> yonder::Result<()> {
+        for &index in &flight.tasks {
+            if answers.is_empty() {
+                break;
+            }
+            match wire::take(&mut answers)? {
+                Answer::Done(reply) => self.finish(index, reply.into()),
+                Answer::Elsewhere(server) => {
+                    _ = self.leads.insert(self.tasks[index].partition, server)
                 }
-                Some(other) => return self.fail(shared, peer, &tasks[position..], other.is_err()),
+                Answer::Unavailable => return Err(error!(Stale, "the server's lease is not live")),
             }
         }
-        peer.note_success();
+        flight.peer.note_success();
+        Ok(())
     }
 
-    /// A task goes round again only if that cannot make it happen twice.
-    fn fail(&mut self, shared: &Shared, peer: &Peer, tasks: &[usize], may_have_happened: bool) {
-        let is_early = peer.note_failure() < GRACE;
-        for &index in tasks {
-            let only_reads = || self.request(index).is_some_and(|it| commands::only_reads(&it));
-            if !is_early || may_have_happened && !only_reads() {
-                self.give_up(shared, index);
+    /// The tasks go round again only if that cannot make one happen twice.
+    fn fail(&mut self, shared: &Shared, flight: &Flight, cause: &yonder::Error) {
+        tracing::debug!("cannot forward: {cause}");
+        let lacks_memory = matches!(cause.kind(), ErrorKind::OutOfMemory | ErrorKind::OverQuota);
+        if lacks_memory {
+            static WARNING: Once = Once::new();
+            WARNING.call_once(|| {
+                tracing::warn!("large values need their nodes' --memory to be forwarded: {cause}")
+            });
+        } else {
+            flight.peer.note_failure(flight.start);
+        }
+        let only_reads =
+            |&index: &usize| self.request(index).is_some_and(|it| commands::only_reads(&it));
+        let has_run = cause.may_have_happened() || cause.kind() == ErrorKind::Incompatible;
+        if lacks_memory || has_run && !flight.tasks.iter().all(only_reads) {
+            for &index in &flight.tasks {
+                if self.tasks[index].reply.is_none() {
+                    self.give_up(shared, index);
+                }
             }
         }
     }

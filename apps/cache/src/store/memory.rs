@@ -36,7 +36,7 @@ pub struct Memory {
     /// Others hold it only to connect and close it, and never touch its bytes.
     segment: Option<Arc<Segment>>,
     /// The client that holds the segment's name and addresses.
-    client: Option<ClientId>,
+    pub client: Option<ClientId>,
     pub is_arriving: bool,
     /// Whether some pages of no use could not be given back.
     pub is_littered: bool,
@@ -93,15 +93,11 @@ impl Memory {
         Some(segment)
     }
 
-    /// Puts the segment under the arena's client, if it is another's. The inner error may pass.
-    pub fn rebind(&mut self, arena: &Arena, client: ClientId) -> Result<yonder::Result<()>, Lost> {
-        let Some(segment) = self.segment.as_mut().filter(|_| self.client != Some(client)) else {
-            return Ok(Ok(()));
-        };
-        match Arc::get_mut(segment).ok_or_else(busy).and_then(|segment| segment.rebind(arena)) {
-            Err(cause) if cause.kind() == ErrorKind::Conflict => Err(Lost(Box::new(cause))),
-            outcome => Ok(outcome.map(|()| self.client = Some(client))),
-        }
+    /// Puts the segment under the arena's client.
+    pub fn rebind(&mut self, arena: &Arena, client: ClientId) -> yonder::Result<()> {
+        self.segment.as_mut().and_then(Arc::get_mut).ok_or_else(busy)?.rebind(arena)?;
+        self.client = Some(client);
+        Ok(())
     }
 
     #[inline]

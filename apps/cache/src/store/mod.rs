@@ -20,6 +20,7 @@ use self::item::{DEAD, HEADER_LEN};
 pub use self::item::{ENCODED, FETCHED, Header, Item, STALE, WON};
 use self::log::Log;
 pub use self::memory::{Lost, Memory};
+pub use self::sweep::Sweep;
 use crate::clock::Now;
 use crate::counters::Counters;
 
@@ -29,6 +30,10 @@ const STATE_LEN: usize = 4096;
 pub struct Partition {
     pub memory: Memory,
     state: State,
+    /// The bytes of values that have been stored here, which measures the work done.
+    pub written: usize,
+    /// Where the item that was added last is.
+    newest: usize,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -64,7 +69,7 @@ impl Partition {
             crawl: sweep::Crawl::default(),
             load: 0,
         };
-        Ok(Self { memory, state })
+        Ok(Self { memory, state, written: 0, newest: 0 })
     }
 
     /// Makes the memory hold everything, for [`restore`](Self::restore).
@@ -79,7 +84,7 @@ impl Partition {
             let is_counted = live.checked_add(*flushed).is_some_and(|sum| sum <= log.len());
             index.is_sound(size / 8) && log.is_sound(&(size / 8..size)) && is_counted
         });
-        Ok(Self { memory, state: state.ok_or_else(Lost::damaged)? })
+        Ok(Self { memory, state: state.ok_or_else(Lost::damaged)?, written: 0, newest: 0 })
     }
 
     pub fn items(&self) -> usize {
@@ -132,7 +137,7 @@ impl Partition {
     /// The log's pages are left to later sweeps, so that this takes little time.
     #[cold]
     fn flush(&mut self) -> Result<(), Lost> {
-        let Self { memory, state } = self;
+        let Self { memory, state, .. } = self;
         memory.discard(state.index.place());
         state.index = Index::new(memory)?;
         (state.live, state.flushed, state.oldest, state.flush_at) = (0, state.log.len(), 0, 0);
@@ -211,6 +216,7 @@ impl Partition {
         };
         (header.key_len, header.value_len, header.accessed) = (key_len, value_len, now.seconds);
         header.queue(now);
+        self.written = self.written.wrapping_add(value.len());
         let hash = self.hash(key);
         let old = self.look_up(key, hash)?;
         // Writing a key again is a use of it.
@@ -250,13 +256,13 @@ impl Partition {
             match has_slot.then(|| log.push(header.size())).flatten() {
                 Some(at) => break at,
                 None if log.len() == 0 => return Err(Lost::damaged()),
-                None => self.evict(header.size(), now, seen).map(drop)?,
+                None => _ = self.sweep(Sweep::Evict, header.size(), now, seen)?,
             }
         };
         if self.state.log.len() == header.size() {
             self.state.oldest = now.millis();
         }
-        self.state.live += header.size();
+        (self.state.live, self.newest) = (self.state.live + header.size(), at);
         let slot = self.state.index.insert(&mut self.memory, Entry::new(hash, at))?;
         Ok(Some(Item { header, at, slot }))
     }

@@ -16,6 +16,16 @@ const GAP_SHARE: usize = 8;
 const FLUSHED_STEP: usize = 256 << 10;
 const CRAWLED_SLOTS: usize = 256;
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Sweep {
+    /// Keeps every item.
+    Compact,
+    /// Drops the items that have not been used.
+    Evict,
+    /// The same but for the newest, for which the room is being made.
+    EvictOthers,
+}
+
 /// The search for expired items, which goes through the index.
 #[derive(Debug, Default, Clone, Serialize, Deserialize)]
 pub struct Crawl {
@@ -35,21 +45,17 @@ impl Crawl {
 }
 
 impl Partition {
-    /// Sweeps about `step` bytes, and drops the items that have not been used. Gives the bytes swept.
-    pub fn evict(&mut self, step: usize, now: Now, seen: &mut Counters) -> Result<usize, Lost> {
-        self.sweep(true, step, now, seen)
-    }
-
-    /// The same if there are too many gaps, but keeps every item.
+    /// Sweeps if there are too many gaps.
     pub fn compact(&mut self, step: usize, now: Now, seen: &mut Counters) -> Result<usize, Lost> {
         let gaps = self.state.log.len().saturating_sub(self.state.live);
         let is_due = self.state.flushed > 0 || gaps > self.state.live / GAP_SHARE + step;
-        if is_due { self.sweep(false, step, now, seen) } else { Ok(0) }
+        if is_due { self.sweep(Sweep::Compact, step, now, seen) } else { Ok(0) }
     }
 
-    fn sweep(
+    /// Sweeps about `step` bytes, and says how many.
+    pub fn sweep(
         &mut self,
-        evicts: bool,
+        kind: Sweep,
         step: usize,
         now: Now,
         seen: &mut Counters,
@@ -62,12 +68,15 @@ impl Partition {
         while swept < end {
             let header: Header = self.memory.read(front.start + swept)?;
             // By now another partition probably has older items.
-            if evicts && swept > 0 && age(header.queued()) < age(self.state.oldest) / 2 {
+            if kind != Sweep::Compact
+                && swept > 0
+                && age(header.queued()) < age(self.state.oldest) / 2
+            {
                 break;
             }
             if !header.has(DEAD) {
                 let item = self.item_at(front.start + swept, header)?;
-                self.judge(item, evicts, now, seen)?;
+                self.judge(item, kind, now, seen)?;
             }
             swept += header.size();
         }
@@ -88,7 +97,7 @@ impl Partition {
     fn judge(
         &mut self,
         (item, hash): (Item, u32),
-        evicts: bool,
+        kind: Sweep,
         now: Now,
         seen: &mut Counters,
     ) -> Result<(), Lost> {
@@ -98,15 +107,20 @@ impl Partition {
             seen.expired_unfetched += u64::from(!header.has(FETCHED));
             return self.remove(item);
         }
-        let stays = !evicts || header.uses() > 0;
+        let is_newest = item.at == self.newest;
+        let stays =
+            header.uses() > 0 || kind == Sweep::Compact || kind == Sweep::EvictOthers && is_newest;
         let Some(at) = stays.then(|| self.state.log.push(header.size())).flatten() else {
             seen.evictions += 1;
             seen.evicted_unfetched += u64::from(!header.has(FETCHED));
             seen.evicted_nonzero += u64::from(header.expires != 0);
             return self.remove(item);
         };
-        if evicts {
-            header.set_uses(header.uses() - 1);
+        if is_newest {
+            self.newest = at;
+        }
+        if kind != Sweep::Compact {
+            header.set_uses(header.uses().saturating_sub(1));
             header.queue(now);
         }
         self.memory.copy(item.at, at, header.size())?;

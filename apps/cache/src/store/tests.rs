@@ -40,7 +40,7 @@ impl Bench {
 
     fn evict_to(&mut self, bytes: usize) {
         while self.partition.footprint() > bytes {
-            self.partition.evict(4096, self.now, &mut self.seen).unwrap();
+            self.partition.sweep(Sweep::Evict, 4096, self.now, &mut self.seen).unwrap();
         }
     }
 }

@@ -83,3 +83,20 @@ fn a_client_that_has_closed_its_side_is_served_to_the_end() {
     assert_eq!([client.line(), client.line()], ["MN", ""]);
     assert_eq!(server.connect().hits(0..3000, 0), 3000);
 }
+
+#[test]
+fn costly_requests_with_no_reply_take_turns_with_other_clients() {
+    let cluster = Cluster::start(1, "");
+    let server = Server::start(&cluster, "n1", "-t 1");
+    let (mut hog, mut other) = (server.connect(), server.connect());
+    hog.fill([0], 900_000);
+    assert_eq!(other.ask("mn"), "MN");
+    // Both are waiting when it wakes.
+    server.pause();
+    hog.send(format!("append {} 0 0 1 noreply\r\nx\r\n", key(0)).repeat(500));
+    other.send(format!("mg {} s\r\n", key(0)));
+    server.signal(Signal::CONT);
+    let size: usize = other.line().strip_prefix("HD s").unwrap().parse().unwrap();
+    assert!(size < 900_100, "{} appends came first", size - 900_000);
+    assert_eq!(hog.ask(&format!("mg {} s", key(0))), "HD s900500");
+}

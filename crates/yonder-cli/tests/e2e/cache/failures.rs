@@ -163,3 +163,37 @@ fn a_move_to_a_silent_server_fails_and_keeps_the_keys() {
     first.leave();
     assert_eq!(second.connect().hits(0..KEYS, 10), KEYS);
 }
+
+#[test]
+fn a_silent_server_holds_up_no_request_for_long_and_no_hand_over() {
+    let cluster = Cluster::start(3, "");
+    let [first, second, third] = fleet(&cluster, "--lease 600");
+    cluster.run("cache balance").ok();
+    let (mut client, (silent, others)) = (first.connect(), keys_of(&second, KEYS));
+    client.fill(0..KEYS, 10);
+    second.pause();
+    assert_eq!(client.hits(0..KEYS, 10), others.len());
+    // Once it is known to be silent, nothing is sent to wait there.
+    let forwarded = client.stat("yonder_forwarded");
+    assert_eq!(client.set(&key(silent[0]), b""), UNAVAILABLE);
+    assert_eq!(client.stat("yonder_forwarded"), forwarded);
+    first.leave();
+    let mut client = third.connect();
+    assert_eq!(client.hits(others.clone(), 10), others.len());
+    second.signal(Signal::CONT);
+    until("the keys", || client.hits(0..KEYS, 10), |&hits| hits == KEYS);
+}
+
+#[test]
+fn leaving_with_no_lease_says_that_keys_are_lost() {
+    let mut cluster = Cluster::start(2, "");
+    let _other = Server::start(&cluster, "n1", "--partitions 12");
+    let server = Server::start(&cluster, "n2", "--lease 3");
+    await_shares(&cluster, &[6, 6]);
+    cluster.kill("n1");
+    until("the lease's end", || server.connect().stat("yonder_serving"), |&it| it == 0);
+    server.signal(Signal::TERM);
+    let outcome = server.finish();
+    assert_eq!(outcome.code, Some(1));
+    assert_mentions(&outcome.stderr, "not handed over");
+}

@@ -60,3 +60,19 @@ fn a_full_server_makes_room_for_partitions_that_come() {
     until("the memory going", || second.memory(), |&memory| memory < empty + 16 * MIB + SLACK);
     assert!((14_000..17_000).contains(&client.hits(0..40_000, 1000)));
 }
+
+#[test]
+fn a_large_item_gets_its_room_from_all_partitions_even_if_all_else_is_hot() {
+    let cluster = Cluster::start(1, "");
+    let server = Server::start(&cluster, "n1", "-m 8");
+    let mut client = server.connect();
+    for large in 10_000..10_004 {
+        assert_eq!(client.ask("flush_all"), "OK");
+        client.fill(0..7600, 1000);
+        (0..3).for_each(|_| assert_eq!(client.hits(0..7600, 1000), 7600));
+        client.fill([large], 900_000);
+        assert_eq!(client.hits([large], 900_000), 1);
+        let partitions = status(&cluster)["partitions"].as_array().unwrap().clone();
+        assert!(partitions.iter().all(|it| it["items"].as_u64() > Some(10)), "one was emptied");
+    }
+}

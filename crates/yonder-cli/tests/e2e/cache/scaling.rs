@@ -162,3 +162,15 @@ fn servers_that_are_all_told_to_leave_do() {
     servers.iter().for_each(|server| assert!(server.finish().text().starts_with("cache ready")));
     cluster.run("cache status").fails(1, "no server");
 }
+
+#[test]
+fn nodes_with_no_memory_forward_all_but_large_values_and_say_so() {
+    let cluster = Cluster::start(2, "--memory 0");
+    let [first, _second] = fleet(&cluster, "");
+    cluster.run("cache balance").ok();
+    let (mut client, (_, remote)) = (first.connect(), keys_of(&first, 500));
+    client.fill(0..500, 5000);
+    assert_mentions(&client.set(&key(remote[0]), &[0; 100_000]), "SERVER_ERROR");
+    assert_mentions(&first.log(), "--memory");
+    assert_eq!(client.hits(0..500, 5000), 500);
+}
