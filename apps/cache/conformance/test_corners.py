@@ -83,6 +83,10 @@ TEXT = {
         SET + b"md k I T3000\r\nmg k v t\r\nmg k v\r\nms k 1\r\n6\r\nmg k v t R5000\r\n"
     ],
     "verbosity": [b"verbosity\r\nverbosity 1\r\nverbosity noreply\r\nverbosity 0 noreply\r\n"],
+    "bad flushes": [
+        SET + b"flush_all %s\r\nget k\r\n" % rest
+        for rest in [b"x", b"x noreply", b"noreply 0", b"0 x", b"0 0 0", b"9" * 25]
+    ],
     "unknown statistics": [b"stats junk\r\nstats noreply\r\n"],
     "quit": [SET + b"get k\r\nquit\r\ndelete k\r\n", b"get k\r\n", b"quit now\r\n"],
     "an HTTP request": [b"GET / HTTP/1.1\r\n"],

@@ -76,6 +76,22 @@ def test_an_overlong_key_costs_no_earlier_reply(text):
     assert replies == b"VA 1\r\n5\r\nCLIENT_ERROR bad command line format\r\n"
 
 
+@pytest.mark.parametrize(
+    "line", [b"gat -1 k " + b"y" * 251, b"mg k T-1 O" + b"o" * 32, b"ma k O" + b"o" * 32], ids=len
+)
+def test_a_refused_request_does_nothing(text, line):
+    assert text.ask(SET + line + b"\r\n").startswith(b"CLIENT_ERROR ")
+    assert text.ask(b"mg k h v\r\n") == b"VA 1 h0\r\n5\r\n"
+
+
+def test_counting_checks_the_cas_of_a_large_value(text):
+    assert text.ask(b"ms k 600000 q\r\n%s\r\nma k C1\r\n" % bytes(600_000)) == b"EX\r\n"
+
+
+def test_a_flush_at_a_past_time_is_immediate(text):
+    assert text.ask(SET + b"flush_all 1000000000\r\nmg k\r\n") == b"OK\r\nEN\r\n"
+
+
 @pytest.mark.parametrize("start", [b"gat 0", b"gats 0"])
 def test_gat_lines_may_be_long(text, start):
     replies = text.ask(SET + start + (b" " + b"y" * 250) * 200 + b" k\r\n")

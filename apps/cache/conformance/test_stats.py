@@ -60,10 +60,10 @@ def test_other_fields_have_their_form(text):
 
 @pytest.mark.parametrize("protocol", ["text", "binary"])
 def test_reset_clears_counters_and_keeps_items(text, binary, protocol):
-    text.ask(STORES + b"get key0 absent\r\n")
+    text.ask(STORES + b"".join(b"get key%d\r\n" % number for number in range(40)))
     names = ["cmd_set", "cmd_get", "get_hits", "get_misses", "total_items"]
     before = text.stats()
-    assert all(int(before[name]) > 0 for name in ["cmd_set", "cmd_get", "total_items"])
+    assert all(int(before[name]) > 0 for name in names)
     if protocol == "text":
         assert text.ask(b"stats reset\r\n") == b"RESET\r\n"
     else:

@@ -4,7 +4,18 @@ import struct
 
 from wire import Op, packet
 
-from .request import BINARY_KEYS, CAS, FLAGS, KEYS, NUMBERS, Request, chance, expiry, value
+from .request import (
+    BINARY_KEYS,
+    CAS,
+    FLAGS,
+    KEYS,
+    NEVER_LARGE,
+    NUMBERS,
+    Request,
+    chance,
+    expiry,
+    value,
+)
 
 PLACEHOLDER = int.from_bytes(CAS)
 
@@ -74,6 +85,8 @@ def request(rng):
         return Request(fatal(rng, key), closes=True)
     [make] = rng.choices(list(WEIGHTS), WEIGHTS.values())
     [cas] = rng.choices([0, PLACEHOLDER, 2**62], [15, 5, 1])
+    if make is count and key not in NEVER_LARGE:
+        cas = 0
     return Request(
         packet(*make(rng, key), cas=cas, opaque=rng.randrange(0xFFFF_FFFF)),
         cas_of=key if cas == PLACEHOLDER else None,

@@ -3,8 +3,9 @@
 from . import meta, text
 from .request import BINARY_KEYS, CAS, KEYS, Request, chance
 
+OVERLONG = b"y" * 251
 # None can be read as a length, a CAS value or a time that is near.
-JUNK = [b"junk", b"-1", b"-", b"1x", b"0x10", b"1.5", b"9" * 25, b"\xff", b"noreply", b"y" * 251]
+JUNK = [b"junk", b"-1", b"-", b"1x", b"0x10", b"1.5", b"9" * 25, b"\xff", b"noreply", OVERLONG]
 
 
 def damage(rng, tokens, block):
@@ -30,8 +31,12 @@ def request(rng):
     tokens = [b"%d" % token if isinstance(token, int) else token for token in tokens]
     block = b"" if block is None else block + b"\r\n"
     # A refused line leaves its block to be read as commands, and memcached hangs up on a long one.
-    if tokens and len(block) < 100 and chance(rng, 0.15):
+    # It also counts a flush that it refuses.
+    if tokens and tokens[0] != b"flush_all" and len(block) < 100 and chance(rng, 0.15):
         tokens, block = damage(rng, tokens, block)
+    # memcached would look up the keys before the one that it refuses.
+    if make is text.get and OVERLONG in tokens:
+        tokens = [*rng.choice([[b"get"], [b"gats", b"0"]]), OVERLONG, key]
     line = b" ".join(tokens)
     if chance(rng, 0.05):
         line = b" " * rng.randrange(3) + b"  ".join(tokens) + b" " * rng.randrange(3)
@@ -41,5 +46,5 @@ def request(rng):
         outdated=chance(rng, 0.25),
         # An unsent reply keeps incr from padding an item in place, and a get with an overlong key
         # throws unsent replies away.
-        after_replies=make in (text.count, meta.count) or JUNK[-1] in tokens,
+        after_replies=make in (text.count, meta.count) or OVERLONG in tokens,
     )

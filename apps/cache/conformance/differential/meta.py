@@ -2,7 +2,17 @@
 
 from base64 import b64encode
 
-from .request import FLAGS, LONGEST_IN_BASE64, NUMBERS, THRESHOLDS, cas_token, chance, expiry, value
+from .request import (
+    FLAGS,
+    LONGEST_IN_BASE64,
+    NEVER_LARGE,
+    NUMBERS,
+    THRESHOLDS,
+    cas_token,
+    chance,
+    expiry,
+    value,
+)
 from .text import Command
 
 OPAQUES = [b"O", b"O1", b"Ock", b"O" + b"o" * 31]
@@ -63,7 +73,8 @@ def delete(rng, key):
 
 
 def count(rng, key):
-    odds = {b"v": 0.6, b"t": 0.4, b"c": 0.4, b"C" + cas_token(rng): 0.2}
+    odds = {b"v": 0.6, b"t": 0.4, b"c": 0.4}
+    odds[b"C" + cas_token(rng)] = 0.4 if key in NEVER_LARGE else 0
     odds |= {b"N%d" % expiry(rng): 0.4, b"J%d" % rng.choice(NUMBERS): 0.4}
     # memcached ignores T if the number gets longer.
     touch = {b"T%d" % expiry(rng): 1, b"D0": 1}

@@ -23,6 +23,8 @@ KEYS = [b"a", b"b", b"count", b"noreply", b"k" * 250, b"\x01\t\x7f\x1b", b"\xc3\
 # These need base64 or the binary protocol. memcached would echo a line feed as it is.
 BINARY_KEYS = [b"two words", b"\x00\r\xff"]
 LONGEST_IN_BASE64 = 186
+# Only these are counted with a CAS value, which memcached doesn't check on a value over 512 KiB.
+NEVER_LARGE = [b"a", b"count", b"two words"]
 
 # To count with a value that is blank or at least 2^63, memcached reads past its end, and answers by
 # what it finds there. So nothing here can add up to such a value.
@@ -73,7 +75,7 @@ def value(rng, key, flags, *, joined=False):
         return rng.choice(ALMOST_NUMBERS)
     if kind < 0.8:
         return rng.choice(WORDS)
-    if kind < 0.994:
+    if kind < 0.99 or key in NEVER_LARGE:
         return b"r" + rng.randbytes(int(2 ** rng.uniform(0, 15)))
     size = largest_value(key, flags) + rng.choice([-1, 0, 1, 1])
     return ((b"r" + rng.randbytes(1020)) * 1030)[:size]
