@@ -1,19 +1,21 @@
 //! Partitions move, and clients notice nothing.
 
+use std::os::unix::process::CommandExt;
+
 use super::load::Load;
 use super::*;
 
 fn moves_lose_nothing(link: Link) {
-    let cluster = Cluster::start(3, &link.flags());
-    let servers: [_; 2] = fleet(&cluster, "--lease 60");
+    let (cluster, partitions) = (Cluster::start(2, &link.flags()), scaled(12, 2));
+    let flags = format!("--partitions {partitions} --lease 60 --threads {}", scaled(2, 1));
+    let servers = ["n1", "n2"].map(|node| Server::start(&cluster, node, &flags));
+    await_shares(&cluster, &[partitions / 2; 2]);
     let load = Load::start(&servers[0].address);
     load.aim(&servers);
-    for _ in 0..scaled(3, 1) {
-        cluster.run("cache drain n1").ok();
-        await_shares(&cluster, &[0, 12]);
-        cluster.run("cache move 0 --to n1").ok();
-        cluster.run("cache drain n2").ok();
-        cluster.run("cache move 0 --to n2").ok();
+    for node in ["n1", "n2"].repeat(3).into_iter().take(scaled(6, 1)) {
+        cluster.run(&format!("cache drain {node}")).ok();
+        assert!(of_servers(&status(&cluster), "partitions").contains(&partitions));
+        cluster.run(&format!("cache move 0 --to {node}")).ok();
     }
     load.finish();
 }
@@ -27,6 +29,24 @@ fn moves_lose_nothing_over_tcp() {
 #[ignore = "needs a verbs device"]
 fn moves_lose_nothing_over_verbs() {
     moves_lose_nothing(Link::Verbs);
+}
+
+#[test]
+fn without_userfaultfd_partitions_are_copied_first() {
+    let cluster = Cluster::start(2, "--transport tcp");
+    let first = Server::start(&cluster, "n1", "--partitions 12");
+    let load = Load::start(&first.address);
+    let mut command = cluster.command("cache serve -p 0 --via n2");
+    let forbid = || {
+        forbid_userfaultfd();
+        Ok(())
+    };
+    // SAFETY: the hook only makes system calls.
+    let second = Server::ready(Process::spawn(unsafe { command.pre_exec(forbid) }));
+    load.aim([&second]);
+    first.leave();
+    load.finish();
+    assert_mentions(&second.log(), "userfaultfd is forbidden");
 }
 
 #[test]

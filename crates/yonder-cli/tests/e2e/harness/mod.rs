@@ -29,7 +29,9 @@ pub use data::{KIB, MIB, book, contents, noise, rng, word};
 pub use door::{Door, Kind, Link};
 pub use echo::{Echo, echo, who};
 pub use etcd::Etcd;
-pub use machine::{NOBODY, become_user, in_guest, notice, scaled, skip, verbs_device};
+pub use machine::{
+    NOBODY, become_user, forbid_userfaultfd, in_guest, notice, scaled, skip, verbs_device,
+};
 pub use network::Network;
 pub use process::{Outcome, Process, is_running};
 pub use proxy::Proxy;

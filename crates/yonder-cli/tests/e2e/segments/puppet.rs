@@ -230,28 +230,6 @@ fn check(map: &Map, threads: u64) -> u64 {
     map.len() as u64
 }
 
-/// As a container's default profile does, for this thread and those that it starts.
-fn forbid_userfaultfd() {
-    use libc::{BPF_ABS, BPF_JEQ, BPF_JMP, BPF_K, BPF_LD, BPF_RET, BPF_W};
-    let step = |code: u32, k: u32, jt, jf| libc::sock_filter { code: code as u16, jt, jf, k };
-    let mut steps = [
-        step(BPF_LD | BPF_W | BPF_ABS, 0, 0, 0),
-        step(BPF_JMP | BPF_JEQ | BPF_K, libc::SYS_userfaultfd as u32, 3, 0),
-        // Such a container has no /dev/userfaultfd either, so its one request is refused too.
-        step(BPF_JMP | BPF_JEQ | BPF_K, libc::SYS_ioctl as u32, 0, 3),
-        step(BPF_LD | BPF_W | BPF_ABS, 24, 0, 0),
-        step(BPF_JMP | BPF_JEQ | BPF_K, 0xaa00, 0, 1),
-        step(BPF_RET | BPF_K, libc::SECCOMP_RET_ERRNO | libc::EPERM as u32, 0, 0),
-        step(BPF_RET | BPF_K, libc::SECCOMP_RET_ALLOW, 0, 0),
-    ];
-    rustix::thread::set_no_new_privs(true).unwrap();
-    let program = libc::sock_fprog { len: steps.len() as u16, filter: steps.as_mut_ptr() };
-    // SAFETY: the program is valid for the call.
-    let result =
-        unsafe { libc::syscall(libc::SYS_seccomp, libc::SECCOMP_SET_MODE_FILTER, 0, &program) };
-    assert_eq!(result, 0);
-}
-
 /// Whether the child faulted.
 fn peek_in_child(word: *mut u64) -> u64 {
     let mut status = 0;
