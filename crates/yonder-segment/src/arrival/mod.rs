@@ -4,6 +4,7 @@ mod faults;
 mod pager;
 mod pages;
 mod source;
+mod zeroed;
 
 use std::os::fd::OwnedFd;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -19,6 +20,7 @@ use yonder_fabric::{Context, error};
 
 use self::faults::Faults;
 use self::source::Source;
+use self::zeroed::Zeroed;
 use crate::memory::{Memory, Shape};
 use crate::runs::Runs;
 use crate::segment::LONGEST_LAYOUT;
@@ -77,7 +79,7 @@ pub struct Arrival {
     source: Source,
     page: u64,
     /// A bit for each page that has been installed.
-    present: Box<[AtomicU64]>,
+    present: Zeroed<AtomicU64>,
     /// Where prefetching goes on.
     cursor: Mutex<u64>,
     start: Instant,
@@ -137,14 +139,12 @@ impl Arrival {
             memory.warm(&offer.touched)?;
         }
         let bell = eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK);
-        let words = (offer.size / offer.page_size).div_ceil(64) as usize;
         Ok(Arc::new(Self {
             faults: faults.context("cannot use userfaultfd")?,
             paging,
             source: Source::open(client, offer, request)?,
             page: offer.page_size,
-            // SAFETY: zeros are valid words. Memory that is zeroed so costs nothing until it is used.
-            present: unsafe { Box::new_zeroed_slice(words).assume_init() },
+            present: Zeroed::new((offer.size / offer.page_size).div_ceil(64) as usize),
             cursor: Mutex::new(0),
             start: Instant::now(),
             last_demand: 0.into(),
@@ -199,7 +199,7 @@ impl Arrival {
                 while step().inspect_err(|_| has_failed.store(true, Relaxed))? {}
                 Ok(())
             })?;
-            self.finish(&mut vec![0; self.chunk()])?;
+            self.finish(&mut Zeroed::new(self.chunk()))?;
         }
         self.outcome
             .get()

@@ -12,6 +12,7 @@ use yonder_fabric::fork::lock;
 
 use super::Arrival;
 use super::faults::Faults;
+use super::zeroed::Zeroed;
 use crate::runs::Runs;
 
 /// What is read at once. It stays in the cache until it is installed, and a fault may wait behind it.
@@ -42,7 +43,7 @@ impl Arrival {
     /// Runs `work` with a staging buffer, and beside it on a second thread if there is much to pull.
     /// That one is only for speed, so neither its result nor a failure to start it counts.
     pub(super) fn in_parallel<T: Send>(&self, work: impl Fn(&mut [u8]) -> T + Sync) -> T {
-        let work = || work(&mut vec![0; self.chunk()]);
+        let work = || work(&mut Zeroed::new(self.chunk()));
         let is_much = self.source.known().is_some_and(|used| used.bytes() > WORTH_A_HELPER);
         std::thread::scope(|scope| {
             let _second = is_much.then(|| std::thread::Builder::new().spawn_scoped(scope, work));

@@ -76,3 +76,12 @@ fn a_large_item_gets_its_room_from_all_partitions_even_if_all_else_is_hot() {
         assert!(partitions.iter().all(|it| it["items"].as_u64() > Some(10)), "one was emptied");
     }
 }
+
+#[test]
+fn partitions_that_have_moved_take_little_more_memory() {
+    let cluster = Cluster::start(2, "");
+    let first = Server::start(&cluster, "n1", "--partitions 48");
+    let (fresh, second) = (first.memory(), Server::start(&cluster, "n2", ""));
+    first.leave();
+    assert!(second.memory() < fresh + SLACK, "{} bytes, against {fresh}", second.memory());
+}
