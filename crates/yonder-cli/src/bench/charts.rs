@@ -1,4 +1,4 @@
-//! The report as SVG charts. Every axis of figures is logarithmic.
+//! The report as SVG charts. Axes of figures are logarithmic, except in a timeline.
 
 use std::iter;
 use std::ops::Range;
@@ -14,6 +14,7 @@ use crate::units::figure;
 const FONT: &str = "sans-serif";
 const PANEL: (u32, u32) = (440, 340);
 const GRID: RGBColor = RGBColor(228, 228, 228);
+const MARK: RGBColor = RGBColor(170, 170, 170);
 /// Okabe and Ito's, which the colour-blind can tell apart.
 const COLOURS: [RGBColor; 6] = [
     RGBColor(0, 114, 178),
@@ -74,11 +75,20 @@ pub fn speed_ups(rival: &str, rows: &[(&str, &Spread)]) -> Result<String> {
 
 /// A panel for each figure of a family of curves, with the legend below.
 pub fn curves(family: &[Curve]) -> Result<String> {
+    side_by_side(family, |area, index| panel(area, family, index))
+}
+
+/// The same for curves over seconds, with a band across each of `marks`.
+pub fn timeline(family: &[Curve], marks: &[Range<f64>]) -> Result<String> {
+    side_by_side(family, |area, index| timeline_panel(area, family, index, marks))
+}
+
+fn side_by_side(family: &[Curve], panel: impl Fn(&Area, usize) -> Result<()>) -> Result<String> {
     let figures = family[0].y.len();
     svg((PANEL.0 * figures as u32, PANEL.1 + 30), |area| {
         let (panels, legend) = area.split_vertically(PANEL.1);
         for (index, area) in panels.split_evenly((1, figures)).iter().enumerate() {
-            panel(area, family, index)?;
+            panel(area, index)?;
         }
         for ((curve, colour), x) in family.iter().zip(COLOURS).zip((80..).step_by(140)) {
             legend.draw(&PathElement::new([(x, 12), (x + 20, 12)], colour.stroke_width(3)))?;
@@ -124,6 +134,43 @@ fn panel(area: &Area, family: &[Curve], index: usize) -> Result<()> {
     for (curve, colour) in family.iter().zip(COLOURS) {
         chart.draw_series([PathElement::new(line(curve), colour.stroke_width(2))])?;
         chart.draw_series(line(curve).into_iter().map(|at| Circle::new(at, 3, colour.filled())))?;
+    }
+    Ok(())
+}
+
+fn timeline_panel(area: &Area, family: &[Curve], index: usize, marks: &[Range<f64>]) -> Result<()> {
+    let (x, y) = (&family[0].x, &family[0].y[index]);
+    let line = |curve: &Curve| -> Vec<_> {
+        curve.points.iter().map(|point| (point.x, point.y[index].median)).collect()
+    };
+    let points = || family.iter().flat_map(line);
+    let (end, top) =
+        (bounds(points().map(|at| at.0)).end, bounds(points().map(|at| at.1)).end * 1.1);
+    let mut chart = ChartBuilder::on(area)
+        .margin(14)
+        .x_label_area_size(44)
+        .y_label_area_size(84)
+        .build_cartesian_2d(0.0..end, 0.0..top)?;
+    let label = |unit, value: f64| if value > 0.0 { tick(unit, value) } else { "0".to_owned() };
+    chart
+        .configure_mesh()
+        .bold_line_style(GRID)
+        .max_light_lines(0)
+        .label_style((FONT, 15))
+        .x_desc(&x.name)
+        .y_desc(&y.name)
+        .x_labels(7)
+        .y_labels(7)
+        .x_label_formatter(&|value| label(x.unit, *value))
+        .y_label_formatter(&|value| label(y.unit, *value))
+        .draw()?;
+    for mark in marks {
+        // The outline keeps a band that is under a pixel wide in sight.
+        let band = |style| Rectangle::new([(mark.start, 0.0), (mark.end, top)], style);
+        chart.draw_series([band(MARK.filled()), band(MARK.stroke_width(1))])?;
+    }
+    for (curve, colour) in family.iter().zip(COLOURS) {
+        chart.draw_series([PathElement::new(line(curve), colour.stroke_width(2))])?;
     }
     Ok(())
 }

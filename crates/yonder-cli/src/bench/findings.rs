@@ -43,6 +43,7 @@ pub enum Unit {
     Bytes,
     Count,
     Cores,
+    Share,
 }
 
 impl Unit {
@@ -55,6 +56,7 @@ impl Unit {
             Self::Count if value.fract() == 0.0 => units::count(value as i64),
             Self::Count => format!("{value:.2}"),
             Self::Cores => format!("{}%", figure(100.0 * value)),
+            Self::Share => format!("{:.1}%", 100.0 * value),
         }
     }
 }

@@ -3,15 +3,19 @@
 //! A new benchmark is an [`Operation`] with a function that runs it on a [`Rig`], a subcommand
 //! here, and any rows for it in `compare::rows`.
 
+mod apart;
+mod cache;
 mod charts;
 mod compare;
 mod defences;
+mod facebook;
 mod findings;
 mod lock;
 mod memory;
 mod meter;
 mod migrate;
 mod pages;
+mod program;
 mod qos;
 mod rig;
 mod scale;
@@ -53,6 +57,8 @@ pub enum Command {
     Lock(Args),
     /// Hand a map from another process to this one, live
     Migrate(migrate::Args),
+    /// Measure `cache serve` beside memcached and Redis, and while partitions move
+    Cache(cache::Args),
     /// Serve `rpc`, `message` and `migrate` with `--on NODE` from NODE's host, until interrupted
     Serve(service::ServeArgs),
     /// Measure Yonder beside this machine's floors, and beside UCX where it is installed
@@ -124,6 +130,7 @@ pub fn run(command: Command, location: &Location) -> Result<()> {
         Command::Message(args) => bench(Operation::Message, &args, location),
         Command::Lock(args) => bench(Operation::Lock, &args, location),
         Command::Migrate(args) => migrate::run(&args, location),
+        Command::Cache(args) => cache::run(&args),
         Command::Serve(args) => service::serve(&args, location),
         Command::Compare(args) => compare::run(&args),
         Command::Qos(args) => qos::run(&args),

@@ -34,18 +34,22 @@ impl Spread {
     }
 }
 
-/// Measures `N` sides next to each other, as the machine's speed drifts, and reverses their order
-/// in every other round.
+/// The round and side of each measurement. Sides come next to each other, as the machine's speed
+/// drifts, and in reverse order in every other round.
+pub fn turns(rounds: u16, sides: usize) -> impl Iterator<Item = (usize, usize)> {
+    (0..usize::from(rounds)).flat_map(move |round| {
+        (0..sides).map(move |turn| (round, if round % 2 == 0 { turn } else { sides - 1 - turn }))
+    })
+}
+
+/// Measures `N` sides in [`turns`].
 pub fn alternate<const N: usize, E>(
     rounds: u16,
     mut measure: impl FnMut(usize) -> Result<f64, E>,
 ) -> Result<Vec<[f64; N]>, E> {
     let mut runs = vec![[0.0; N]; rounds.into()];
-    for (round, run) in runs.iter_mut().enumerate() {
-        for turn in 0..N {
-            let side = if round % 2 == 0 { turn } else { N - 1 - turn };
-            run[side] = measure(side)?;
-        }
+    for (round, side) in turns(rounds, N) {
+        runs[round][side] = measure(side)?;
     }
     Ok(runs)
 }

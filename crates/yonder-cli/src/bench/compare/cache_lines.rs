@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use super::apart::Apart;
+use crate::bench::apart::Apart;
 use crate::bench::timing::Timing;
 
 const STOP: u64 = u64::MAX;

@@ -1,6 +1,5 @@
 //! `yonder bench compare`: Yonder beside the machine's floors and beside other libraries.
 
-mod apart;
 mod cache_lines;
 mod contender;
 mod experiments;

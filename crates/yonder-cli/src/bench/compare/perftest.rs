@@ -7,6 +7,7 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::contender::Contender;
 use super::tool;
+use crate::bench::program::is_installed;
 use crate::bench::work::{Operation, Work};
 use crate::options::{NodeArgs, flag};
 
@@ -19,7 +20,7 @@ pub fn contender(work: Work, node: &NodeArgs) -> Result<Contender<'_>> {
         Operation::FetchAdd => ("ib_atomic_lat", 1.0),
         other @ (Operation::Message | Operation::Lock) => bail!("it has no test like {other}"),
     };
-    ensure!(tool::is_installed(program), "{program} is not on PATH; install `perftest`");
+    ensure!(is_installed(program), "{program} is not on PATH; install `perftest`");
     Ok(tool::counted(program.to_owned(), 100, move |count, planned: Duration| {
         let output = tool::run_pair(|| command(program, work, node, count), planned)?;
         let latency = mean_us(&output);

@@ -9,7 +9,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
 
-use super::apart::Apart;
+use crate::bench::apart::Apart;
 use crate::bench::pages::Pages;
 use crate::bench::parse_operation_size;
 use crate::bench::timing::Timing;

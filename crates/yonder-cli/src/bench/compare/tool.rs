@@ -1,24 +1,17 @@
 //! Other projects' benchmark programs, each run as a server and a client on this machine.
 
-use std::fs::{self, File};
-use std::io::{Read, Seek};
-use std::net::{Ipv4Addr, TcpListener};
-use std::process::{Command, Stdio};
+use std::iter;
+use std::process::Command;
 use std::time::Duration;
-use std::{env, iter};
 
 use anyhow::{Context, Result, bail, ensure};
 
 use super::contender::Contender;
-use crate::process::{Process, wait_for};
+use crate::bench::program::{Run, free_port, is_listening};
+use crate::process::wait_for;
 
 /// How much longer than planned a program may take.
 const PATIENCE: Duration = Duration::from_secs(30);
-
-pub fn is_installed(program: &str) -> bool {
-    let path = env::var_os("PATH").unwrap_or_default();
-    env::split_paths(&path).any(|dir| dir.join(program).is_file())
-}
 
 /// A contender made of a program that takes a count of operations and not a time. Each run is
 /// sized by the speed of the one before, and the first by a run of `trial` operations.
@@ -39,7 +32,7 @@ pub fn counted<'a>(
 ///
 /// Both UCX's and perftest's programs take `-p PORT`, and are clients when given a host.
 pub fn run_pair(command: impl Fn() -> Command, planned: Duration) -> Result<String> {
-    let port = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?.port();
+    let port = free_port()?;
     let mut server = Run::start(command().args(["-p", &port.to_string()]))?;
     // A probing connection would be taken for the client.
     let listening = wait_for(PATIENCE, || {
@@ -68,39 +61,4 @@ pub fn column<'a>(
 ) -> Option<f64> {
     let (_, figure) = iter::zip(headings, figures).find(|(name, _)| *name == heading)?;
     figure.trim().parse().ok().filter(|figure: &f64| figure.is_normal() && *figure > 0.0)
-}
-
-fn is_listening(port: u16) -> bool {
-    const LISTEN: &str = "0A";
-    let suffix = format!(":{port:04X}");
-    let tables = ["/proc/net/tcp", "/proc/net/tcp6"].map(fs::read_to_string);
-    tables.iter().flatten().flat_map(|table| table.lines()).any(|line| {
-        let mut fields = line.split_whitespace();
-        fields.nth(1).is_some_and(|local| local.ends_with(&suffix)) && fields.nth(1) == Some(LISTEN)
-    })
-}
-
-/// A program whose output goes to a file, where it can never block.
-struct Run {
-    process: Process,
-    output: File,
-}
-
-impl Run {
-    fn start(command: &mut Command) -> Result<Self> {
-        let output = tempfile::tempfile()?;
-        command.stdin(Stdio::null()).stdout(output.try_clone()?).stderr(output.try_clone()?);
-        Ok(Self { process: Process::background(command)?, output })
-    }
-
-    fn output(&mut self) -> Result<String> {
-        let mut bytes = Vec::new();
-        self.output.rewind()?;
-        self.output.read_to_end(&mut bytes)?;
-        Ok(String::from_utf8_lossy(&bytes).into_owned())
-    }
-
-    fn last_line(&mut self) -> Result<String> {
-        Ok(self.output()?.trim().lines().last().unwrap_or("it printed nothing").trim().to_owned())
-    }
 }

@@ -8,6 +8,7 @@ use yonder::Transport;
 
 use super::contender::Contender;
 use super::tool;
+use crate::bench::program::is_installed;
 use crate::bench::work::{Operation, Work};
 
 const PROGRAM: &str = "ucx_perftest";
@@ -19,7 +20,7 @@ pub fn contender(
     duration: Duration,
 ) -> Result<Contender<'static>> {
     ensure!(
-        tool::is_installed(PROGRAM),
+        is_installed(PROGRAM),
         "{PROGRAM} is not on PATH; install the `ucx` package of conda-forge, or `ucx-utils` of Debian"
     );
     // UCX's two ways of sharing memory differ severalfold, and which one wins depends on the work.

@@ -1,6 +1,7 @@
 //! The `yonder` program, as scripts use it.
 
 mod bench;
+mod cache_bench;
 mod config;
 mod daemon;
 mod doctor;

@@ -3,8 +3,8 @@
 use anyhow::Result;
 use rustix::process::getpid;
 
-use super::facebook::{self, Get, MEAN_GAP_US};
 use super::plan::Plan;
+use crate::bench::facebook::{self, Get, MEAN_GAP_US};
 use crate::bench::findings::{Axis, Cost, Curve, Findings, Unit};
 use crate::bench::rig::Rig;
 use crate::bench::service::{self, Values};

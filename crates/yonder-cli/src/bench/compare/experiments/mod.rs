@@ -1,7 +1,6 @@
 //! The experiments beyond the core rows: costs at scale, curves, and those of the LITE paper.
 
 mod batch;
-mod facebook;
 mod footprint;
 mod idle;
 mod lifecycle;
