@@ -248,7 +248,8 @@ impl Cache {
 
     /// Has every server that answers read the map, so that none forwards to an old owner.
     fn sync(&self) -> Result<()> {
-        self.ask_all::<()>(&self.directory.read()?, &Order::Sync);
+        let roster = self.directory.read()?;
+        self.ask_all::<()>(&roster, &Order::Sync(roster.version));
         Ok(())
     }
 

@@ -93,6 +93,7 @@ impl Member {
     /// Names the target in the map.
     fn announce(&self, number: usize, to: ServerId) -> Result<Arc<View>> {
         let _steering = self.steering.lock();
+        self.servers_have_changed.fetch_or(self.view().peer(to).is_none(), SeqCst);
         loop {
             let view = self.refresh()?;
             let mut map = view.roster.map.clone();
@@ -106,14 +107,9 @@ impl Member {
                 return Err(error!(Busy, "the target is no longer in the cache"));
             }
             map[number].next = Some(to);
-            match view.life.directory.replace_map(&view.roster, &map).and_then(|()| self.refresh())
-            {
-                Ok(view) => {
-                    self.moves.lock().leaving.insert(number);
-                    return Ok(view);
-                }
-                Err(cause) if cause.kind() == ErrorKind::Conflict => {}
-                Err(cause) => return Err(cause).inspect_err(|_| self.ring()),
+            if let Some(view) = self.replace_map(&view, map)? {
+                self.moves.lock().leaving.insert(number);
+                return Ok(view);
             }
         }
     }

@@ -77,7 +77,8 @@ impl Member {
         let done: Result<()> = match order {
             Order::Run => Ok(()),
             Order::Report => return wire::encode_outcome(Ok(self.report())),
-            Order::Sync => self.steer(),
+            Order::Sync(version) if version <= self.view().roster.version => Ok(()),
+            Order::Sync(_) => self.steer(),
             Order::Become(role) => self.take_role(role),
             Order::Move { partition, to, is_forced } => self.give(partition, to, is_forced),
             Order::Expect { partition, from, token, is_forced } => {

@@ -2,7 +2,7 @@
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use yonder::{Client, Lease, Record, RecordOptions, Records, Result, Watch};
+use yonder::{Change, Client, ErrorKind, Lease, Record, RecordOptions, Records, Result, Watch};
 
 use super::ServerId;
 use super::map::{Candidate, Entry, MOST_PARTITIONS, Role};
@@ -36,7 +36,7 @@ impl ServerRecord {
 pub struct Roster {
     /// Empty if there is none yet.
     pub map: Vec<Entry>,
-    version: Option<u64>,
+    pub version: Option<u64>,
     pub servers: Vec<ServerRecord>,
 }
 
@@ -81,27 +81,52 @@ impl Directory {
         format!("{}servers/{id:016x}", self.prefix)
     }
 
-    /// The map is read first, since a server writes its record before any map names it.
     pub fn read(&self) -> Result<Roster> {
+        self.read_after(None)
+    }
+
+    /// The map is read first, since a server writes its record before any map names it. The servers of
+    /// `last` are kept if the map names no other: one that has gone since is only noticed later.
+    pub fn read_after(&self, last: Option<&Roster>) -> Result<Roster> {
         let record = self.records.get(&self.map_name())?;
         let map: Vec<Entry> = record.as_ref().map_or(Ok(vec![]), decode)?;
         if map.len() > MOST_PARTITIONS {
             return Err(error!(Incompatible, "the cache's map has {} partitions", map.len()));
         }
-        let servers = self.records.list(&format!("{}servers/", self.prefix))?;
-        let mut servers = servers.iter().map(decode).collect::<Result<Vec<ServerRecord>>>()?;
-        servers.sort_by(|a, b| (&a.node, &a.address).cmp(&(&b.node, &b.address)));
+        let named = || map.iter().flat_map(|entry| [Some(entry.owner), entry.next]).flatten();
+        let covers = |last: &&Roster| {
+            last.map.len() == map.len() && named().all(|id| last.server(id).is_some())
+        };
+        let servers =
+            last.filter(covers).map_or_else(|| self.servers(), |last| Ok(last.servers.clone()))?;
         Ok(Roster { map, version: record.map(|record| record.version), servers })
     }
 
-    /// Fails with `Conflict` if the map has changed since `read`.
-    pub fn replace_map(&self, read: &Roster, map: &[Entry]) -> Result<()> {
-        let terms = RecordOptions::new();
+    fn servers(&self) -> Result<Vec<ServerRecord>> {
+        let records = self.records.list(&format!("{}servers/", self.prefix))?;
+        let mut servers = records.iter().map(decode).collect::<Result<Vec<ServerRecord>>>()?;
+        servers.sort_by(|a, b| (&a.node, &a.address).cmp(&(&b.node, &b.address)));
+        Ok(servers)
+    }
+
+    /// The map's new version, if that is what has changed.
+    pub fn map_version(&self, change: &Change) -> Option<u64> {
+        change.record.as_ref().filter(|it| it.name == self.map_name()).map(|it| it.version)
+    }
+
+    /// `None` if the map has changed since `read`.
+    pub fn replace_map(&self, read: &Roster, map: Vec<Entry>) -> Result<Option<Roster>> {
         let terms = match read.version {
-            Some(version) => terms.if_version(version),
-            None => terms.if_absent(),
+            Some(version) => RecordOptions::new().if_version(version),
+            None => RecordOptions::new().if_absent(),
         };
-        self.records.put_with(&self.map_name(), &wire::encode(&map), &terms).map(drop)
+        match self.records.put_with(&self.map_name(), &wire::encode(&map), &terms) {
+            Ok(version) => {
+                Ok(Some(Roster { map, version: Some(version), servers: read.servers.clone() }))
+            }
+            Err(cause) if cause.kind() == ErrorKind::Conflict => Ok(None),
+            Err(cause) => Err(cause),
+        }
     }
 
     pub fn enter(&self, server: &ServerRecord, lease: &Lease) -> Result<()> {

@@ -1,4 +1,4 @@
-//! A server as a member of its cache: joining, keeping in step with the directory, and joining again.
+//! A server as a member of its cache: joining, following the directory, and joining again.
 
 use std::collections::{HashSet, VecDeque};
 use std::sync::Arc;
@@ -6,25 +6,19 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::time::Duration;
 
 use parking_lot::{Condvar, Mutex, RwLock};
-use yonder::{Client, ErrorKind, Result};
+use yonder::{Client, Result};
 
 use super::arrivals::Expected;
-use super::directory::Roster;
 use super::life::Life;
-use super::map::{self, Entry, Progress, Role};
+use super::map::Role;
 use super::process::Process;
+use super::steering::{check_count, has_other_servers};
 use super::{ServerId, View};
-use crate::clock::Now;
-use crate::commands::Access;
 use crate::shelf::Shelf;
-use crate::store::{Memory, Partition};
 use crate::{random, spawn};
 
 const DEFAULT_PARTITIONS: usize = 128;
 const TICK: Duration = Duration::from_millis(100);
-/// A segment cannot grow, so each takes many addresses. These are a half of what a tenant may have.
-const ALL_SEGMENTS: usize = 2 << 40;
-const LARGEST_SEGMENT: usize = 8 << 30;
 
 pub struct Settings {
     pub name: String,
@@ -39,7 +33,7 @@ pub struct Settings {
 pub struct Member {
     pub settings: Settings,
     pub shelf: Shelf,
-    view: RwLock<Arc<View>>,
+    pub(super) view: RwLock<Arc<View>>,
     /// Held while reading or writing the directory and acting on that, so that views never go back.
     pub(super) steering: Mutex<Role>,
     /// Held while a partition that has moved is put on the shelf.
@@ -47,6 +41,7 @@ pub struct Member {
     /// Arrivals and departures that have not been closed.
     pub(super) open_moves: AtomicUsize,
     pub(super) orders: AtomicUsize,
+    pub(super) servers_have_changed: AtomicBool,
     has_news: (Mutex<bool>, Condvar),
     is_stopped: AtomicBool,
 }
@@ -85,6 +80,7 @@ impl Member {
             moves: Mutex::new(Moves { me, ..Moves::default() }),
             open_moves: 0.into(),
             orders: 0.into(),
+            servers_have_changed: true.into(),
             has_news: Default::default(),
             is_stopped: false.into(),
         });
@@ -147,9 +143,13 @@ impl Member {
     fn follow_records(self: &Arc<Self>, life: &Arc<Life>) {
         let mut watch = None;
         while !life.is_over() {
-            watch = watch.or_else(|| life.directory.watch().inspect(|_| self.ring()).ok());
+            watch = watch.or_else(|| life.directory.watch().ok());
             match watch.as_mut().map(|watch| watch.wait(Duration::from_secs(2))) {
-                Some(Ok(Some(_))) => self.ring(),
+                Some(Ok(Some(change))) => {
+                    let version = life.directory.map_version(&change);
+                    self.servers_have_changed.fetch_or(version.is_none(), SeqCst);
+                    self.ring();
+                }
                 Some(Ok(None)) => {}
                 _ => std::thread::sleep(TICK),
             }
@@ -186,6 +186,7 @@ impl Member {
         view.probe();
         let is_waiting = view.lacks_a_connection() || self.is_overdue();
         let has_removed = remove_the_dead(&view, process)?;
+        self.servers_have_changed.fetch_or(has_removed, SeqCst);
         if is_due || has_lost || is_waiting || has_removed { self.steer() } else { Ok(()) }
     }
 
@@ -204,98 +205,8 @@ impl Member {
             life.directory.enter(&life.record(me, *role, &self.settings), &life.lease)?;
         }
         *self.view.write() = Arc::new(View::new(me, life.clone(), roster, None));
+        self.servers_have_changed.store(true, SeqCst);
         self.start_life(&life).inspect_err(|_| life.cut_off())
-    }
-
-    /// Reads the directory. The caller holds `steering`.
-    pub(super) fn refresh(&self) -> Result<Arc<View>> {
-        let last = self.view();
-        let roster = last.life.directory.read()?;
-        if roster.server(last.me).is_none() {
-            last.life.end();
-            return Err(error!(Stale, "this server's lease has ended"));
-        }
-        let view = Arc::new(View::new(last.me, last.life.clone(), roster, Some(&last)));
-        check_count(&view, self.shelf.count())?;
-        *self.view.write() = view.clone();
-        Ok(view)
-    }
-
-    /// Mends the map, and then the shelf by the map.
-    pub(super) fn steer(&self) -> Result<()> {
-        let _steering = self.steering.lock();
-        let view = loop {
-            let view = self.refresh()?;
-            let mut map = view.roster.map.clone();
-            if map.len() != self.shelf.count() {
-                map = vec![Entry::default(); self.shelf.count()];
-            }
-            map::mend(&mut map, &view.roster.candidates(), view.me, |number| self.progress(number));
-            if map == view.roster.map {
-                break view;
-            }
-            match view.life.directory.replace_map(&view.roster, &map) {
-                Err(cause) if cause.kind() != ErrorKind::Conflict => return Err(cause),
-                _ => {}
-            }
-        };
-        self.review_expectations(&view);
-        (0..self.shelf.count()).try_for_each(|number| self.rebind(&view, number))?;
-        let is_mine =
-            |number: &usize| view.roster.map[*number] == Entry { owner: view.me, next: None };
-        (0..self.shelf.count()).filter(is_mine).try_for_each(|number| self.fill(&view, number))
-    }
-
-    fn progress(&self, number: usize) -> Progress {
-        let moves = self.moves.lock();
-        match (moves.leaving.contains(&number), self.shelf.holds(number)) {
-            (true, _) => Progress::UnderWay,
-            (false, true) => Progress::Kept,
-            (false, false) => Progress::Gone,
-        }
-    }
-
-    /// Starts a partition of its own empty, unless it is here or on its way.
-    fn fill(&self, view: &View, number: usize) -> Result<()> {
-        let moves = self.moves.lock();
-        let is_moving = moves.expected.iter().any(|it| it.partition == number)
-            || moves.leaving.contains(&number);
-        if is_moving || self.shelf.holds(number) {
-            return Ok(());
-        }
-        drop(moves);
-        let name = format!("cache-{}-{number}-{:x}", self.settings.name, random());
-        let size = LARGEST_SEGMENT.min(ALL_SEGMENTS / self.shelf.count().next_power_of_two());
-        let memory = Memory::new(view.life.arena.allocate(&name, size)?, view.life.client.id());
-        let mut partition = Partition::new(memory).map_err(|lost| *lost.0)?;
-        partition.flush_at(self.shelf.pending_flush(), Now::read()).map_err(|lost| *lost.0)?;
-        self.shelf.swap(number, Some(partition));
-        Ok(())
-    }
-
-    /// Puts a segment of an earlier life under this one's client. That asks the directory, so the
-    /// partition is off the shelf meanwhile.
-    fn rebind(&self, view: &View, number: usize) -> Result<()> {
-        let (client, moves) = (view.life.client.id(), self.moves.lock());
-        let state =
-            |it: &mut Access| Ok((it.partition.memory.client, it.partition.memory.is_arriving));
-        match self.shelf.with(number, Now::read(), state) {
-            Some((holder, _)) if holder == Some(client) => return Ok(()),
-            Some((_, false)) if !moves.leaving.contains(&number) => drop(moves),
-            // The end of its move brings another try.
-            _ => return Ok(()),
-        }
-        let Some(mut partition) = self.shelf.swap(number, None) else { return Ok(()) };
-        match partition.memory.rebind(&view.life.arena, client) {
-            Err(cause) if cause.kind() == ErrorKind::Conflict => {
-                tracing::warn!("partition {number} is lost, and restarts empty: {cause}");
-                Ok(())
-            }
-            outcome => {
-                self.shelf.swap(number, Some(partition));
-                outcome
-            }
-        }
     }
 
     pub fn take_role(&self, new: Role) -> Result<()> {
@@ -309,19 +220,6 @@ impl Member {
         }
         Ok(())
     }
-}
-
-fn has_other_servers(roster: &Roster, me: ServerId) -> bool {
-    roster.servers.iter().any(|server| server.id != me)
-}
-
-/// Only a server that is alone can change the number of partitions.
-fn check_count(view: &View, count: usize) -> Result<()> {
-    let current = view.roster.map.len();
-    if current != 0 && current != count && has_other_servers(&view.roster, view.me) {
-        return Err(error!(Conflict, "the cache has {current} partitions, and not {count}"));
-    }
-    Ok(())
 }
 
 /// Removes the records of servers that are known to have ended, and says whether there were any.

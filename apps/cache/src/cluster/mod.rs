@@ -14,6 +14,7 @@ mod life;
 pub mod map;
 mod member;
 mod process;
+mod steering;
 mod view;
 pub mod wire;
 

@@ -15,8 +15,8 @@ pub enum Order {
     Run,
     /// Answered with a [`Report`].
     Report,
-    /// Read the directory afresh.
-    Sync,
+    /// Know the map in this version or a later one.
+    Sync(Option<u64>),
     Become(Role),
     Move {
         partition: usize,

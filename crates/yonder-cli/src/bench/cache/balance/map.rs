@@ -9,7 +9,7 @@ use crate::bench::cache::items::Item;
 use crate::bench::cache::load::connect;
 
 pub fn partition_of(item: &Item, count: usize) -> usize {
-    crc32fast::hash(&item.key) as usize % count
+    yonder_cache::partition_of(&item.key, count)
 }
 
 pub struct MapReader {
