@@ -97,7 +97,8 @@ fn key(number: usize) -> String {
 }
 
 fn value(number: usize, len: usize) -> Vec<u8> {
-    format!("{number},").bytes().cycle().take(len).collect()
+    let word = format!("{number},").into_bytes();
+    word.repeat(len.div_ceil(word.len()))[..len].into()
 }
 
 /// Splits the first `count` keys into those that `server` owns and the others.
