@@ -29,12 +29,13 @@ impl Cache {
     }
 
     /// Balances by load every two seconds, and moves no partition twice in a minute. It logs failures
-    /// and goes on, until `must_stop` is true or the client is of no more use.
+    /// and goes on, until `must_stop` is true.
     pub fn keep_balanced(
         &self,
         mut on_move: impl FnMut(&Moved),
         mut must_stop: impl FnMut() -> bool,
-    ) -> Result<()> {
+    ) {
+        let mut cache = self.clone();
         let (mut resting, mut next) = (HashMap::<usize, Instant>::new(), Instant::now());
         while !must_stop() {
             if Instant::now() < next {
@@ -43,21 +44,19 @@ impl Cache {
             }
             let mut moved = vec![];
             let may_move = |number| resting.get(&number).is_none_or(|since| since.elapsed() > REST);
-            let outcome = self.balance_by_load(&may_move, &mut |it| {
+            let outcome = cache.balance_by_load(&may_move, &mut |it| {
                 moved.push((it.partition, Instant::now()));
                 on_move(it);
             });
-            match outcome {
-                Err(cause) if matches!(cause.kind(), ErrorKind::Fenced | ErrorKind::Stale) => {
-                    return Err(cause);
-                }
-                Err(cause) => tracing::warn!("cannot balance: {cause}"),
-                Ok(_) => {}
+            if let Err(cause) = outcome {
+                tracing::warn!("cannot balance: {cause}");
+                // Its daemon may have restarted.
+                let fresh = cache.client.reconnect().and_then(|it| Self::open(&it, &self.name));
+                cache = fresh.unwrap_or(cache);
             }
             resting.extend(moved);
             next = Instant::now() + INTERVAL;
         }
-        Ok(())
     }
 
     /// False if there is no load to go by.

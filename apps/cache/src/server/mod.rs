@@ -19,8 +19,9 @@ use self::listener::Ports;
 pub use self::options::ServerOptions;
 use self::stats::Stats;
 use self::worker::Mailbox;
+use crate::cluster::Member;
+use crate::cluster::directory::Roster;
 use crate::cluster::map::Role;
-use crate::cluster::{Member, View};
 use crate::{Cache, spawn};
 
 /// How long a server that is to leave waits for its lease to be live again.
@@ -74,10 +75,13 @@ impl Server {
     /// Hands its partitions to the other servers, if there are any, and stops. It serves until then.
     pub fn leave(self) -> Result<()> {
         let (member, start) = (&self.shared.member, Instant::now());
-        let is_alone = |view: &View| view.roster.servers.iter().all(|it| it.id == view.me);
+        let me = member.view().me;
+        let is_last = |roster: &Roster| {
+            roster.servers.iter().all(|it| it.id == me || it.role == Role::Leaving)
+        };
         // Its daemon or the directory may be restarting.
         while !member.may_serve() {
-            if is_alone(&member.view()) {
+            if is_last(&member.view().roster) {
                 return Ok(());
             } else if start.elapsed() > member.settings.lease.min(LONGEST_OUTAGE) {
                 return Err(error!(Unreachable, "the directory or this server's daemon is away"));
@@ -90,10 +94,10 @@ impl Server {
             let cache = Cache::open(&view.life.client, &member.settings.name)?;
             cache.empty(&[view.me], Role::Drained, &mut |moved| tracing::debug!("{moved}"))
         };
-        // A last server has nobody to fail, as when a whole cluster is being stopped.
-        hand_over()
-            .map(drop)
-            .or_else(|cause| if is_alone(&member.view()) { Ok(()) } else { Err(cause) })
+        // When a whole cache is being stopped, servers end under each other's moves, and that is no failure.
+        let is_last =
+            || is_last(&view.life.directory.read().unwrap_or(member.view().roster.clone()));
+        hand_over().map(drop).or_else(|cause| if is_last() { Ok(()) } else { Err(cause) })
     }
 }
 

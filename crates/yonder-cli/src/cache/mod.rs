@@ -81,7 +81,7 @@ pub fn run(Args { command, name }: Args, location: &Location) -> Result<()> {
         Command::Balance { continuous: false } => open()?.balance(tell)?,
         Command::Balance { continuous: true } => {
             interrupt::catch()?;
-            open()?.keep_balanced(tell, || interrupt::check().is_err())?;
+            open()?.keep_balanced(tell, || interrupt::check().is_err());
         }
     }
     Ok(())

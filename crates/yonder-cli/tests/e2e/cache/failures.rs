@@ -18,7 +18,6 @@ fn a_crash_costs_only_that_servers_partitions() {
     let cluster = Cluster::start(3, "");
     // With such a lease, only knowing that the process has ended can free its partitions.
     let [first, second, third] = fleet(&cluster, "--lease 600");
-    cluster.run("cache balance").ok();
     let (mut client, (lost, kept)) = (first.connect(), keys_of(&third, KEYS));
     client.fill(0..KEYS, 10);
     let cas = client.ask(&format!("mg {} c", key(lost[0])));
@@ -168,7 +167,6 @@ fn a_move_to_a_silent_server_fails_and_keeps_the_keys() {
 fn a_silent_server_holds_up_no_request_for_long_and_no_hand_over() {
     let cluster = Cluster::start(3, "");
     let [first, second, third] = fleet(&cluster, "--lease 600");
-    cluster.run("cache balance").ok();
     let (mut client, (silent, others)) = (first.connect(), keys_of(&second, KEYS));
     client.fill(0..KEYS, 10);
     second.pause();

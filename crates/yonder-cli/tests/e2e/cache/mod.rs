@@ -70,6 +70,8 @@ fn fleet<const COUNT: usize>(cluster: &Cluster, flags: &str) -> [Server; COUNT] 
     let servers =
         std::array::from_fn(|index| Server::start(cluster, &format!("n{}", index + 1), &flags));
     await_shares(cluster, &[12 / COUNT as u64; COUNT]);
+    // It moves nothing here, and returns once every server knows the map.
+    cluster.run("cache balance").ok();
     servers
 }
 

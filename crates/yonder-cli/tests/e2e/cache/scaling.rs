@@ -119,7 +119,6 @@ fn a_flush_at_one_server_empties_all() {
 fn a_client_that_follows_the_map_is_never_forwarded() {
     let cluster = Cluster::start(2, "");
     let [first, second] = fleet(&cluster, "");
-    cluster.run("cache balance").ok();
     let (own, others) = keys_of(&first, 500);
     first.connect().fill(own.clone(), 10);
     second.connect().fill(others.clone(), 10);
@@ -142,7 +141,7 @@ fn large_values_are_forwarded_in_order() {
 
 #[test]
 fn balance_moves_hot_partitions_and_then_rests() {
-    let cluster = Cluster::start(2, "");
+    let mut cluster = Cluster::start(3, "");
     let [first, _second] = fleet(&cluster, "");
     let (hot, _) = keys_of(&first, 4000);
     let mut client = first.connect();
@@ -154,12 +153,22 @@ fn balance_moves_hot_partitions_and_then_rests() {
     heat();
     assert_eq!(cluster.run("cache balance").text(), "");
 
-    let balancer = Process::spawn(&mut cluster.command("cache balance --continuous"));
+    let balancer = Process::spawn(&mut cluster.command("cache balance --continuous --via n3"));
     let (hot, _) = keys_of(&first, 4000);
-    let heat = || (client.hits(hot.clone(), 10), balancer.output());
-    until("a move", heat, |(_, said)| said.contains("from n1 to n2"));
+    let mut heat = || (client.hits(hot.clone(), 10), balancer.output());
+    let (_, said) = until("a move", &mut heat, |(_, said)| said.contains("from n1 to n2"));
+    assert!(!said.contains("from n2"), "{said}");
+
+    // It outlasts its daemon.
+    cluster.kill("n3");
+    cluster.restart("n3");
+    cluster.run("cache drain n2").ok();
+    cluster.run("cache move 0 --to n2").ok();
+    let moves = balancer.output().lines().count();
+    let heat = || (client.hits(0..4000, 10), balancer.output().lines().count());
+    until("another move", heat, |&(_, now)| now > moves);
     balancer.signal(Signal::TERM);
-    assert!(!balancer.finish().text().contains("from n2"));
+    balancer.finish().ok();
 }
 
 #[test]
@@ -187,7 +196,6 @@ fn servers_that_are_all_told_to_leave_do() {
 fn nodes_with_no_memory_forward_all_but_large_values_and_say_so() {
     let cluster = Cluster::start(2, "--memory 0");
     let [first, _second] = fleet(&cluster, "");
-    cluster.run("cache balance").ok();
     let (mut client, (_, remote)) = (first.connect(), keys_of(&first, 500));
     client.fill(0..500, 5000);
     assert_mentions(&client.set(&key(remote[0]), &[0; 100_000]), "SERVER_ERROR");
