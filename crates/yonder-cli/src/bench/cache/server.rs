@@ -54,7 +54,7 @@ impl Rival {
 
     /// `Redis 7.0.15`
     pub fn version(self) -> Result<String> {
-        let text = finish(Command::new(self.program()).arg("--version"), || Ok(()))
+        let text = finish(Command::new(self.program()).arg("--version"))
             .with_context(|| format!("{} does not run", self.program()))?;
         let number = text.split([' ', '=', '\n']).find(|word| word.starts_with(char::is_numeric));
         Ok(format!("{} {}", self.name(), number.unwrap_or("of an unknown version")))
@@ -103,7 +103,8 @@ impl Server {
 
     /// One of Yonder's, on a node of `cluster`.
     pub fn attach(cluster: &Cluster, node: &str, memory: u64) -> Result<Self> {
-        let mut command = cache_command(cluster, "serve")?;
+        let mut command = this_program()?;
+        command.args(["cache", "serve", "--dir"]).arg(cluster.dir());
         command.args(["--listen", "127.0.0.1:0", "--threads", "1", "--via", node]);
         Self::start(None, command.arg(format!("--memory={memory}")), |run| {
             let output = run.output()?;
@@ -187,20 +188,10 @@ pub fn room_for(keys: u32) -> u64 {
     (u64::from(keys) * 384 + (64 << 20)).next_multiple_of(1 << 20)
 }
 
-/// `yonder cache VERB`, for `cluster`.
-pub fn cache_command(cluster: &Cluster, verb: &str) -> Result<Command> {
-    let mut command = this_program()?;
-    command.args(["cache", verb, "--dir"]).arg(cluster.dir());
-    Ok(command)
-}
-
 /// Runs `command` to its end, and returns what it printed.
-pub fn finish(command: &mut Command, mut meanwhile: impl FnMut() -> Result<()>) -> Result<String> {
+fn finish(command: &mut Command) -> Result<String> {
     let mut run = Run::start(command)?;
-    let status = wait_for(PATIENCE, || {
-        meanwhile()?;
-        Ok(run.process.status()?)
-    })?;
+    let status = wait_for(PATIENCE, || Ok(run.process.status()?))?;
     let status = status.with_context(|| format!("it has not finished after {PATIENCE:?}"))?;
     ensure!(status.success(), "{}", run.last_line()?);
     run.output()

@@ -61,7 +61,8 @@ pub fn measure(args: &Args) -> Result<(Balancing, Findings)> {
         "Balancing: {SERVERS} servers on {SERVERS} daemons, none pinned, and the first starts with \
          the {} hottest of {count} partitions. {} closed-loop clients get keys (Zipf 0.99) from \
          the server in a map that is read every {REFRESH:?}, and every get hit with the right value. \
-         Each move is from the busiest server to the idlest, and lasts while `cache move` runs.",
+         Each move is from the busiest server to the idlest, and lasts until the old server is no \
+         longer needed.",
         args.moves, args.clients
     );
     Ok((balancing, Findings::of_costs(costs, &method)))

@@ -7,14 +7,15 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
+use yonder_cache::{Cache, DEFAULT_NAME};
 
 use super::map::{MapReader, partition_of};
 use crate::bench::cache::items::{Item, Request};
-use crate::bench::cache::server::{Server, cache_command, finish, room_for};
+use crate::bench::cache::server::{Server, room_for};
 use crate::bench::cache::{Args, PATIENCE};
 use crate::cluster::{Cluster, Folder};
-use crate::interrupt;
 use crate::process::wait_for;
+use crate::{interrupt, options};
 
 pub const SERVERS: usize = 4;
 /// How often the clients' map is read again.
@@ -27,11 +28,12 @@ pub fn node_name(server: usize) -> String {
 pub struct Stage {
     /// For each partition, the index of the server that the clients ask.
     pub routes: Arc<[AtomicUsize]>,
+    cache: Cache,
     map: MapReader,
     refreshed: Instant,
     servers: Vec<Server>,
     /// Last, so that it outlives the servers.
-    cluster: Cluster,
+    _cluster: Cluster,
 }
 
 impl Stage {
@@ -46,7 +48,8 @@ impl Stage {
         }
         let routes = owners.into_iter().map(AtomicUsize::new).collect();
         let map = MapReader::connect(addresses(&servers))?;
-        Ok(Self { routes, map, refreshed: Instant::now(), servers, cluster })
+        let cache = Cache::open(&options::attach(cluster.dir().into(), None)?, DEFAULT_NAME)?;
+        Ok(Self { routes, cache, map, refreshed: Instant::now(), servers, _cluster: cluster })
     }
 
     pub fn addresses(&self) -> Vec<SocketAddr> {
@@ -67,12 +70,11 @@ impl Stage {
         Ok(())
     }
 
-    /// Returns when the old server is no longer needed.
+    /// Returns when the old server is no longer needed. Running `yonder cache move` would fork this
+    /// process, and so stop its load generator for milliseconds.
     pub fn move_partition(&mut self, partition: usize, to: usize) -> Result<()> {
-        let (mut command, node) = (cache_command(&self.cluster, "move")?, node_name(to));
-        command.args([&partition.to_string(), "--to", &node]);
-        let result = finish(&mut command, || self.refresh_if_due());
-        result.map(drop).with_context(|| format!("cannot move partition {partition} to {node}"))
+        self.cache.move_partition(partition, &node_name(to))?;
+        self.refresh_if_due()
     }
 
     /// Does nothing but keep the routes fresh.
