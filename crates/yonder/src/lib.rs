@@ -29,6 +29,7 @@ mod cgroup;
 mod client;
 mod diagnosis;
 mod directory;
+mod durable;
 mod folder;
 #[cfg(test)]
 mod fuzz;
@@ -105,5 +106,14 @@ pub fn interruptible<T>(
         (Err(cause), true) => Err(Error::new(ErrorKind::Interrupted, "the wait was interrupted")
             .uncertain(cause.may_have_happened())),
         (outcome, _) => outcome,
+    }
+}
+
+/// Sleeps, unless [`interruptible`] cuts that short. It is for a library's own waits between calls.
+pub fn sleep(time: std::time::Duration) -> Result<()> {
+    yonder_fabric::wait::nap(time);
+    match yonder_fabric::interrupt::has_come() {
+        true => Err(Error::new(ErrorKind::Interrupted, "the wait was interrupted")),
+        false => Ok(()),
     }
 }

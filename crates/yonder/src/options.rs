@@ -105,6 +105,8 @@ pub struct NodeOptions {
     pub encryption: Encryption,
     /// The most bytes of regions and buffers to hold. The default is a quarter of the host's memory.
     pub memory: Option<u64>,
+    /// Lets it hold durable regions, whose files it keeps in the folder of its name under this one.
+    pub data: Option<PathBuf>,
     /// The sockets or queue pairs to each peer, from 1 to 4. All clients and threads share them.
     pub connections: usize,
     /// Overrides for the RDMA device.
@@ -140,6 +142,7 @@ impl NodeOptions {
             transport: Transport::default(),
             encryption: Encryption::default(),
             memory: None,
+            data: None,
             connections: 1,
             verbs: VerbsOptions::default(),
             shared: false,
@@ -214,6 +217,7 @@ pub struct RegionOptions {
     pub(crate) on: Option<Vec<String>>,
     pub(crate) atomics: Atomics,
     pub(crate) tied: bool,
+    pub(crate) durable: bool,
 }
 
 impl RegionOptions {
@@ -243,9 +247,21 @@ impl RegionOptions {
         Self { tied: true, ..self }
     }
 
+    /// Backs a named region with files on its nodes, which must have a [data folder](NodeOptions::data).
+    /// It comes back when they restart, with what has been [persisted](crate::Region::persist).
+    pub fn durable(self) -> Self {
+        Self { durable: true, ..self }
+    }
+
     pub(crate) fn check(&self) -> crate::Result<()> {
         const MOST_NODES: usize = 1024;
         self.name.as_deref().map_or(Ok(()), crate::names::check_name)?;
+        if self.durable && (self.tied || self.name.is_none()) {
+            return Err(yonder_fabric::error!(
+                InvalidInput,
+                "a durable region must have a name, and outlive its client"
+            ));
+        }
         let Some(on) = &self.on else { return Ok(()) };
         if !(1..=MOST_NODES).contains(&on.len()) {
             return Err(yonder_fabric::error!(

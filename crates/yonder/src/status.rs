@@ -50,6 +50,8 @@ pub struct RegionInfo {
     pub atomics: Atomics,
     /// Whether it is freed when the client that created it ends.
     pub tied_to_client: bool,
+    /// Whether it is backed by files.
+    pub durable: bool,
     /// What the asking tenant may do with it.
     pub access: Access,
     /// The other tenants that may use it. One that is no master sees only itself.

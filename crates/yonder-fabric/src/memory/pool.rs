@@ -9,7 +9,7 @@ use parking_lot::{Mutex, RwLock};
 use rustix::fs::FallocateFlags;
 
 use super::allocator::Allocator;
-use super::{ALIGNMENT, GuestFile, Mapping};
+use super::{ALIGNMENT, GuestFile, Mapping, raw};
 use crate::link::Anchor;
 use crate::verbs::{Device, Registration};
 use crate::{Context, Result, error};
@@ -291,6 +291,26 @@ impl Block {
     /// The first byte.
     pub fn base(&self) -> *mut u8 {
         self.pool.base.wrapping_add(self.offset as usize)
+    }
+
+    /// Copies bytes out while others may write them. No aligned word is torn.
+    pub fn copy_out(&self, offset: u64, into: &mut [u8]) {
+        let start = self.checked(offset, into.len());
+        for (index, word) in into.chunks_mut(8).enumerate() {
+            // SAFETY: the range is inside the block.
+            unsafe { raw::read(start.add(8 * index), word.as_mut_ptr(), word.len()) };
+        }
+    }
+
+    /// Copies bytes in.
+    pub fn copy_in(&self, offset: u64, from: &[u8]) {
+        // SAFETY: the range is inside the block.
+        unsafe { raw::write(self.checked(offset, from.len()), from.as_ptr(), from.len()) };
+    }
+
+    fn checked(&self, offset: u64, len: usize) -> *mut u8 {
+        assert!(offset <= self.len && len as u64 <= self.len - offset);
+        self.base().wrapping_add(offset as usize)
     }
 
     /// Makes [`Self::forsake`] do nothing, because a client may still reach all of the block.

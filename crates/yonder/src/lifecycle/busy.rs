@@ -33,7 +33,10 @@ impl Holder {
         let Some(part) = self.parts.get(&id) else { return };
         let busy = self.busy.entry(id).or_default();
         busy.chores += 1;
-        busy.cuts += usize::from(!matches!(chore, Chore::Prepare(..) | Chore::Copy { .. }));
+        busy.cuts += usize::from(!matches!(
+            chore,
+            Chore::Prepare(..) | Chore::Copy { .. } | Chore::Save(..)
+        ));
         self.actions.push(Action::Chore(part.spec.clone(), chore));
     }
 
@@ -50,6 +53,9 @@ impl Holder {
             part.keys.retain(|key| key != old);
         }
         match done {
+            Done::Saved(asker, outcome) => {
+                self.actions.push(Action::Answer(asker, outcome.map(Reply::Done)))
+            }
             _ if busy.doomed.is_some() => {}
             Done::Prepared(intake, places) => self.prepared(id, intake, places),
             Done::Cut(old, outcome) if busy.outgoing.is_some() => self.frozen(id, old, outcome),

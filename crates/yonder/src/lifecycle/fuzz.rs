@@ -12,6 +12,7 @@ use crate::{Access, Atomics};
 /// A region of 192 bytes in three holdings, which after some `moves` are cut elsewhere.
 pub fn sample_record(moves: u64) -> Record {
     let spec = Spec {
+        durable: false,
         id: RegionId([1; 16]),
         tenant: "t".into(),
         name: Some("r".into()),

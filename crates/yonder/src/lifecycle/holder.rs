@@ -24,6 +24,8 @@ pub struct Holder {
     /// The regions that were lately freed, each with the holders that its answer named.
     pub(super) dropped: VecDeque<(RegionId, Vec<NodeRef>)>,
     pub(super) last_move: u64,
+    /// The parts that are back from their files, and have yet to be granted their names.
+    pub(super) nameless: BTreeSet<RegionId>,
     tied: BTreeSet<(ClientId, RegionId)>,
     /// The parts that are not committed, and the nodes that should commit them.
     uncommitted: BTreeMap<RegionId, NodeId>,
@@ -89,8 +91,10 @@ impl Holder {
 
     pub fn claimed(&mut self, id: RegionId, result: Result<()>) {
         let Some(part) = self.parts.get_mut(&id) else { return };
-        if part.record().is_some() {
-            return self.claimed_for_intake(id, result);
+        match part.record() {
+            Some(record) if record.spec.durable => return self.claimed_for_restored(id, &result),
+            Some(_) => return self.claimed_for_intake(id, result),
+            None => {}
         }
         match std::mem::replace(&mut part.stage, Stage::Reserved) {
             Stage::Claiming(reservation) if result.is_ok() && reservation.doomed.is_none() => {

@@ -9,6 +9,7 @@ mod checks;
 mod coordinator;
 mod creation;
 mod draft;
+mod durable;
 #[cfg(test)]
 mod fuzz;
 mod holder;
@@ -77,6 +78,8 @@ pub enum Chore {
     Discard(Key),
     /// Ends these tenants' access to these extents.
     Expel(Vec<Key>, Vec<Arc<str>>),
+    /// Writes the record of a durable part to the disk.
+    Save(Asker, Arc<Record>),
 }
 
 /// How a chore has ended.
@@ -86,6 +89,7 @@ pub enum Done {
     /// With whether every thread has left the old key's memory.
     Cut(Key, Result<(Vec<Place>, bool)>),
     Copied(Result<()>),
+    Saved(Asker, Result<()>),
     /// A `Discard` or an `Expel`.
     Ended,
 }

@@ -64,6 +64,10 @@ impl Holder {
             Err(cause) => Err(cause),
             Ok(_) if self.busy.contains_key(&id) => Err(busy_moving()),
             Ok(_) if len == 0 || to.id == me => Ok(Reply::Bytes(0)),
+            Ok(record) if record.spec.durable => Err(error!(
+                Unsupported,
+                "a durable region stays with its files; copy it, or move the node's data folder"
+            )),
             Ok(record)
                 if record.at(0).place.location.is_none_or(|at| Pool::is_guest_file(at.pool)) =>
             {
@@ -305,8 +309,15 @@ mod tests {
         let node = |id| NodeRef { id: NodeId(id), name: "n".into() };
         let (id, size) = (RegionId([1; 16]), MOST_HOLDINGS as u64 + 1);
         let (tenant, atomics) = ("ann".into(), crate::Atomics::Cpu);
-        let spec =
-            std::sync::Arc::new(Spec { id, tenant, name: None, size, atomics, tied_to: None });
+        let spec = std::sync::Arc::new(Spec {
+            id,
+            tenant,
+            name: None,
+            size,
+            atomics,
+            tied_to: None,
+            durable: false,
+        });
         let (key, location) = (Key { slot: 0, tag: 1 }, Some(Location { pool: 0, offset: 0 }));
         let place = Place { key, len: size, location };
         let piece =

@@ -25,6 +25,7 @@ pub struct Spec {
     pub atomics: Atomics,
     /// The client whose end frees the region.
     pub tied_to: Option<ClientId>,
+    pub durable: bool,
 }
 
 impl Spec {
@@ -275,6 +276,7 @@ impl Record {
             nodes: self.holders().iter().map(|node| node.name.to_string()).collect(),
             atomics: self.spec.atomics,
             tied_to_client: self.spec.tied_to.is_some(),
+            durable: self.spec.durable,
             access,
             grants: visible
                 .filter_map(|(other, right)| Some((other.to_string(), right.access?)))

@@ -14,6 +14,41 @@ use crate::{Access, names};
 
 const MOST_RIGHTS: usize = 1024;
 
+impl Record {
+    /// This record with a right that the tenant `by` has changed, stamped by the node `me`.
+    pub fn with_right(
+        &self,
+        by: &str,
+        (tenant, access): (Arc<str>, Option<Access>),
+        me: NodeId,
+    ) -> Result<Self> {
+        self.check(by, Access::Master).and(names::check_name(&tenant))?;
+        match access {
+            None if tenant == self.spec.tenant => {
+                Err(error!(PermissionDenied, "a region's owner cannot be revoked"))
+            }
+            _ if tenant == self.spec.tenant => {
+                Err(error!(InvalidInput, "a region's owner is its master for good"))
+            }
+            _ if self.spec.name.is_none() => {
+                Err(error!(InvalidInput, "a region with no name is private to its client"))
+            }
+            _ if self.rights.len() >= MOST_RIGHTS && !self.rights.contains_key(&tenant) => {
+                Err(error!(
+                    InvalidInput,
+                    "a region can be granted to {MOST_RIGHTS} tenants in its life"
+                ))
+            }
+            _ => {
+                let latest = self.rights.get(&tenant).map_or(0, |right| right.stamp.0);
+                let mut record = self.clone();
+                record.rights.insert(tenant, Right { stamp: (latest + 1, me), access });
+                Ok(record)
+            }
+        }
+    }
+}
+
 impl Holder {
     /// What a tenant may do with one of this part's extents.
     pub fn admit(&self, id: RegionId, key: Key, tenant: &str) -> Result<Access> {
@@ -30,29 +65,10 @@ impl Holder {
         &mut self,
         id: RegionId,
         by: &str,
-        (tenant, access): (Arc<str>, Option<Access>),
+        right: (Arc<str>, Option<Access>),
         me: NodeId,
     ) -> Result<Arc<Record>> {
-        let mut record = Record::clone(&*self.record(id)?);
-        record.check(by, Access::Master).and(names::check_name(&tenant))?;
-        match access {
-            None if tenant == record.spec.tenant => {
-                return Err(error!(PermissionDenied, "a region's owner cannot be revoked"));
-            }
-            _ if tenant == record.spec.tenant => {
-                return Err(error!(InvalidInput, "a region's owner is its master for good"));
-            }
-            _ if record.spec.name.is_none() => {
-                return Err(error!(InvalidInput, "a region with no name is private to its client"));
-            }
-            _ if record.rights.len() >= MOST_RIGHTS && !record.rights.contains_key(&tenant) => {
-                return Err(error!(
-                    InvalidInput,
-                    "a region can be granted to {MOST_RIGHTS} tenants in its life"
-                ));
-            }
-            _ => {}
-        }
+        let record = self.record(id)?.with_right(by, right, me)?;
         // Only a node that holds bytes hears of every change, and so can stamp a newer one.
         if !record.holdings.iter().any(|holding| holding.holder.id == me) {
             let is_target = self.busy.get(&id).is_some_and(|busy| !busy.incoming.is_empty());
@@ -62,8 +78,6 @@ impl Holder {
                 freed()
             });
         }
-        let latest = record.rights.get(&tenant).map_or(0, |right| right.stamp.0);
-        record.rights.insert(tenant, Right { stamp: (latest + 1, me), access });
         self.absorb(&record);
         self.record(id)
     }

@@ -22,7 +22,12 @@ pub fn serve(
             holder.actions.extend(tied_to.map(Action::Mourn));
             holder.reserve(asker, spec, share, coordinator)
         }
+        RegionRequest::Commit(record) if record.spec.durable => {
+            let id = record.spec.id;
+            holder.commit(record).and_then(|()| holder.save(asker, id))?
+        }
         RegionRequest::Commit(record) => return Ok(Some(holder.commit(record)?.into())),
+        RegionRequest::Save(id) => holder.save(asker, id)?,
         RegionRequest::Free { region, by } => {
             let record = holder.record(region)?;
             record.check(&by, Access::Master)?;

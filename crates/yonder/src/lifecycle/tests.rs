@@ -19,7 +19,15 @@ fn node(index: u64) -> NodeRef {
 
 fn spec(size: u64) -> Arc<Spec> {
     let (tenant, name) = ("t".into(), Some("r".into()));
-    Arc::new(Spec { id: ID, tenant, name, size, atomics: Atomics::Cpu, tied_to: None })
+    Arc::new(Spec {
+        id: ID,
+        tenant,
+        name,
+        size,
+        atomics: Atomics::Cpu,
+        tied_to: None,
+        durable: false,
+    })
 }
 
 /// Two extents, if there are bytes enough.

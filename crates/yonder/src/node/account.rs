@@ -82,8 +82,10 @@ impl Account {
     ) -> Result<Opening> {
         options.check()?;
         self.shared.refresh_roster(deadline);
-        let plan =
-            options.on.as_deref().map_or_else(|| self.fill(), |names| self.stripe(names, size))?;
+        let plan = match &options.on {
+            Some(names) => self.stripe(names, size, options.durable)?,
+            None => self.fill(options.durable)?,
+        };
         self.carry_out(RegionId(yonder_fabric::random()), size, options, plan, deadline)
     }
 
@@ -96,6 +98,9 @@ impl Account {
         deadline: Deadline,
     ) -> Result<Opening> {
         options.check()?;
+        if options.durable {
+            return Err(error!(InvalidInput, "existing memory cannot become durable; copy it"));
+        }
         if options.on.is_some() {
             return Err(error!(
                 InvalidInput,
@@ -144,7 +149,8 @@ impl Account {
             ((options.tied || options.name.is_none()).then_some(self.life.party.id), plan.nodes());
         self.life.note_ties(if tied_to.is_some() { &nodes } else { &[] })?;
         let (tenant, name) = (self.tenant.clone(), options.name.as_deref().map(Into::into));
-        let spec = Arc::new(Spec { id, tenant, name, size, atomics: options.atomics, tied_to });
+        let RegionOptions { atomics, durable, .. } = *options;
+        let spec = Arc::new(Spec { id, tenant, name, size, atomics, tied_to, durable });
         let record =
             self.shared.ask(&nodes[0], RegionRequest::Create(spec.clone(), plan), deadline);
         let is_unknown =
@@ -159,9 +165,12 @@ impl Account {
         Ok(Opening::new(record, options.name.is_none()))
     }
 
-    fn stripe(&self, names: &[String], size: u64) -> Result<Plan> {
+    fn stripe(&self, names: &[String], size: u64, durable: bool) -> Result<Plan> {
         let roster = self.shared.roster.read();
         let members: Vec<_> = names.iter().map(|name| roster.named(name)).collect::<Result<_>>()?;
+        if let Some(member) = members.iter().find(|member| durable && !member.has_data) {
+            return Err(super::durable::no_data(&member.node.name));
+        }
         let limit =
             members.iter().fold(0, |sum: u64, member| sum.saturating_add(member.memory_limit));
         if size > limit {
@@ -187,7 +196,7 @@ impl Account {
         )
     }
 
-    fn fill(&self) -> Result<Plan> {
+    fn fill(&self, durable: bool) -> Result<Plan> {
         let roster = self.shared.roster.read();
         let mut members: Vec<_> = roster
             .up()
@@ -197,6 +206,13 @@ impl Account {
             return Err(error!(
                 OutOfMemory,
                 "no node that is up and not drained has memory for regions; start one with --memory"
+            ));
+        }
+        members.retain(|member| member.has_data || !durable);
+        if members.is_empty() {
+            return Err(error!(
+                Unsupported,
+                "no node can hold durable regions; start one with --data"
             ));
         }
         // With none that this node can use, the attempt goes on and fails with the reason.
@@ -251,7 +267,10 @@ impl Account {
             let deadline =
                 if index + 1 < holders.len() { deadline.within(PATIENCE) } else { deadline };
             match self.shared.ask::<Arc<Record>>(holder, RegionRequest::Describe(id), deadline) {
-                Ok(record) => {
+                Ok(mut record) => {
+                    if record.spec.durable && holders.len() > 1 {
+                        record = self.gather(&record, &holders[index + 1..], deadline).0;
+                    }
                     return self
                         .note(record.check(&self.tenant, needed), |line| Line {
                             region: Some(name),

@@ -75,6 +75,9 @@ impl Shared {
                 }
                 Done::Ended
             }
+            Chore::Save(asker, record) => {
+                Done::Saved(asker, self.vault().and_then(|vault| vault.save(&record)))
+            }
             Chore::Expel(keys, tenants) => {
                 self.reclaim(&self.storage.aliases.take(&keys, |tenant| tenants.contains(tenant)));
                 Done::Ended

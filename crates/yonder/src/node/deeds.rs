@@ -58,20 +58,9 @@ impl Account {
             Deed::Free => self.free(opening, deadline)?.into(),
             Deed::Permit(tenant, access) => {
                 let right = (Arc::<str>::from(tenant), access);
-                let request = || RegionRequest::Permit {
-                    region: spec.id,
-                    by: self.tenant.clone(),
-                    right: right.clone(),
-                };
-                let permit = |holder: &NodeRef| shared.ask::<()>(holder, request(), deadline);
-                // The target of a move is about to hear that it holds the bytes.
-                let mut uncertain = false;
-                while let Err(cause) = self.at_any_holder(opening, deadline, permit) {
-                    uncertain |= cause.may_have_happened();
-                    if cause.kind() != ErrorKind::Busy || deadline.left() <= RETRY_INTERVAL {
-                        return Err(cause.after(uncertain));
-                    }
-                    nap(RETRY_INTERVAL);
+                match spec.durable {
+                    true => self.permit_durable(&opening.record(), right.clone(), deadline)?,
+                    false => self.permit(opening, &right, deadline)?,
                 }
                 let (event, access) = (
                     if access.is_some() { "grant" } else { "revoke" },
@@ -99,15 +88,39 @@ impl Account {
                 let to = other.ok_or_else(|| error!(InvalidInput, "a copy needs a destination"))?;
                 self.commission(opening, range, Ok((to, to_offset)), deadline)?.into()
             }
+            Deed::Persist(ranges) => self.persist(opening, &ranges, deadline)?.into(),
         })
+    }
+
+    fn permit(
+        &self,
+        opening: &Opening,
+        right: &(Arc<str>, Option<Access>),
+        deadline: Deadline,
+    ) -> Result<()> {
+        let (region, by) = (opening.record().spec.id, &self.tenant);
+        let request = || RegionRequest::Permit { region, by: by.clone(), right: right.clone() };
+        let permit = |holder: &NodeRef| self.shared.ask::<()>(holder, request(), deadline);
+        // The target of a move is about to hear that it holds the bytes.
+        let mut uncertain = false;
+        while let Err(cause) = self.at_any_holder(opening, deadline, permit) {
+            uncertain |= cause.may_have_happened();
+            if cause.kind() != ErrorKind::Busy || deadline.left() <= RETRY_INTERVAL {
+                return Err(cause.after(uncertain));
+            }
+            nap(RETRY_INTERVAL);
+        }
+        Ok(())
     }
 
     pub fn free(&self, opening: &Opening, deadline: Deadline) -> Result<()> {
         let spec = opening.record().spec.clone();
         let request = || RegionRequest::Free { region: spec.id, by: self.tenant.clone() };
-        self.at_any_holder(opening, deadline, |holder| {
-            self.shared.ask::<()>(holder, request(), deadline)
-        })?;
+        let free = |holder: &NodeRef| self.shared.ask::<()>(holder, request(), deadline);
+        match spec.durable {
+            true => self.free_durable(&opening.record(), deadline)?,
+            false => self.at_any_holder(opening, deadline, free)?,
+        }
         self.log(Line { region: Some(spec.label()), ..self.line("free") });
         Ok(())
     }

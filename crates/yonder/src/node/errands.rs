@@ -190,8 +190,15 @@ impl Account {
         let holder = self.shared.standing(node, deadline)?;
         let holder = holder.ok_or_else(|| error!(Unreachable, "its node is down"))?;
         let (id, tenant, size) = (RegionId([0; 16]), self.tenant.clone(), parcel.len);
-        let spec =
-            Arc::new(Spec { id, tenant, name: None, size, atomics: Atomics::Cpu, tied_to: None });
+        let spec = Arc::new(Spec {
+            id,
+            tenant,
+            name: None,
+            size,
+            atomics: Atomics::Cpu,
+            tied_to: None,
+            durable: false,
+        });
         let place = Place { key: parcel.key, len: size, location: parcel.location };
         let holdings =
             vec![Holding { start: 0, len: spec.span(), epoch: 0, holder, place, offset: 0 }];

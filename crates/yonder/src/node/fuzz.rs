@@ -59,6 +59,7 @@ fn client_seeds(
             create(RegionOptions::named("a").on(["n1", "n2"]), None),
             bind.clone(),
             Channel(session, 0),
+            deed(Deed::Persist(vec![0..8, 64..100])),
             deed(Deed::Free),
         ],
         vec![

@@ -163,6 +163,7 @@ impl Inbound {
             }
             LinkRequest::Tenants(only) => Ok(shared.tenant_statuses(only.as_deref()).into()),
             LinkRequest::Commission(_)
+            | LinkRequest::Persist { .. }
             | LinkRequest::Moved(_)
             | LinkRequest::Recall(_)
             | LinkRequest::OpenPipe { .. }

@@ -11,6 +11,7 @@ mod chores;
 mod control;
 mod deeds;
 mod dial;
+mod durable;
 mod election;
 mod errands;
 mod fence;
@@ -107,6 +108,8 @@ impl Node {
 
         let (events, inbox) = mpsc::channel();
         let shared = Arc::new(Shared::new(options, tls, address, bound, events)?);
+        let mut control = Control::new(shared.clone());
+        control.restore_at_start()?;
         if let Some((journal, mut saved)) = journal {
             if shared.options.forget_members {
                 (saved.head.epoch, saved.members) = (random_id(), Default::default());
@@ -116,12 +119,15 @@ impl Node {
         }
         let listeners =
             vec![Listener::for_peers(&shared, socket)?, Listener::for_local_peers(&shared)?];
-        let control = Control::new(shared.clone());
         let thread = thread::Builder::new().name("yonder-control".into());
         let control =
             Some(thread.spawn(move || control.run(&inbox)).context("cannot start a thread")?);
         let mut running = Running { shared, control, membership: None, listeners, seats: vec![] };
         running.membership = Some(Membership::join(&running.shared, etcd.map(Election::new))?);
+        if running.shared.vault.is_some() {
+            // The answer follows those to the claims of its regions' names.
+            running.shared.refresh_roster(Deadline::after(LEASE));
+        }
         seat.map(|seat| running.open_doors(seat)).transpose()?;
         Ok(Self(Arc::new(running)))
     }

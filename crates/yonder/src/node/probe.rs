@@ -67,7 +67,15 @@ impl Shared {
     ) -> Result<(Placement, Duration)> {
         let Parcel { key, len, location } = self.ask(peer, LinkRequest::Probe, deadline)?;
         let (id, tenant) = (RegionId([0; 16]), self.tenant.clone());
-        let spec = Spec { id, tenant, name: None, size: len, atomics: Atomics::Cpu, tied_to: None };
+        let spec = Spec {
+            id,
+            tenant,
+            name: None,
+            size: len,
+            atomics: Atomics::Cpu,
+            tied_to: None,
+            durable: false,
+        };
         let (holder, place) = (peer.clone(), Place { key, len, location });
         let holdings = vec![Holding { start: 0, len, epoch: 0, holder, place, offset: 0 }];
         let record = Record { spec: Arc::new(spec), holdings, rights: Default::default() };

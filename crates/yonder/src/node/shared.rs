@@ -27,6 +27,7 @@ use super::storage::Storage;
 use super::tenancy::Tenancy;
 use super::tidings::Tidings;
 use crate::directory::{Host, Roster};
+use crate::durable::Vault;
 use crate::protocol::{Connection, DirectoryRequest, Load, Member, NodeId, NodeRef, random_id};
 use crate::workers::Workers;
 use crate::{About, Encryption, NodeOptions, Transport, Usage, VerbsOptions, key};
@@ -47,6 +48,7 @@ pub struct Shared {
     /// Set on the node that serves the directory.
     pub directory_host: Mutex<Option<Host>>,
     pub storage: Storage,
+    pub vault: Option<Vault>,
     pub peers: Peers,
     pub inbounds: Inbounds,
     pub lives: Lives,
@@ -94,7 +96,9 @@ impl Shared {
     ) -> Result<Self> {
         let tenancy = Tenancy::new(&options)?;
         let tenant = tenancy.of_user(rustix::process::geteuid().as_raw());
+        let vault = options.data.as_deref().map(|data| Vault::open(data, &options.name));
         let shared = Self {
+            vault: vault.transpose()?,
             storage: Storage::new(&options, tenant.clone())?,
             options,
             tenant,
@@ -163,6 +167,7 @@ impl Shared {
             host: self.host.clone(),
             local_socket: self.local_socket.clone(),
             memory_limit: self.storage.pools.usage().limit,
+            has_data: self.vault.is_some(),
             load: self.load(),
         }
     }

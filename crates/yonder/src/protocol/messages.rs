@@ -15,7 +15,7 @@ use super::{
     Changes, Commission, Deed, Entry, Errand, Kind, Listing, MoveId, Parcel, Party, Reached,
     RecordPage, RecordRequest, RegionRequest, Token,
 };
-use crate::lifecycle::{Description, Place, Record};
+use crate::lifecycle::{Description, Holding, Place, Record};
 use crate::{
     About, Address, ClientId, Limits, LinkKind, RegionInfo, RegionOptions, Status, TenantStatus,
     Transport, Usage,
@@ -57,6 +57,9 @@ pub struct Member {
     /// The name of its socket in the abstract namespace.
     pub local_socket: String,
     pub memory_limit: u64,
+    /// Whether it can hold durable regions.
+    #[serde(default)]
+    pub has_data: bool,
     pub load: Load,
 }
 
@@ -198,6 +201,12 @@ pub enum LinkRequest {
     About,
     /// The sender has given up on the queue pair that it offered with this end.
     DropQueuePair(Endpoint),
+    /// Answered when these runs of a durable region are on the disk.
+    Persist {
+        region: RegionId,
+        tenant: Arc<str>,
+        runs: Vec<Holding>,
+    },
 }
 
 /// From an attached client, which is not trusted.

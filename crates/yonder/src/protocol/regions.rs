@@ -13,6 +13,8 @@ use crate::{Access, ClientId};
 
 /// The most bytes of one step of a fill or copy.
 pub const STEP_BYTES: u64 = 8 << 20;
+/// The most ranges and bytes of one step of persisting.
+pub const MOST_PERSISTED: (usize, u64) = (2048, 32 << 20);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct MoveId {
@@ -79,6 +81,8 @@ pub enum RegionRequest {
     },
     /// Marks the node as drained. Gives `Remaining`, with the first region after this one.
     Evacuate(Option<RegionId>),
+    /// Answered when the record of a durable part is on the disk.
+    Save(RegionId),
 }
 
 /// What a client asks of its node through a handle.
@@ -106,6 +110,7 @@ pub enum Deed {
         range: Range<u64>,
         to_offset: u64,
     },
+    Persist(Vec<Range<u64>>),
 }
 
 /// A step of a fill or copy, for a holder to do on a client's behalf.

@@ -6,6 +6,7 @@ mod fuzz;
 mod handle;
 mod manage;
 mod pending;
+mod persist;
 mod rebound;
 mod series;
 mod transfer;

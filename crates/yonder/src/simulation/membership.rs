@@ -36,6 +36,7 @@ impl World {
             host: None,
             local_socket: String::new(),
             memory_limit,
+            has_data: false,
             load: Load::default(),
         }
     }

@@ -190,6 +190,7 @@ impl Thread {
                 self.node().memory.retire(key);
                 Done::Ended
             }
+            Chore::Save(asker, _) => Done::Saved(asker, Ok(())),
             Chore::Expel(keys, _) => {
                 for key in keys {
                     self.node().memory.extents.entry(key.tag).and_modify(|it| it.is_shared = false);

@@ -40,7 +40,15 @@ impl Client<'_> {
             nodes.iter().filter(|_| tied_to.is_some()).for_each(|node| add_new(ties, node));
             let id = RegionId((world.oracle.regions.len() as u128 + 1).to_be_bytes());
             let (tenant, atomics) = (TENANT.into(), Atomics::Cpu);
-            Ok::<_, Error>(world.note_region(Spec { id, tenant, name, size, atomics, tied_to }))
+            Ok::<_, Error>(world.note_region(Spec {
+                id,
+                tenant,
+                name,
+                size,
+                atomics,
+                tied_to,
+                durable: false,
+            }))
         })?;
         let create = RegionRequest::Create(spec.clone(), plan);
         let record = self.ask::<Arc<Record>>(&nodes[0], create, deadline).await;

@@ -42,6 +42,7 @@ impl Rig {
             host: None,
             local_socket: String::new(),
             memory_limit: 0,
+            has_data: false,
             load: Load::default(),
         };
         self.server.join(id, 0, member, epoch, self.now);

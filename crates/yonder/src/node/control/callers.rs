@@ -159,6 +159,12 @@ impl Control {
                     drop((engagement, counted));
                 });
             }
+            LinkRequest::Persist { region, tenant, runs } => {
+                // A slow disk holds up only the tenants that wait for it.
+                self.shared.tenant_named(&tenant).commissions.run(move || {
+                    answer(shared.persist(region, &runs).map(|()| (Reply::Done(()), vec![])))
+                });
+            }
             LinkRequest::OpenPipe { service, caller, pipe } => {
                 self.shared
                     .chores

@@ -2,6 +2,7 @@
 
 mod callers;
 mod regions;
+mod restoring;
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Weak, mpsc};
@@ -10,10 +11,12 @@ use std::time::{Duration, Instant};
 use yonder_fabric::Result;
 
 use self::callers::Caller;
+use self::restoring::Restoring;
 use super::session::Session;
 use super::shared::Shared;
 use crate::ClientId;
 use crate::directory::LEASE;
+use crate::durable::Part;
 use crate::lifecycle::{Coordinator, Done, Holder, Place, Record};
 use crate::protocol::{
     Asker, Connection, Incoming, Load, NodeId, NodeRef, Notice, PAGE_LEN, RegionId, RegionRequest,
@@ -58,6 +61,7 @@ pub enum Event {
     Claimed(RegionId, u64, Result<()>),
     Allocated(RegionId, Result<Vec<Place>>),
     Reclaimed(RegionId),
+    Loaded(Arc<Part>, Result<Vec<Place>>),
     Done(RegionId, Done),
     ClientGone(ClientId),
     /// The tenant of the client that asked this number on this connection.
@@ -75,6 +79,7 @@ pub struct Control {
     strangers: BTreeMap<u64, Instant>,
     holder: Holder,
     coordinator: Coordinator,
+    restoring: Restoring,
     /// The nodes that something here relies on but the roster lacks, and since when.
     missing: HashMap<NodeId, Instant>,
     reported: Load,
@@ -90,6 +95,7 @@ impl Control {
             strangers: BTreeMap::new(),
             holder: Holder::default(),
             coordinator: Coordinator::default(),
+            restoring: Restoring::default(),
             missing: HashMap::new(),
             reported: Load::default(),
             dialling: HashMap::new(),
@@ -120,6 +126,8 @@ impl Control {
             Event::Incoming { connection, incoming, .. } => self.hear(connection, incoming),
             Event::Joined(connection, address, done) => {
                 self.announce(connection, address);
+                self.restore();
+                self.carry_out_region_actions();
                 let _ = done.send(());
             }
             Event::Expelled(done) => {
@@ -139,6 +147,7 @@ impl Control {
             Event::Claimed(id, connection, result) => self.claimed(id, connection, result),
             Event::Allocated(id, result) => self.holder.allocated(id, result),
             Event::Reclaimed(id) => self.holder.reclaimed(id),
+            Event::Loaded(part, places) => self.loaded(&part, places),
             Event::Done(id, done) => self.holder.done(id, done),
             Event::ClientGone(client) => self.holder.client_gone(client),
             Event::Identified(id, number, tenant) => self.attach(id, number, tenant),
@@ -152,6 +161,7 @@ impl Control {
     fn tick(&mut self, now: Instant) {
         self.coordinator.tick();
         self.holder.tick();
+        self.restore();
         self.shared
             .tenancy
             .all()
@@ -238,6 +248,7 @@ impl Control {
         self.shared.passes.revoke_all(&self.shared.storage);
         self.shared.roster.write().epoch = None;
         self.close_sessions();
+        self.shared.vault.as_ref().inspect(|vault| vault.set_all_aside());
         self.holder.drop_all();
         self.coordinator.node_gone(old);
     }
@@ -255,6 +266,7 @@ impl Control {
         self.shared.storage.pools.abandon();
         self.close_sessions();
         self.close_callers();
+        self.shared.vault.as_ref().inspect(|vault| vault.close());
         self.shared.agents.dismiss();
         for life in self.shared.lives.all() {
             self.shared.end_life(&life);

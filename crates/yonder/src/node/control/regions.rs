@@ -100,6 +100,7 @@ impl Control {
             }
             Action::Reclaim(spec, keys) => workers(&spec).chores.run(move || {
                 shared.reclaim(&keys);
+                shared.vault.as_ref().inspect(|vault| vault.delete(spec.id));
                 shared.send(Event::Reclaimed(spec.id));
             }),
             Action::Chore(spec, chore) => workers(&spec)
@@ -151,6 +152,7 @@ impl Control {
         } else {
             Err(error!(Unreachable, "touch with the directory was lost"))
         };
+        self.note_claim(id, &result);
         self.holder.claimed(id, result);
     }
 
