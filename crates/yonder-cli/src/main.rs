@@ -18,6 +18,7 @@ mod process;
 mod region;
 mod service;
 mod status;
+mod store;
 mod systemd;
 mod tenant;
 mod top;
@@ -80,6 +81,8 @@ enum Command {
     Tenant(tenant::Command),
     /// Run and manage a cache for memcached's clients
     Cache(cache::Args),
+    /// Run and use a replicated, durable key-value store
+    Store(store::Args),
     /// Measure latency and bandwidth
     #[command(subcommand)]
     Bench(bench::Command),
@@ -108,6 +111,9 @@ fn main() -> ExitCode {
         Ok(Cli { command: Command::Cache(cache), .. }) => {
             LogArgs::default().start(cache.log_level())
         }
+        Ok(Cli { command: Command::Store(store), .. }) => {
+            LogArgs::default().start(store.log_level())
+        }
         _ => LogArgs::default().start(LevelFilter::WARN),
     }
     cli.and_then(run).unwrap_or_else(|error| fail(&error))
@@ -126,6 +132,7 @@ fn run(Cli { command, location }: Cli) -> Result<ExitCode> {
         Command::Service(command) => service::run(command, &location)?,
         Command::Tenant(command) => tenant::run(&command, &location)?,
         Command::Cache(args) => cache::run(args, &location)?,
+        Command::Store(args) => store::run(args, &location)?,
         Command::Bench(command) => bench::run(command, &location)?,
         Command::Completions { shell } => print_completions(shell)?,
         Command::Manual { folder } => clap_mangen::generate_to(Cli::command(), folder)?,

@@ -1,6 +1,8 @@
 //! Options that several commands share.
 
-use std::{env, path::PathBuf, str::FromStr};
+use std::ffi::{OsStr, OsString};
+use std::path::{Path, PathBuf};
+use std::{env, str::FromStr};
 
 use anyhow::Result;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
@@ -78,6 +80,9 @@ pub struct NodeArgs {
     /// Each node's limit; 0 holds no regions [default: a quarter of the machine's]
     #[arg(long, value_name = "SIZE", value_parser = parse_size)]
     memory: Option<u64>,
+    /// Lets a node hold durable regions, whose files it keeps in DIR/NAME
+    #[arg(long, value_name = "DIR")]
+    pub data: Option<PathBuf>,
     /// Sockets or queue pairs per peer, 1 to 4 [default: 1]
     #[arg(long, value_name = "K", value_parser = value_parser!(u8).range(1..=4))]
     connections: Option<u8>,
@@ -104,6 +109,7 @@ impl NodeArgs {
         options.transport = self.transport;
         options.encryption = self.encryption;
         options.memory = self.memory.or(options.memory);
+        options.data.clone_from(&self.data);
         options.connections = self.connections.map_or(options.connections, usize::from);
         options.verbs.device.clone_from(&self.device);
         options.verbs.port = self.device_port;
@@ -113,7 +119,7 @@ impl NodeArgs {
     }
 
     /// The arguments that give another process these options.
-    pub fn to_flags(&self) -> impl Iterator<Item = String> {
+    pub fn to_flags(&self) -> impl Iterator<Item = OsString> {
         [
             flag("transport", Some(self.transport)),
             flag("encryption", Some(self.encryption)),
@@ -127,12 +133,19 @@ impl NodeArgs {
         ]
         .into_iter()
         .flatten()
+        .map(OsString::from)
+        .chain(self.data.as_deref().map(|data| path_flag("data", data)))
     }
 }
 
 /// `--name=value`, if there is a value.
 pub fn flag(name: &str, value: Option<impl std::fmt::Display>) -> Option<String> {
     value.map(|value| format!("--{name}={value}"))
+}
+
+/// `--name=path`, whatever its bytes.
+pub fn path_flag(name: &str, path: &Path) -> OsString {
+    [OsStr::new(&format!("--{name}=")), path.as_os_str()].into_iter().collect()
 }
 
 /// Parses a `T` from one of `words`, which help and errors then list.
@@ -158,11 +171,11 @@ mod tests {
 
     #[test]
     fn node_options_survive_being_passed_on() {
-        let all = "yonder --transport verbs --encryption never --memory 1.5G --connections 3 \
+        let all = "yonder --transport verbs --encryption never --memory 1.5G --data d --connections 3 \
                    --device rxe0 --device-port 2 --gid-index 1 --mtu 1024 --traffic-class 96";
         for line in ["yonder", all] {
             let given = Line::try_parse_from(line.split(' ')).unwrap().node;
-            let passed = ["yonder".to_owned()].into_iter().chain(given.to_flags());
+            let passed = ["yonder".into()].into_iter().chain(given.to_flags());
             assert_eq!(Line::try_parse_from(passed).unwrap().node, given);
         }
     }

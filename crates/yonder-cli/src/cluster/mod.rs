@@ -52,7 +52,7 @@ impl Cluster {
         node: &NodeArgs,
         config: &ConfigArgs,
     ) -> Result<Self> {
-        let flags: Vec<_> = node.to_flags().map(OsString::from).chain(config.to_flags()).collect();
+        let flags: Vec<_> = node.to_flags().chain(config.to_flags()).collect();
         let mut first = Daemon::spawn(1, &folder, None, &flags)?;
         let address = first.wait_until_ready()?;
         let mut cluster = Self { daemons: vec![first], address, folder };

@@ -53,11 +53,7 @@ impl ConfigArgs {
 
     /// The arguments that give another process these options.
     pub fn to_flags(&self) -> impl Iterator<Item = OsString> {
-        let config = self.config.as_ref().map(|path| {
-            let mut flag = OsString::from("--config=");
-            flag.push(path);
-            flag
-        });
+        let config = self.config.as_deref().map(|path| crate::options::path_flag("config", path));
         self.shared.then(|| "--shared".into()).into_iter().chain(config)
     }
 }

@@ -23,12 +23,17 @@ fn row(region: &RegionInfo, us: &str) -> [String; 6] {
     let name = region.name.as_deref().unwrap_or("(unnamed)");
     let list = |items: &[String]| if items.is_empty() { "-".to_owned() } else { items.join(",") };
     let grants = region.grants.iter().map(|(tenant, access)| format!("{tenant}:{access}"));
+    let lifetime = match region {
+        RegionInfo { durable: true, .. } => "durable",
+        RegionInfo { tied_to_client: true, .. } => "its client's",
+        _ => "until freed",
+    };
     [
         if region.tenant == us { name.to_owned() } else { format!("{}/{name}", region.tenant) },
         units::size(region.size),
         list(&region.nodes),
         region.atomics.to_string(),
-        if region.tied_to_client { "its client's" } else { "until freed" }.to_owned(),
+        lifetime.to_owned(),
         list(&grants.collect::<Vec<_>>()),
     ]
 }
@@ -42,6 +47,7 @@ fn region_json(region: &RegionInfo) -> Value {
         "nodes": region.nodes,
         "atomics": region.atomics.to_string(),
         "tied_to_client": region.tied_to_client,
+        "durable": region.durable,
         "access": region.access.to_string(),
         "grants": region.grants.iter().map(grant).collect::<Value>(),
     })

@@ -11,6 +11,7 @@ use anyhow::Result;
 use clap::builder::NonEmptyStringValueParser;
 use yonder::{Access, Atomics, RegionOptions};
 
+pub use self::destination::Destination;
 use crate::options::{Location, one_of};
 use crate::units::parse_size;
 
@@ -83,11 +84,15 @@ pub struct Holders {
     #[arg(long, value_name = "NODE,...", value_delimiter = ',')]
     #[arg(value_parser = NonEmptyStringValueParser::new())]
     on: Vec<String>,
+    /// Back a new region with files, so that it comes back when its nodes restart; they need --data
+    #[arg(long)]
+    durable: bool,
 }
 
 impl Holders {
     fn options(&self, name: &str) -> RegionOptions {
         let options = RegionOptions::named(name);
+        let options = if self.durable { options.durable() } else { options };
         if self.on.is_empty() { options } else { options.on(self.on.iter().cloned()) }
     }
 }

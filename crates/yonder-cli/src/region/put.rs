@@ -47,6 +47,11 @@ fn put_existing(args: &Args, region: &Region) -> Result<()> {
         holders.join(","),
         asked.join(","),
     );
+    ensure!(
+        region.is_durable() || !args.holders.durable,
+        "region {:?} already exists, and is not durable; remove it first",
+        args.name,
+    );
     let source = Source::open(&args.file, || region.size().saturating_sub(args.offset))?;
     copy(source, region, args.offset)
 }
@@ -68,12 +73,16 @@ fn put_new(args: &Args, name: &str, client: &Client) -> Result<()> {
 }
 
 fn copy(mut source: Source, region: &Region, offset: u64) -> Result<()> {
-    let transfer = Transfer::new(region, offset, source.size())?;
+    let len = source.size();
+    let transfer = Transfer::new(region, offset, len)?;
     let elapsed = transfer.run(|offset, chunk| {
         source.fill(chunk)?;
         Ok(region.write(offset, chunk)?)
     })?;
     source.finish()?;
+    if region.is_durable() {
+        region.persist(offset, len)?;
+    }
     note(format_args!("stored {}", transfer.summary("on", elapsed)));
     Ok(())
 }

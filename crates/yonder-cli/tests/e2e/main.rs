@@ -9,6 +9,8 @@ mod cli;
 mod cluster;
 mod conformance;
 mod directory;
+mod durable;
 mod limits;
 mod segments;
+mod store;
 mod tenants;

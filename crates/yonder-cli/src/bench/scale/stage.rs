@@ -62,7 +62,7 @@ impl Stage {
 
     /// Starts more daemons, and returns their names.
     pub fn grow(&mut self, count: usize) -> Result<Vec<String>> {
-        let flags: Vec<_> = self.node.to_flags().map(Into::into).collect();
+        let flags: Vec<_> = self.node.to_flags().collect();
         self.cluster.grow(count.try_into()?, &flags)
     }
 

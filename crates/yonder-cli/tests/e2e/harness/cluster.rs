@@ -41,13 +41,30 @@ impl Cluster {
     /// Nodes `n1` to `nCOUNT`, all with the same `flags`.
     pub fn start(count: usize, flags: &str) -> Self {
         let mut cluster = Self::empty();
-        cluster.launch("n1", flags);
-        cluster.await_ready("n1");
-        let others: Vec<_> = (2..=count).map(|number| format!("n{number}")).collect();
-        let flags = format!("--join {} {flags}", cluster.address("n1"));
-        others.iter().for_each(|name| cluster.launch(name, &flags));
-        others.iter().for_each(|name| cluster.await_ready(name));
+        cluster.launch_all(count, flags);
         cluster
+    }
+
+    fn launch_all(&mut self, count: usize, flags: &str) {
+        self.launch("n1", flags);
+        self.await_ready("n1");
+        let others: Vec<_> = (2..=count).map(|number| format!("n{number}")).collect();
+        let flags = format!("--join {} {flags}", self.address("n1"));
+        others.iter().for_each(|name| self.launch(name, &flags));
+        others.iter().for_each(|name| self.await_ready(name));
+    }
+
+    /// Kills every node at one moment, and deletes the cluster's folder with its key and directory.
+    pub fn cut_power(&mut self) {
+        let running = self.daemons.values().flat_map(|daemon| &daemon.process);
+        running.for_each(|process| process.signal(Signal::STOP));
+        self.daemons.values_mut().for_each(|daemon| daemon.process = None);
+        std::fs::remove_dir_all(self.dir()).unwrap();
+    }
+
+    /// Starts `n1` to `nCOUNT` after that, on new ports, with the flags that `n1` had.
+    pub fn start_over(&mut self, count: usize) {
+        self.launch_all(count, &self.daemons["n1"].flags.clone());
     }
 
     /// The same with the directory in etcd, whose options are among the `flags`.

@@ -37,4 +37,4 @@ pub use process::{Outcome, Process, is_running};
 pub use proxy::Proxy;
 pub use rig::{Rig, Setup, await_zero, memory_used, names, usage};
 pub use router::Router;
-pub use scratch::{Cleanup, Scratch, binary};
+pub use scratch::{Cleanup, Scratch, SmallDisk, binary};

@@ -47,7 +47,11 @@ impl Process {
     /// Returns once every thread has stopped, which is later than the signal's delivery.
     pub fn pause(&self) {
         self.signal(Signal::STOP);
-        until("a process stopping", || self.state(WaitIdOptions::STOPPED), Option::is_some);
+        until("a process stopping", || self.is_paused(), |&is_paused| is_paused);
+    }
+
+    pub fn is_paused(&self) -> bool {
+        self.state(WaitIdOptions::STOPPED).is_some()
     }
 
     pub fn has_exited(&self) -> bool {

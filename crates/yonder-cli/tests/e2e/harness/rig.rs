@@ -42,7 +42,7 @@ impl Setup {
         rig
     }
 
-    fn door(self, cluster: &Cluster, via: &str) -> Door {
+    pub fn door(self, cluster: &Cluster, via: &str) -> Door {
         match self.kind {
             Kind::Attached => Door::attached(&cluster.dir(), via),
             Kind::Embedded => Door::Embedded {

@@ -33,6 +33,19 @@ impl Drop for Cleanup {
     }
 }
 
+/// A file system that is soon full. Only root can have one.
+pub struct SmallDisk(#[expect(dead_code, reason = "it acts when dropped")] Cleanup);
+
+impl SmallDisk {
+    pub fn mount(at: &Path, size: &str) -> Self {
+        fs::create_dir_all(at).unwrap();
+        let mut mount = Command::new("mount");
+        mount.args(["-t", "tmpfs", "-o", &format!("size={size}"), "tmpfs"]).arg(at);
+        assert!(mount.status().unwrap().success(), "this test needs root");
+        Self(Cleanup::new([OsStr::new("umount"), OsStr::new("--lazy"), at.as_os_str()]))
+    }
+}
+
 /// A temporary folder. Commands run in it, with the cluster's local folder inside it.
 pub struct Scratch {
     path: PathBuf,

@@ -1,0 +1,81 @@
+//! Ending an epoch, so that nothing which its users do from now on is acknowledged or believed.
+
+use std::collections::HashSet;
+use std::time::{Duration, Instant};
+
+use yonder::{ClientId, ErrorKind, Result};
+
+use super::replicas;
+use crate::admin::which_are_up;
+use crate::at_once;
+use crate::board::TRUST_ENDED;
+use crate::manifest::{Design, MOST_NODES, Manifest, Member};
+use crate::server::Keeper;
+
+const FENCE_PATIENCE: Duration = Duration::from_millis(500);
+
+/// Returns which nodes are up, and the users that could not be fenced.
+pub fn end_epoch(keeper: &mut Keeper, accept_loss: bool) -> Result<(Vec<bool>, Vec<ClientId>)> {
+    let registry = keeper.registry.clone();
+    let (client, prefix) = (&registry.client, keeper.manifest.prefix());
+    // Listed before the manifest is written, so that none of them is a successor's.
+    let regions = client.list()?.into_iter().filter(|it| it.tenant == client.tenant());
+    let regions: Vec<_> =
+        regions.filter_map(|it| it.name).filter(|it| it.starts_with(&prefix)).collect();
+    let wishes = registry.wishes()?;
+    let manifest = &mut keeper.manifest;
+    wishes.iter().for_each(|wish| grant(manifest, &wish.node, wish.is_drained));
+    // Or a store that waits for a node would count through its epochs.
+    let was_waiting = manifest.server.take().is_none() && manifest.trouble.is_some();
+    if was_waiting && !accept_loss && keeper.version.is_some() {
+        replicas::check_listed(manifest, &regions)?;
+    }
+    (manifest.epoch, manifest.trouble) = (manifest.epoch + 1, None);
+    keeper.announce()?;
+    wishes.iter().for_each(|wish| registry.forget(wish));
+    step!("close");
+
+    let needed = needed_regions(&keeper.manifest);
+    for name in regions.iter().filter(|name| !needed.contains(*name)) {
+        client
+            .free(name)
+            .or_else(|it| if it.kind() == ErrorKind::NotFound { Ok(()) } else { Err(it) })?;
+    }
+    let (freed_at, users) = (Instant::now(), registry.users()?);
+    registry.enrol()?;
+    let outcomes = at_once(&users, |user| registry.fence(user.client, FENCE_PATIENCE));
+    let unfenced: Vec<_> =
+        users.iter().zip(outcomes).filter(|it| it.1.is_err()).map(|it| it.0.client).collect();
+    let is_direct = keeper.manifest.design == Design::Direct;
+    if let Some(user) = unfenced.first().filter(|_| is_direct) {
+        // It could write in place, over a newer value.
+        return Err(error!(Busy, "client {user} is paused, and must be resumed or killed"));
+    }
+    let up = which_are_up(client, &keeper.manifest)?;
+    // A fence does not stop a user that is cut off with a node, nor a coordinator's replies from its cache.
+    let is_still =
+        unfenced.is_empty() && !up.contains(&false) && keeper.manifest.design != Design::Central;
+    if !users.is_empty() && !is_still {
+        std::thread::sleep(TRUST_ENDED.saturating_sub(freed_at.elapsed()));
+    }
+    keeper.hosts =
+        (0..up.len()).filter(|&node| up[node] && !keeper.manifest.nodes[node].is_drained).collect();
+    step!("fence");
+    Ok((up, unfenced))
+}
+
+fn grant(manifest: &mut Manifest, name: &str, is_drained: bool) {
+    match manifest.nodes.iter().position(|member| member.name == name) {
+        Some(node) => manifest.nodes[node].is_drained = is_drained,
+        None if manifest.nodes.len() < MOST_NODES => {
+            manifest.nodes.push(Member { name: name.into(), is_drained })
+        }
+        None => {}
+    }
+}
+
+/// All else is an old board, or a replica that was dropped or never finished.
+fn needed_regions(manifest: &Manifest) -> HashSet<String> {
+    let replicas = manifest.chunks.iter().flat_map(|chunk| &chunk.replicas);
+    replicas.flat_map(|&it| [manifest.region_of(it), manifest.copy_on(it.node)]).collect()
+}

@@ -1,0 +1,92 @@
+//! Finding the manifest that counts, or making the first.
+
+use std::sync::Arc;
+
+use yonder::Result;
+
+use super::copies::{Folder, newest_on_nodes};
+use super::{Keeper, ServerOptions};
+use crate::Moment;
+use crate::admin::which_are_up;
+use crate::manifest::Manifest;
+use crate::registry::Registry;
+
+/// Keeps a standby's folder up to date.
+pub fn follow(registry: &Registry, folder: &Folder, options: &ServerOptions) -> Result<()> {
+    let Some((manifest, _)) = registry.manifest()? else { return Ok(()) };
+    let saved = folder.read()?;
+    check(&manifest, saved.as_ref(), options)?;
+    let manifest = Manifest { is_shared: true, ..manifest };
+    if saved.as_ref() == Some(&manifest) { Ok(()) } else { folder.write(&manifest) }
+}
+
+/// `grace` is set until this server has opened an epoch.
+pub fn take_over(
+    registry: Registry,
+    folder: &Arc<Folder>,
+    options: &ServerOptions,
+    grace: Option<Moment>,
+) -> Result<Keeper> {
+    let (saved, client) = (folder.read()?, &registry.client);
+    let (mut manifest, version) = match registry.manifest()? {
+        Some((manifest, version)) => (manifest, Some(version)),
+        None => match from_copies(&registry, saved.clone(), options)? {
+            Some(manifest) => (manifest, None),
+            None => (options.new_store(&registry.name)?, None),
+        },
+    };
+    check(&manifest, saved.as_ref(), options)?;
+    // A folder that has the store but not its chunks of today is not the only one.
+    let was_elsewhere = |saved: &Manifest| saved.is_shared || saved.chunks != manifest.chunks;
+    manifest.is_shared |= manifest.generation > 0 && saved.as_ref().is_none_or(was_elsewhere);
+    if let Some(grace) = grace {
+        if !grace.has_passed() {
+            await_holders(&registry, &manifest)?;
+        }
+        options.apply(&mut manifest, |manifest, node| manifest.try_node(client, node))?;
+    }
+    Ok(Keeper { registry, folder: folder.clone(), manifest, version, hosts: vec![] })
+}
+
+fn check(manifest: &Manifest, saved: Option<&Manifest>, options: &ServerOptions) -> Result<()> {
+    if saved.is_some_and(|saved| saved.id != manifest.id) {
+        return Err(error!(
+            InvalidInput,
+            "the cluster has another store named {:?} than the one in {:?}",
+            manifest.name,
+            options.data
+        ));
+    }
+    options.check_against(manifest)
+}
+
+/// For a directory that is new. If another server may have been in charge since this folder was written,
+/// any node that is away could have the only newer copy.
+fn from_copies(
+    registry: &Registry,
+    saved: Option<Manifest>,
+    options: &ServerOptions,
+) -> Result<Option<Manifest>> {
+    let on_nodes =
+        newest_on_nodes(&registry.client, &registry.name, saved.as_ref().map(|it| it.id))?;
+    let is_sure = saved.as_ref().is_some_and(|saved| !saved.is_shared);
+    let newest = on_nodes.into_iter().chain(saved).max_by_key(|copy| copy.generation);
+    if let Some(newest) =
+        newest.as_ref().filter(|it| (!is_sure || it.is_shared) && !options.accept_loss)
+    {
+        await_holders(registry, newest).map_err(|cause| {
+            let advice =
+                "another server may have left newer data there; start it, or pass --accept-loss";
+            yonder::Error::new(cause.kind(), format!("{cause}, and {advice}"))
+        })?;
+    }
+    Ok(newest)
+}
+
+fn await_holders(registry: &Registry, manifest: &Manifest) -> Result<()> {
+    let up = which_are_up(&registry.client, manifest)?;
+    match (0..up.len()).find(|&node| !up[node] && manifest.bytes_on(node) > 0) {
+        Some(node) => Err(error!(Unreachable, "node {} is not up", manifest.nodes[node].name)),
+        None => Ok(()),
+    }
+}

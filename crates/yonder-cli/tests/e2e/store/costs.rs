@@ -1,0 +1,84 @@
+//! Round trips, against table 4.1 of the dissertation.
+
+use std::sync::{Arc, Mutex};
+
+use super::*;
+
+#[test]
+fn round_trips_are_those_of_the_table_even_with_replicas() {
+    let cluster = Cluster::start(3, "--data data --transport tcp");
+    let cases = [
+        (Design::Sep, "read", "write persist link"),
+        (Design::Direct, "read", "lock redo persist commit persist unlock"),
+        // The coordinator's steps lie within the call.
+        (Design::Central, "read call", "write persist call"),
+    ];
+    let mut actor = Actor::spawn(&cluster, &Door::guest(&cluster.dir()), count_steps);
+    for (design, get, put) in cases {
+        actor.say(design);
+        assert_eq!([actor.hear::<String>(), actor.hear()], [get, put], "{design}");
+    }
+}
+
+/// Says the commonest steps of a get, and of a put. Now and then a put also fetches places.
+fn count_steps(parent: &mut Parent) {
+    static STEPS: Mutex<Vec<String>> = Mutex::new(vec![]);
+    let note = |step: &str| {
+        let thread = std::thread::current();
+        if step != "answer" && !matches!(thread.name(), Some("store-collect" | "store-supply")) {
+            STEPS.lock().unwrap().push(step.into());
+        }
+    };
+    tracing::subscriber::set_global_default(steps::subscriber(note)).unwrap();
+    let client = parent.connect();
+    loop {
+        let design: Design = parent.hear();
+        let mut options = yonder_store::ServerOptions::new(design.to_string(), ["n2", "n3"]);
+        (options.name, options.design) = (Some(design.to_string()), Some(design));
+        let server = yonder_store::Server::start(&client, &options).unwrap();
+        let store = Store::open(&client, server.name()).unwrap();
+        store.put("key", [0; 1000]).unwrap();
+        let [get, put]: [&dyn Fn(); 2] =
+            [&|| drop(store.get("key").unwrap()), &|| store.put("key", [1; 1000]).unwrap()];
+        for work in [get, put] {
+            let steps = |_| {
+                STEPS.lock().unwrap().clear();
+                work();
+                STEPS.lock().unwrap().join(" ")
+            };
+            let mut all: Vec<_> = (0..41).map(steps).collect();
+            all.sort();
+            parent.say(&all[20]);
+        }
+    }
+}
+
+/// The log could leave a round trip out, and the kernel cannot.
+#[test]
+fn a_sep_get_sends_once_and_a_mapped_one_allocates_nothing() {
+    let depot = Depot::with(3, "--transport tcp", "--on n2");
+    let remote = open(&Door::guest(&depot.cluster.dir()).open().1);
+    let (mapped, mut value) = (open(&depot.cluster.attach("n2")), vec![]);
+    remote.put("key", [1; 1000]).unwrap();
+    let mut sends = || {
+        let calls = system_calls(|| assert!(remote.get_into("key", &mut value).unwrap()));
+        let sends = [libc::SYS_sendto, libc::SYS_sendmsg, libc::SYS_writev];
+        calls.iter().filter(|call| sends.contains(call)).count()
+    };
+    // Twice a second, a get also looks whether the epoch lasts.
+    until("a get with one send", &mut sends, |&sends| sends == 1);
+    let mut get = || allocations(|| assert!(mapped.get_into("key", &mut value).unwrap()));
+    until("a get with no allocation", &mut get, |&count| count == 0);
+}
+
+#[test]
+fn a_stale_cursor_takes_the_shortcut() {
+    let depot = Depot::with(3, "", "--on n2 --no-persist");
+    let (writer, reader, steps) = (depot.open(), depot.open(), Arc::new(Mutex::new(vec![])));
+    writer.put("key", "first").and_then(|()| reader.get("key")).unwrap();
+    (0..50u8).for_each(|round| writer.put("key", [round]).unwrap());
+    let seen = steps.clone();
+    let subscriber = steps::subscriber(move |step| seen.lock().unwrap().push(step.to_owned()));
+    let value = tracing::subscriber::with_default(subscriber, || reader.get("key").unwrap());
+    assert_eq!((value, steps.lock().unwrap().join(" ")), (Some(vec![49]), "read read read".into()));
+}
