@@ -14,6 +14,7 @@ mod lock;
 mod memory;
 mod meter;
 mod migrate;
+mod oram;
 mod pages;
 mod program;
 mod qos;
@@ -59,6 +60,8 @@ pub enum Command {
     Migrate(migrate::Args),
     /// Measure `cache serve` beside memcached and Redis, and while partitions move
     Cache(cache::Args),
+    /// Read from an oblivious RAM: plain Path ORAM beside shares of one-sided reads
+    Oram(oram::Args),
     /// Serve `rpc`, `message` and `migrate` with `--on NODE` from NODE's host, until interrupted
     Serve(service::ServeArgs),
     /// Measure Yonder beside this machine's floors, and beside UCX where it is installed
@@ -131,6 +134,7 @@ pub fn run(command: Command, location: &Location) -> Result<()> {
         Command::Lock(args) => bench(Operation::Lock, &args, location),
         Command::Migrate(args) => migrate::run(&args, location),
         Command::Cache(args) => cache::run(&args),
+        Command::Oram(args) => oram::run(&args, location),
         Command::Serve(args) => service::serve(&args, location),
         Command::Compare(args) => compare::run(&args),
         Command::Qos(args) => qos::run(&args),
