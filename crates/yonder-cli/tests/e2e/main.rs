@@ -11,6 +11,7 @@ mod conformance;
 mod directory;
 mod durable;
 mod limits;
+mod oram;
 mod segments;
 mod store;
 mod tenants;
