@@ -70,8 +70,9 @@ impl Holder for Remote {
         batch.run().inspect_err(|cause| self.is_in_doubt = cause.may_have_happened())
     }
 
-    fn persist(&mut self, _: &[Range<u64>]) -> Result<()> {
-        self.settle()
+    fn persist(&mut self, ranges: &[Range<u64>]) -> Result<()> {
+        self.settle()?;
+        if self.region.is_durable() { self.region.persist_ranges(ranges) } else { Ok(()) }
     }
 }
 

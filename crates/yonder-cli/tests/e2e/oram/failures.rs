@@ -78,3 +78,22 @@ fn a_fenced_client_is_replaced_with_no_write_lost() {
     assert_eq!(values(&mut oram), written);
     oram.save().unwrap();
 }
+
+#[test]
+fn a_durable_oram_outlasts_its_holder() {
+    let mut cluster = Cluster::start(1, "");
+    cluster.add("n2", &format!("--data {}", cluster.path("data").display()));
+    let (client, path) = (cluster.attach("n1"), state_path(&cluster));
+    let mut oram = create(&client, &path, &on_n2().durable(), &share(0.5));
+    let saved = fill(&mut oram, 100);
+    oram.save().unwrap();
+    fill(&mut oram, 200);
+    cluster.kill("n2");
+    cluster.restart("n2");
+    // Its last save must fail, and not replace the good one.
+    drop(oram);
+
+    let mut oram = eventually("the region's return", || Oram::open(&client, &path, &share(0.5)));
+    assert!(oram.was_recovered());
+    assert_eq!(values(&mut oram), saved);
+}
