@@ -34,7 +34,6 @@ mod file;
 #[cfg(test)]
 mod fuzz;
 mod holder;
-mod links;
 mod options;
 mod oram;
 mod positions;

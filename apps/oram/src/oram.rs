@@ -8,7 +8,6 @@ use yonder::{Client, Error, Region, RegionOptions, Result};
 use crate::engine::Engine;
 use crate::file::StateFile;
 use crate::holder::Remote;
-use crate::links::Links;
 use crate::shape::Shape;
 use crate::state::State;
 use crate::tree::check_stamp;
@@ -25,7 +24,6 @@ use crate::{OramOptions, explain};
 pub struct Oram {
     engine: Engine<Remote>,
     options: OramOptions,
-    links: Links,
     one_sided_reads: u64,
     was_recovered: bool,
 }
@@ -83,8 +81,7 @@ impl Oram {
     }
 
     fn new(engine: Engine<Remote>, options: &OramOptions, was_recovered: bool) -> Self {
-        let (options, links) = (options.clone(), Links::default());
-        Self { engine, options, links, one_sided_reads: 0, was_recovered }
+        Self { engine, options: options.clone(), one_sided_reads: 0, was_recovered }
     }
 
     /// Fills `into`, which must be of the block size, with a block.
@@ -116,7 +113,6 @@ impl Oram {
     pub fn reconnect(&mut self, client: &Client) -> Result<()> {
         let holder = claim(client, &self.engine.state);
         self.engine.tree.holder = holder.map_err(|cause| self.failure("reconnect", cause))?;
-        self.links = Links::default();
         Ok(())
     }
 
@@ -164,7 +160,7 @@ impl Oram {
         self.engine.finish()?;
         let OramOptions { one_sided_share: share, one_sided_over_tcp, .. } = self.options;
         let region = &self.engine.tree.holder.region;
-        let is_allowed = share > 0.0 && (one_sided_over_tcp || self.links.hide_reads(region));
+        let is_allowed = share > 0.0 && (one_sided_over_tcp || hides_reads(region));
         Ok(if is_allowed { share } else { 0.0 })
     }
 
@@ -172,6 +168,13 @@ impl Oram {
     fn failure(&self, verb: &str, cause: Error) -> Error {
         explain(format_args!("cannot {verb} the ORAM {:?}", self.engine.file.path()), cause)
     }
+}
+
+/// Whether its holders' CPUs take no part in a read. A region can move, so this is asked for each.
+fn hides_reads(region: &yonder::Region) -> bool {
+    use yonder::LinkKind::{Shm, Verbs};
+    let hides = |run: &yonder::Placement| matches!(run.link, Some(Shm | Verbs));
+    region.is_mapped() || region.known_placement().iter().all(hides)
 }
 
 impl Drop for Oram {

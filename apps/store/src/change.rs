@@ -47,12 +47,18 @@ pub enum Outcome {
 pub struct Newest {
     pub id: u64,
     pub stamp: Stamp,
-    pub is_deleted: bool,
+    pub kind: Kind,
+}
+
+impl Newest {
+    pub fn is_deleted(&self) -> bool {
+        self.kind == Kind::Delete
+    }
 }
 
 impl From<crate::record::Header> for Newest {
     fn from(header: crate::record::Header) -> Self {
-        Self { id: header.id, stamp: header.stamp, is_deleted: header.kind == Kind::Delete }
+        Self { id: header.id, stamp: header.stamp, kind: header.kind }
     }
 }
 
@@ -79,25 +85,74 @@ impl<'a> Change<'a> {
         Draft { id, stamp, kind, key, value }
     }
 
-    /// Ends the change if the key's newest record leaves nothing to do. A recovery may have
-    /// committed an earlier attempt.
-    pub fn consider(&mut self, newest: Option<Newest>) {
-        let Progress { kind, id, attempt, .. } = self.progress;
-        let exists = newest.is_some_and(|newest| !newest.is_deleted);
-        let is_overtaken = |attempt: &Attempt| match newest {
+    /// Ends the change if the key's newest record in this epoch leaves nothing to do.
+    pub fn consider(&mut self, newest: Option<Newest>, epoch: u32) {
+        self.progress.outcome = self.progress.outcome_given(newest, epoch);
+    }
+}
+
+impl Progress {
+    /// A recovery may have committed an earlier attempt, even one that had lost.
+    fn outcome_given(&self, newest: Option<Newest>, epoch: u32) -> Option<Outcome> {
+        if newest.is_some_and(|newest| newest.id == self.id) {
+            return Some(Outcome::Done);
+        }
+        let exists = newest.is_some_and(|newest| !newest.is_deleted());
+        let may_have_been_seen = |attempt: &Attempt| match newest {
+            _ if attempt.has_lost && attempt.stamp.0 == epoch => false,
             Some(newest) if attempt.has_lost => newest.stamp.0 > attempt.stamp.0,
-            Some(newest) => newest.stamp > attempt.stamp,
-            None => attempt.replaces && !attempt.has_lost,
+            Some(newest) => newest.stamp >= attempt.stamp,
+            None => attempt.replaces,
         };
-        self.progress.outcome = match (kind, attempt.filter(is_overtaken)) {
-            _ if newest.is_some_and(|newest| newest.id == id) => Some(Outcome::Done),
-            // Whether or not anyone saw it, it has its place just before the change that overtook it.
-            (Kind::Put, Some(attempt)) if attempt.was_newest => Some(Outcome::Done),
-            (Kind::Delete, Some(_)) if !exists => Some(Outcome::Done),
-            (_, Some(_)) => Some(Outcome::Unknown),
-            (Kind::Create, None) if exists => Some(Outcome::Needless),
-            (Kind::Delete, None) if !exists => Some(Outcome::Needless),
-            _ => None,
+        let Some(attempt) = self.attempt.filter(may_have_been_seen) else {
+            let is_needless = self.kind == if exists { Kind::Create } else { Kind::Delete };
+            return is_needless.then_some(Outcome::Needless);
         };
+        // Seen or not, a put has its place just before a change that has overtaken it and would not have minded.
+        let is_past =
+            attempt.was_newest && newest.is_none_or(|newest| newest.stamp > attempt.stamp);
+        let is_done = match self.kind {
+            Kind::Put => {
+                attempt.replaces || newest.is_none_or(|newest| newest.kind != Kind::Create)
+            }
+            Kind::Delete => !exists,
+            Kind::Create => false,
+        };
+        Some(if is_past && is_done { Outcome::Done } else { Outcome::Unknown })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Kind::*;
+    use super::Outcome::*;
+    use super::*;
+
+    #[test]
+    fn an_attempt_is_repeated_only_if_nobody_can_have_seen_it() {
+        let sure = Attempt { stamp: (1, 5), was_newest: true, replaces: true, has_lost: false };
+        let (lost, first) =
+            (Attempt { has_lost: true, ..sure }, Attempt { replaces: false, ..sure });
+        let guess = Attempt { was_newest: false, ..first };
+        let cases = [
+            (Put, sure, Some((Put, (1, 4))), 2, None),
+            (Put, sure, Some((Put, (1, 5))), 2, Some(Unknown)),
+            (Put, sure, Some((Put, (2, 5))), 2, Some(Done)),
+            (Put, guess, Some((Put, (2, 5))), 2, Some(Unknown)),
+            (Put, first, Some((Create, (2, 1))), 2, Some(Unknown)),
+            (Put, first, None, 2, None),
+            (Put, lost, Some((Put, (1, 9))), 1, None),
+            (Put, lost, None, 1, None),
+            (Delete, lost, None, 1, Some(Needless)),
+            (Delete, lost, None, 2, Some(Done)),
+            (Delete, sure, Some((Put, (2, 6))), 2, Some(Unknown)),
+            (Create, first, Some((Put, (1, 5))), 2, Some(Unknown)),
+            (Create, lost, Some((Put, (1, 5))), 1, Some(Needless)),
+        ];
+        for case @ (kind, attempt, newest, epoch, expected) in cases {
+            let progress = Progress { kind, id: 1, attempt: Some(attempt), outcome: None };
+            let newest = newest.map(|(kind, stamp)| Newest { id: 2, stamp, kind });
+            assert_eq!(progress.outcome_given(newest, epoch), expected, "{case:?}");
+        }
     }
 }

@@ -1,7 +1,7 @@
 //! A client's bounded memory of where keys' records are.
 //!
-//! Threads share it with no lock, so an entry can be torn, as it can be out of date or another key's.
-//! Whoever uses one checks it against the record.
+//! Threads share it with no lock. An entry's tag depends on all its words, so one that is torn is no key's:
+//! a put numbers its record by a cursor before it has checked that.
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
@@ -22,7 +22,7 @@ pub struct Cursor {
 
 pub struct Cursors(Box<[Set]>);
 
-/// Each entry is a key's hash and a cursor.
+/// Each entry is a tag and a cursor.
 #[derive(Default)]
 #[repr(align(128))]
 struct Set([[AtomicU64; 4]; WAYS]);
@@ -39,16 +39,45 @@ impl Cursors {
 
     #[inline]
     pub fn get(&self, hash: u64) -> Option<Cursor> {
-        let [_, rest @ ..] = self.set_of(hash).iter().find(|it| it[0].load(Relaxed) == hash)?;
-        let [place, id, number] = rest.each_ref().map(|word| word.load(Relaxed));
-        Some(Cursor { place: Place(place), id, number })
+        self.set_of(hash).iter().map(read).find(|entry| entry.0 == hash).map(|entry| entry.1)
     }
 
     /// In a full set, a newcomer replaces an entry at random.
-    pub fn set(&self, hash: u64, Cursor { place, id, number }: Cursor) {
+    pub fn set(&self, hash: u64, cursor @ Cursor { place, id, number }: Cursor) {
         let set = self.set_of(hash);
-        let way = |wanted| set.iter().position(|entry| entry[0].load(Relaxed) == wanted);
+        let way = |wanted| set.iter().position(|entry| read(entry).0 == wanted);
         let way = way(hash).or_else(|| way(0)).unwrap_or(hash as usize % WAYS);
-        set[way].iter().zip([hash, place.0, id, number]).for_each(|(to, it)| to.store(it, Relaxed));
+        let words = [hash ^ mix(cursor), place.0, id, number];
+        set[way].iter().zip(words).for_each(|(to, word)| to.store(word, Relaxed));
+    }
+}
+
+/// With its key's hash, which is 0 if it is empty.
+#[inline]
+fn read(entry: &[AtomicU64; 4]) -> (u64, Cursor) {
+    let [tag, place, id, number] = entry.each_ref().map(|word| word.load(Relaxed));
+    let cursor = Cursor { place: Place(place), id, number };
+    (tag ^ mix(cursor), cursor)
+}
+
+#[inline]
+fn mix(Cursor { place, id, number }: Cursor) -> u64 {
+    let number = number.wrapping_mul(0x9e37_79b9_7f4a_7c15);
+    place.0.wrapping_mul(0xbf58_476d_1ce4_e5b9).rotate_left(32) ^ id ^ number
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_entry_with_a_word_of_another_is_no_keys() {
+        let (ours, cursors) = (Cursor { place: Place(1), id: 2, number: 3 }, Cursors::new(1));
+        for word in 1..4 {
+            cursors.set(7, ours);
+            assert_eq!(cursors.get(7), Some(ours));
+            cursors.0[0].0.iter().for_each(|entry| entry[word].store(1_000_000, Relaxed));
+            assert_eq!(cursors.get(7), None);
+        }
     }
 }

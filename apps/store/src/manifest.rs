@@ -15,6 +15,7 @@ const MAGIC: &[u8; 15] = b"yonder-store-v:";
 const VERSION: u8 = 1;
 /// The magic, the version, the checksum and the length.
 const PREFIX_LEN: usize = 32;
+pub const BOARD: &str = "board:";
 pub const COPY: &str = "manifest:";
 pub const MOST_NODES: usize = 256;
 pub const MOST_REPLICAS: usize = 8;
@@ -61,7 +62,7 @@ pub struct Manifest {
     pub design: Design,
     pub is_durable: bool,
     pub replicas: usize,
-    /// Rises with every change.
+    /// Rises each time that the copies are written.
     pub generation: u64,
     /// Rises with every recovery.
     pub epoch: u32,
@@ -69,8 +70,8 @@ pub struct Manifest {
     pub is_shared: bool,
     pub nodes: Vec<Member>,
     pub chunks: Vec<Chunk>,
-    /// The address of this epoch's server, once the epoch is open.
-    pub server: Option<[u8; 16]>,
+    /// The address and the client of this epoch's server, once the epoch is open.
+    pub server: Option<[[u8; 16]; 2]>,
     /// Why it is not open; or if it is, why it could not get the room that it wanted.
     pub trouble: Option<String>,
 }
@@ -79,6 +80,8 @@ pub struct Manifest {
 pub struct Member {
     pub name: String,
     pub is_drained: bool,
+    /// The last generation that its copy may have been given.
+    pub generation: u64,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -112,7 +115,7 @@ impl Manifest {
     }
 
     pub fn board(&self) -> String {
-        format!("{}board:{}", self.prefix(), self.epoch)
+        format!("{}{BOARD}{}", self.prefix(), self.epoch)
     }
 
     /// The region that has a node's copy of this.
@@ -209,7 +212,8 @@ mod tests {
 
     #[test]
     fn the_first_format_opens_whole() {
-        let member = |name: &str, is_drained| Member { name: name.into(), is_drained };
+        let member =
+            |name: &str, is_drained| Member { name: name.into(), is_drained, generation: 8 };
         let expected = Manifest {
             name: "books".into(),
             id: 0xabc,
@@ -222,7 +226,7 @@ mod tests {
             is_shared: false,
             nodes: vec![member("n2", true), member("n3", false)],
             chunks: vec![Chunk { size: 1 << 20, replicas: vec![Replica { node: 1, tag: 0xdef }] }],
-            server: Some([1; 16]),
+            server: Some([[1; 16], [2; 16]]),
             trouble: Some("none".into()),
         };
         assert_eq!(Manifest::decode(SAMPLE).unwrap(), expected);

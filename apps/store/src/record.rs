@@ -134,6 +134,11 @@ impl Salt {
         xxh3_64_with_seed(&id.to_le_bytes(), !self.0 ^ at.address())
     }
 
+    /// The id of a record whose erasure may not have been persisted. A recovery that finds it erases again.
+    pub fn erasing(self, at: Place) -> u64 {
+        self.seal(at, 0)
+    }
+
     /// Never 0.
     #[inline]
     pub fn hash(self, key: &[u8]) -> u64 {

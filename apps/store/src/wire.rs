@@ -4,7 +4,7 @@ use std::sync::OnceLock;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use yonder::{Address, Client, Error, ErrorKind, Result, Target};
+use yonder::{Address, Client, ClientId, Death, Error, ErrorKind, Result, Target};
 
 use crate::change::Progress;
 use crate::cursors::Cursor;
@@ -106,13 +106,13 @@ pub fn nonsense() -> Error {
 /// A client's way to one epoch's server.
 pub struct Line {
     client: Client,
-    address: Address,
-    target: OnceLock<Target>,
+    server: [[u8; 16]; 2],
+    way: OnceLock<(Target, Death)>,
 }
 
 impl Line {
-    pub fn new(client: Client, address: [u8; 16]) -> Self {
-        Self { client, address: Address::from_bytes(address), target: OnceLock::new() }
+    pub fn new(client: Client, server: [[u8; 16]; 2]) -> Self {
+        Self { client, server, way: OnceLock::new() }
     }
 
     /// A server that is away, and has not had the request, is `Busy`.
@@ -121,7 +121,9 @@ impl Line {
         (request, parts): (&Request, &[&[u8]]),
         take: impl FnOnce(T, Vec<&[u8]>) -> Result<U>,
     ) -> Result<U> {
-        let reply = self.target().and_then(|target| target.call(&encode(request, parts)));
+        let reply = self.way().and_then(|(target, death)| {
+            while_alive(death, || target.call(&encode(request, parts)))
+        });
         let reply = reply.map_err(|cause| match cause.kind() {
             _ if cause.may_have_happened() => explain("its server", cause).uncertain(true),
             ErrorKind::NotFound | ErrorKind::Unreachable | ErrorKind::Stale => {
@@ -134,11 +136,27 @@ impl Line {
         take(head?, parts)
     }
 
-    fn target(&self) -> Result<&Target> {
-        if let Some(target) = self.target.get() {
-            return Ok(target);
+    fn way(&self) -> Result<&(Target, Death)> {
+        if let Some(way) = self.way.get() {
+            return Ok(way);
         }
-        let target = self.client.connect_to(self.address).map_err(|it| it.uncertain(false))?;
-        Ok(self.target.get_or_init(|| target))
+        let death = self.client.watch(ClientId::from_bytes(self.server[1]))?;
+        let connect = || self.client.connect_to(Address::from_bytes(self.server[0]));
+        let target = while_alive(&death, connect).map_err(|cause| cause.uncertain(false))?;
+        Ok(self.way.get_or_init(|| (target, death)))
     }
+}
+
+/// A server that was paused and has been fenced closes nothing, so a wait for it would last to its deadline.
+fn while_alive<T>(death: &Death, work: impl FnOnce() -> Result<T>) -> Result<T> {
+    let ended = || error!(Unreachable, "it has been replaced");
+    if death.has_happened() {
+        return Err(ended());
+    }
+    yonder::interruptible(|| death.has_happened(), work).map_err(|cause| match cause.kind() {
+        ErrorKind::Interrupted if death.has_happened() => {
+            ended().uncertain(cause.may_have_happened())
+        }
+        _ => cause,
+    })
 }

@@ -97,7 +97,8 @@ impl Error {
         if may_have_happened { self.uncertain(true) } else { self }
     }
 
-    #[doc(hidden)]
+    /// The same error with this answer to [`Self::may_have_happened`], for libraries that build on Yonder.
+    #[must_use]
     pub fn uncertain(mut self, uncertain: bool) -> Self {
         Arc::make_mut(&mut self.0).uncertain = uncertain;
         self

@@ -25,11 +25,24 @@ thread_local! {
 }
 
 /// Puts an earlier state back, also after a panic.
-struct Restore(State);
+struct Restore(Cell<State>);
+
+impl Restore {
+    /// Whether an enclosing [`watch`] must stop, which it then does too.
+    fn ask_outer(&self) -> bool {
+        let State::Watched(mut must_stop, _) = self.0.get() else { return false };
+        // SAFETY: that `watch` outlasts this one, and nothing else can reach its closure meanwhile.
+        let stops = unsafe { must_stop.as_mut()() };
+        if stops {
+            self.0.set(State::Interrupted(Instant::now()));
+        }
+        stops
+    }
+}
 
 impl Drop for Restore {
     fn drop(&mut self) {
-        STATE.set(self.0);
+        STATE.set(self.0.get());
     }
 }
 
@@ -39,14 +52,18 @@ impl Drop for Restore {
 /// a call whose slice a link holds.
 #[inline]
 pub fn watch<T>(mut must_stop: impl FnMut() -> bool, work: impl FnOnce() -> T) -> (T, bool) {
-    let mut panic = None;
+    if has_come() {
+        return (work(), true);
+    }
+    let (mut panic, restore) = (None, Restore(STATE.get().into()));
     let mut ask = || {
         catch_unwind(AssertUnwindSafe(&mut must_stop)).map_err(|it| panic = Some(it)) != Ok(false)
+            || restore.ask_outer()
     };
     let must_stop: NonNull<dyn FnMut() -> bool + '_> = NonNull::from(&mut ask);
     // SAFETY: only the lifetime changes, and `restore` removes the pointer before that ends.
     let must_stop: NonNull<dyn FnMut() -> bool> = unsafe { std::mem::transmute(must_stop) };
-    let restore = Restore(STATE.replace(State::Watched(must_stop, None)));
+    STATE.set(State::Watched(must_stop, None));
     let outcome = (work(), has_come());
     drop(restore);
     panic.map_or(outcome, |panic| resume_unwind(panic))
@@ -86,7 +103,7 @@ pub fn look() {
 pub fn with_grace<T>(undo: impl FnOnce() -> T) -> T {
     let _restore = match STATE.get() {
         State::Interrupted(at) if at <= Instant::now() => {
-            Some(Restore(STATE.replace(State::Interrupted(at + GRACE))))
+            Some(Restore(STATE.replace(State::Interrupted(at + GRACE)).into()))
         }
         _ => None,
     };

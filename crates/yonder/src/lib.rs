@@ -96,7 +96,7 @@ pub fn embed() -> Result<Client> {
 /// This thread asks `must_stop` every 50 ms while it waits. From the first yes on, each call in `work`
 /// ends as it would at its deadline, and undoing what it began gets up to 0.5 s. An error of `work`
 /// then becomes [`Interrupted`](ErrorKind::Interrupted), and still says whether the operation may
-/// have happened.
+/// have happened. Calls can be nested, and the inner then stops with the outer.
 #[inline]
 pub fn interruptible<T>(
     must_stop: impl FnMut() -> bool,

@@ -69,7 +69,7 @@ impl Coordinator {
     /// The records of as many of the first keys as one reply takes.
     fn locate(&self, keys: &[&[u8]]) -> Vec<Option<(Place, u64)>> {
         let (state, mut bytes) = (self.state.lock(), 0);
-        let records = keys.iter().map(|&key| state.index.get(key).filter(|it| !it.1.is_deleted));
+        let records = keys.iter().map(|&key| state.index.get(key).filter(|it| !it.1.is_deleted()));
         let records = records.map(|it| it.map(|(place, newest)| (*place, newest.id)));
         let has_room = |record: &Option<(Place, u64)>| {
             let before = bytes;
@@ -129,7 +129,10 @@ impl Coordinator {
         drop(state);
         // After a failure, what the index says of a key may not be what a recovery will find.
         let outcome = self.heap.check().and_then(|()| board.check()).and_then(|()| {
-            changes.iter_mut().zip(&newest).for_each(|(change, newest)| change.consider(*newest));
+            changes
+                .iter_mut()
+                .zip(&newest)
+                .for_each(|(change, newest)| change.consider(*newest, self.heap.chunks.epoch));
             self.write(changes, (number, &newest), board)
         });
         let mut state = self.state.lock();
@@ -156,7 +159,7 @@ impl Coordinator {
             records.push((place, record));
         }
         for (change, newest) in &mut open {
-            let replaces = newest.is_some_and(|newest| !newest.is_deleted);
+            let replaces = newest.is_some_and(|newest| !newest.is_deleted());
             change.progress.attempt =
                 Some(Attempt { stamp, was_newest: true, replaces, has_lost: false });
         }
@@ -166,10 +169,10 @@ impl Coordinator {
         written.inspect_err(|cause| self.heap.fail(cause))?;
         let mut state = self.state.lock();
         for ((change, _), (place, _)) in open.iter_mut().zip(records) {
-            let (id, is_deleted) = (change.progress.id, change.progress.kind == Kind::Delete);
+            let (id, kind) = (change.progress.id, change.progress.kind);
             let earlier =
-                state.index.insert(change.key.into(), (place, Newest { id, stamp, is_deleted }));
-            match is_deleted {
+                state.index.insert(change.key.into(), (place, Newest { id, stamp, kind }));
+            match kind == Kind::Delete {
                 true => state.deleted.insert(change.key.into()),
                 false => state.deleted.remove(change.key),
             };

@@ -147,8 +147,16 @@ impl Handle {
     }
 
     fn join(&self) -> Result<()> {
-        let joining = self.joining.try_lock_for(self.options.timeout);
-        let mut kept = joining.ok_or_else(|| error!(TimedOut, "its nodes do not answer"))?;
+        let deadline = Moment::after(self.options.timeout);
+        let mut kept = loop {
+            match self.joining.try_lock_for(RETRY_INTERVAL) {
+                Some(kept) => break kept,
+                None if deadline.has_passed() => {
+                    return Err(error!(TimedOut, "it does not answer"));
+                }
+                None => yonder::sleep(Duration::ZERO)?,
+            }
+        };
         if self.session.load().is_none() {
             let registry = kept.take().map_or_else(|| self.base.anew(), Ok)?;
             let joined = Session::join(registry.clone(), &self.options);

@@ -4,6 +4,7 @@ mod handle;
 mod queue;
 mod session;
 
+use std::collections::HashSet;
 use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
@@ -157,6 +158,13 @@ impl Store {
     ) -> Result<usize> {
         let changes = pairs.map(|(key, value)| self.handle.prepare(kind, key, value));
         let mut changes = changes.collect::<Result<Vec<_>>>()?;
+        if changes.len() > 1 {
+            // Only the last for each key matters, and each repeat would cost round trips.
+            let mut keys = HashSet::with_capacity(changes.len());
+            changes.reverse();
+            changes.retain(|change| keys.insert(change.key));
+            changes.reverse();
+        }
         let call = self.handle.change(&mut changes);
         let has_begun = changes.iter().any(|it| !it.is_open() || it.progress.attempt.is_some());
         let counts = changes.iter().map(|it| self.handle.verdict(it, &call).map(usize::from));

@@ -6,6 +6,7 @@ use std::pin::Pin;
 use std::sync::{Arc, OnceLock, mpsc};
 use std::task::{Context, Poll, Waker};
 use std::thread::JoinHandle;
+use std::time::Duration;
 
 use parking_lot::{Condvar, Mutex};
 use yonder::Result;
@@ -42,11 +43,21 @@ impl Slot {
 }
 
 impl<T> Pending<T> {
-    /// Blocks until the operation has ended.
+    /// Blocks until the operation has ended. If [`yonder::interruptible`] cuts that short, it goes on.
     pub fn wait(self) -> Result<T> {
-        let mut state = self.slot.state.lock();
-        self.slot.filled.wait_while(&mut state, |state| state.0.is_none());
-        self.take(&mut state.0).unwrap_or_else(|| Err(taken()))
+        loop {
+            let mut state = self.slot.state.lock();
+            self.slot.filled.wait_while_for(
+                &mut state,
+                |it| it.0.is_none(),
+                Duration::from_millis(50),
+            );
+            if let Some(outcome) = self.take(&mut state.0) {
+                return outcome;
+            }
+            drop(state);
+            yonder::sleep(Duration::ZERO).map_err(|cause| cause.uncertain(true))?;
+        }
     }
 
     fn take(&self, answer: &mut Option<Result<Answer>>) -> Option<Result<T>> {
@@ -147,7 +158,10 @@ fn independent(jobs: &[Job]) -> usize {
     let mut changed = HashSet::new();
     let is_bound = |index: &usize| match &jobs[*index] {
         Job { kind: None, key, .. } => changed.contains(key),
-        Job { key, .. } => (changed.insert(key), false).1,
+        Job { key, .. } => {
+            changed.insert(key);
+            false
+        }
     };
     (0..jobs.len()).find(is_bound).unwrap_or(jobs.len())
 }

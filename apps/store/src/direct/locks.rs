@@ -76,7 +76,10 @@ impl Direct {
             return Ok(false);
         }
         let Some(user) = registry.users()?.into_iter().find(|user| user.number == number) else {
-            return Ok(true);
+            // It has been struck off, unless the directory has lost its records.
+            return Ok(registry
+                .manifest()?
+                .is_some_and(|it| it.0.epoch == self.ground.chunks.epoch));
         };
         let has_ended = || registry.client.watch(user.client)?.wait_within(SUSPICION);
         let is_due = fence_from.has_passed() || has_ended().is_ok();

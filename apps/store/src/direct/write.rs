@@ -52,7 +52,10 @@ impl Direct {
         let may_add = change.progress.kind != Kind::Delete;
         match self.probe(hash, may_add)? {
             None if may_add => Err(self.want_room(change, 1)),
-            None => Ok((change.consider(None), None).1),
+            None => {
+                change.consider(None, self.ground.chunks.epoch);
+                Ok(None)
+            }
             found => Ok(found),
         }
     }
@@ -79,7 +82,10 @@ impl Direct {
             open.into_iter().zip(&locks).filter_map(|it| Some((it.0, it.1.as_ref().ok()?)))
         {
             match self.prepare(change, held)? {
-                Some(Ok(job)) => (jobs.push(job), ready.push(change)).1,
+                Some(Ok(job)) => {
+                    jobs.push(job);
+                    ready.push(change);
+                }
                 Some(Err(cause)) => refusal = Err(cause),
                 None => {}
             }
@@ -110,7 +116,8 @@ impl Direct {
             // The next epoch has other hashes.
             return Ok(Some(Err(self.want_room(change, 1))));
         } else if !change.is_blind() {
-            change.consider(self.newest(held.entry.committed, change.key)?);
+            change
+                .consider(self.newest(held.entry.committed, change.key)?, self.ground.chunks.epoch);
         }
         if !change.is_open() {
             return Ok(None);

@@ -3,19 +3,26 @@
 use std::collections::HashSet;
 use std::time::{Duration, Instant};
 
-use yonder::{ClientId, ErrorKind, Result};
+use yonder::{Client, ClientId, ErrorKind, Result};
 
 use super::replicas;
 use crate::admin::which_are_up;
 use crate::at_once;
 use crate::board::TRUST_ENDED;
-use crate::manifest::{Design, MOST_NODES, Manifest, Member};
+use crate::manifest::{BOARD, Design, MOST_NODES, Manifest, Member};
 use crate::server::Keeper;
 
 const FENCE_PATIENCE: Duration = Duration::from_millis(500);
 
-/// Returns which nodes are up, and the users that could not be fenced.
-pub fn end_epoch(keeper: &mut Keeper, accept_loss: bool) -> Result<(Vec<bool>, Vec<ClientId>)> {
+pub struct Ended {
+    /// For each node, whether it is up.
+    pub up: Vec<bool>,
+    pub unfenced: Vec<ClientId>,
+    /// The store's regions, none of which is a successor's.
+    pub regions: Vec<String>,
+}
+
+pub fn end_epoch(keeper: &mut Keeper, accept_loss: bool) -> Result<Ended> {
     let registry = keeper.registry.clone();
     let (client, prefix) = (&registry.client, keeper.manifest.prefix());
     // Listed before the manifest is written, so that none of them is a successor's.
@@ -31,16 +38,14 @@ pub fn end_epoch(keeper: &mut Keeper, accept_loss: bool) -> Result<(Vec<bool>, V
         replicas::check_listed(manifest, &regions)?;
     }
     (manifest.epoch, manifest.trouble) = (manifest.epoch + 1, None);
+    let is_directory_new = keeper.version.is_none();
     keeper.announce()?;
     wishes.iter().for_each(|wish| registry.forget(wish));
     step!("close");
 
-    let needed = needed_regions(&keeper.manifest);
-    for name in regions.iter().filter(|name| !needed.contains(*name)) {
-        client
-            .free(name)
-            .or_else(|it| if it.kind() == ErrorKind::NotFound { Ok(()) } else { Err(it) })?;
-    }
+    let boards: Vec<_> =
+        regions.iter().filter(|name| name[prefix.len()..].starts_with(BOARD)).collect();
+    boards.iter().try_for_each(|name| free(client, name))?;
     let (freed_at, users) = (Instant::now(), registry.users()?);
     registry.enrol()?;
     let outcomes = at_once(&users, |user| registry.fence(user.client, FENCE_PATIENCE));
@@ -55,27 +60,39 @@ pub fn end_epoch(keeper: &mut Keeper, accept_loss: bool) -> Result<(Vec<bool>, V
     // A fence does not stop a user that is cut off with a node, nor a coordinator's replies from its cache.
     let is_still =
         unfenced.is_empty() && !up.contains(&false) && keeper.manifest.design != Design::Central;
-    if !users.is_empty() && !is_still {
+    // A directory that has lost its records knows of no users, although an earlier board may have some.
+    if (!users.is_empty() && !is_still) || (is_directory_new && !boards.is_empty()) {
         std::thread::sleep(TRUST_ENDED.saturating_sub(freed_at.elapsed()));
     }
     keeper.hosts =
         (0..up.len()).filter(|&node| up[node] && !keeper.manifest.nodes[node].is_drained).collect();
     step!("fence");
-    Ok((up, unfenced))
+    Ok(Ended { up, unfenced, regions })
 }
 
 fn grant(manifest: &mut Manifest, name: &str, is_drained: bool) {
     match manifest.nodes.iter().position(|member| member.name == name) {
         Some(node) => manifest.nodes[node].is_drained = is_drained,
         None if manifest.nodes.len() < MOST_NODES => {
-            manifest.nodes.push(Member { name: name.into(), is_drained })
+            manifest.nodes.push(Member { name: name.into(), is_drained, generation: 0 })
         }
         None => {}
     }
 }
 
-/// All else is an old board, or a replica that was dropped or never finished.
-fn needed_regions(manifest: &Manifest) -> HashSet<String> {
+fn free(client: &Client, name: &str) -> Result<()> {
+    client.free(name).or_else(|it| if it.kind() == ErrorKind::NotFound { Ok(()) } else { Err(it) })
+}
+
+/// Frees the replicas among `regions` that were dropped or never finished. No copy of the manifest that
+/// counts may name them any more.
+pub fn free_strays(keeper: &Keeper, regions: &[String]) -> Result<()> {
+    let manifest = &keeper.manifest;
     let replicas = manifest.chunks.iter().flat_map(|chunk| &chunk.replicas);
-    replicas.flat_map(|&it| [manifest.region_of(it), manifest.copy_on(it.node)]).collect()
+    let needed: HashSet<_> =
+        replicas.flat_map(|&it| [manifest.region_of(it), manifest.copy_on(it.node)]).collect();
+    regions
+        .iter()
+        .filter(|it| !needed.contains(*it))
+        .try_for_each(|it| free(&keeper.registry.client, it))
 }

@@ -65,7 +65,8 @@ pub fn recover(mut keeper: Keeper, terms: Terms) -> Result<Epoch> {
     let opened = restore(&mut keeper, terms).and_then(|mut recovered| {
         let board = furnish(&mut keeper, &mut recovered, terms)?;
         let service = keeper.registry.client.serve_with(&yonder::ServiceOptions::new())?;
-        keeper.manifest.server = Some(service.address().to_bytes());
+        keeper.manifest.server =
+            Some([service.address().to_bytes(), keeper.registry.client.id().to_bytes()]);
         keeper.announce().map(|()| (recovered, board, service))
     });
     let (recovered, board, service) = opened.inspect_err(|cause| tell_users(&mut keeper, cause))?;
@@ -101,20 +102,25 @@ fn tell_users(keeper: &mut Keeper, cause: &Error) {
 
 /// Ends the last epoch, and leaves every chunk with its replicas, all alike.
 fn restore(keeper: &mut Keeper, terms: Terms) -> Result<Recovered> {
-    let (up, unfenced) = ending::end_epoch(keeper, terms.accept_loss)?;
-    let (mut chunks, mut dropped) = replicas::open(keeper, &up, terms.accept_loss)?;
+    let ending::Ended { up, unfenced, regions } = ending::end_epoch(keeper, terms.accept_loss)?;
+    if !terms.accept_loss {
+        // A successor's copies are newer too, and then the manifest cannot be written.
+        keeper.check_history(&regions).or_else(|cause| keeper.announce().and(Err(cause)))?;
+    }
+    let mut chunks = replicas::open(keeper, &up, terms.accept_loss)?;
     let mut findings = scan::scan(&keeper.manifest, &chunks)?;
     findings.check(&keeper.manifest, terms.accept_loss)?;
     step!("scan");
     // A replica that misses what is erased next must not come back.
     keeper.publish()?;
     step!("drop");
+    ending::free_strays(keeper, &regions)?;
     repair::repair(&keeper.manifest, &chunks, &mut findings, unfenced.is_empty())?;
     let frozen = (!unfenced.is_empty()).then_some(chunks.len());
-    dropped.extend(replicas::complete(keeper, &mut chunks)?);
+    let dropped = replicas::complete(keeper, &mut chunks)?;
     keeper.publish()?;
     step!("copy");
-    dropped.iter().for_each(|name| drop(keeper.registry.client.free(name)));
+    ending::free_strays(keeper, &dropped)?;
 
     let (contents, mut free) = (findings.contents, Free::default());
     let mut used: Vec<_> = contents.values().map(|kept| kept.place).collect();

@@ -27,13 +27,9 @@ pub fn check_listed(manifest: &Manifest, regions: &[String]) -> Result<()> {
     manifest.chunks.iter().find(is_lost).map_or(Ok(()), |chunk| Err(loss(manifest, chunk)))
 }
 
-/// Opens every replica that can be, and takes the others out of the manifest. Returns their names too.
-pub fn open(
-    keeper: &mut Keeper,
-    up: &[bool],
-    accept_loss: bool,
-) -> Result<(Vec<Chunk>, Vec<String>)> {
-    let (mut chunks, mut dropped) = (vec![], vec![]);
+/// Opens every replica that can be, and takes the others out of the manifest.
+pub fn open(keeper: &mut Keeper, up: &[bool], accept_loss: bool) -> Result<Vec<Chunk>> {
+    let mut chunks = vec![];
     for number in 0..keeper.manifest.chunks.len() {
         let (manifest, mut found) = (&keeper.manifest, vec![]);
         let mut size = manifest.chunks[number].size;
@@ -42,7 +38,7 @@ pub fn open(
             match up[replica.node].then(|| keeper.registry.client.open(&name)) {
                 Some(Ok(region)) if region.size() == size => found.push((replica, region)),
                 Some(Err(cause)) if cause.kind() != ErrorKind::NotFound => return Err(cause),
-                _ => dropped.extend(up[replica.node].then_some(name)),
+                _ => {}
             }
         }
         if found.is_empty() {
@@ -54,7 +50,7 @@ pub fn open(
         }
         chunks.push(set(&mut keeper.manifest, number, size, found));
     }
-    Ok((chunks, dropped))
+    Ok(chunks)
 }
 
 fn set(

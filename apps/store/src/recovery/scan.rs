@@ -76,7 +76,8 @@ impl Findings {
         let (window, region) = from;
         let bytes = window.get(region, at.offset(), HEADER_LEN + MAX_KEY_LEN)?;
         let id = word(bytes, ID);
-        if id == 0 {
+        if id == 0 || id == salt.erasing(at) {
+            self.garbage.extend((id != 0).then_some((at, replica)));
             return Ok(GRANULE);
         }
         let is_sealed = word(bytes, SEAL) == salt.seal(at, id);

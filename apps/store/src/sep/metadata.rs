@@ -120,7 +120,8 @@ impl Metadata {
     fn note(&self, state: &mut State, key: &[u8], Version { cursor, is_deleted, .. }: Version) {
         let retired = match state.chains.get_mut(key) {
             None => {
-                (state.chains.insert(key.into(), Chain { head: cursor, unreported: 0 }), None).1
+                state.chains.insert(key.into(), Chain { head: cursor, unreported: 0 });
+                None
             }
             Some(chain) if cursor.number > chain.head.number => {
                 chain.unreported += cursor.number - chain.head.number - 1;

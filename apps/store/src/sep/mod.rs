@@ -6,13 +6,13 @@
 //! heard of.
 
 mod chain;
+mod mapped;
 mod metadata;
 mod supply;
 mod walk;
 mod write;
 
 use std::sync::Arc;
-use std::sync::atomic::{Ordering, fence};
 
 use yonder::Result;
 
@@ -21,7 +21,7 @@ pub use self::metadata::Metadata;
 use self::supply::Supply;
 use crate::change::Change;
 use crate::client::{Engine, Found, Ground};
-use crate::record::{HEADER_LEN, Header, ID, Kind, LINK, word};
+use crate::record::Kind;
 use crate::wire::Line;
 
 pub struct Sep {
@@ -39,31 +39,17 @@ impl Sep {
 
 impl Engine for Sep {
     fn get(&self, keys: &[&[u8]], found: Found) -> Result<()> {
-        self.find_tails(keys, true, &mut |index, _, value| found(index, value))
+        let rest = self.get_mapped(keys, found)?;
+        if rest.is_empty() {
+            return Ok(());
+        }
+        let others: Vec<_> = rest.iter().map(|&index| keys[index]).collect();
+        self.find_tails(&others, true, &mut |index, _, value| found(rest[index], value))
     }
 
-    /// A mapped record is copied once, and needs no checksum: if its link is still open afterwards, it
-    /// was not retired meanwhile.
     #[inline]
     fn get_quickly(&self, key: &[u8], value: &mut Vec<u8>) -> Option<bool> {
-        const LONGEST_KEY: usize = 200;
-        let Ground { board, chunks, cursors, .. } = &self.ground;
-        let cursor = cursors.get(chunks.salt.hash(key))?;
-        let (node, region) = &chunks.find(cursor.place).ok()??.replicas[0];
-        (region.is_mapped() && board.check().is_ok()).then_some(())?;
-        let (mut start, offset) = ([0; HEADER_LEN + LONGEST_KEY], cursor.place.offset());
-        let start = start.get_mut(..HEADER_LEN + key.len())?;
-        region.read(offset, start).ok()?;
-        let header = Header::peek(start).filter(|header| header.key_len == key.len())?;
-        let fits = header.len() as u64 <= cursor.place.len();
-        (fits && word(start, ID) == cursor.id && start[HEADER_LEN..] == *key).then_some(())?;
-        value.resize(header.value_len, 0);
-        region.read(offset + start.len() as u64, value).ok()?;
-        fence(Ordering::Acquire);
-        let mut link = [0; 8];
-        region.read(offset + LINK, &mut link).ok()?;
-        self.supply.count_now_and_then(*node);
-        (u64::from_le_bytes(link) == self.links.open(cursor)).then_some(header.kind != Kind::Delete)
+        self.get_one_mapped(key, value)
     }
 
     fn change(&self, changes: &mut [Change]) -> Result<()> {

@@ -126,7 +126,9 @@ impl Supply {
 
     pub fn leave(&self) -> Result<()> {
         // This waits for an exchange that is under way, whose places must go back too.
-        let has_news = (self.turn.lock(), self.state.lock()).1.give_all_back();
+        let turn = self.turn.lock();
+        let has_news = self.state.lock().give_all_back();
+        drop(turn);
         if has_news { self.exchange(None, vec![]).map(drop) } else { self.state.lock().check() }
     }
 

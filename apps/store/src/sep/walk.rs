@@ -178,7 +178,8 @@ impl Sep {
             walk.step = match head {
                 Head::At(cursor) => Step::Read(cursor),
                 Head::Absent(floor) => {
-                    (reached(walk.index, Tail::Absent(floor), None), Step::Done).1
+                    reached(walk.index, Tail::Absent(floor), None);
+                    Step::Done
                 }
             };
         }

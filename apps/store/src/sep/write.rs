@@ -73,8 +73,8 @@ impl Sep {
                 Tail::Absent(floor) => (None, None, floor),
             };
             let change = &mut changes[index];
-            change.consider(newest);
-            let replaces = newest.is_some_and(|newest| !newest.is_deleted);
+            change.consider(newest, self.links.0);
+            let replaces = newest.is_some_and(|newest| !newest.is_deleted());
             tries.extend(
                 change.is_open().then(|| Try { replaces, ..start(index, hash, base, number) }),
             );

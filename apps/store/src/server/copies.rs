@@ -113,6 +113,13 @@ pub fn write_on(client: &Client, manifest: &Manifest, node: usize) -> Result<()>
     [0, SLOT_LEN as u64].into_iter().try_for_each(write)
 }
 
+/// The inner error is of a copy that could be read, but not used.
+pub fn read_on(client: &Client, name: &str) -> Result<Result<Manifest>> {
+    let mut bytes = vec![0; 2 * SLOT_LEN];
+    client.open(name)?.read(0, &mut bytes)?;
+    Ok(decode(&bytes).map_err(|cause| explain(format_args!("cannot use region {name:?}"), cause)))
+}
+
 /// The newest copy on the nodes that are up, of the store `id` or else of the only one with this name.
 pub fn newest_on_nodes(client: &Client, name: &str, id: Option<u64>) -> Result<Option<Manifest>> {
     let prefix = format!("store:{name}:{}", id.map(|id| format!("{id:016x}:")).unwrap_or_default());
@@ -120,13 +127,7 @@ pub fn newest_on_nodes(client: &Client, name: &str, id: Option<u64>) -> Result<O
         client.list()?.into_iter().filter(|it| it.tenant == client.tenant() && it.durable);
     let names: Vec<_> =
         regions.filter_map(|it| it.name).filter(|it| it.starts_with(&prefix)).collect();
-    let read = |name: &String| {
-        let mut bytes = vec![0; 2 * SLOT_LEN];
-        client.open(name)?.read(0, &mut bytes)?;
-        let copy = decode(&bytes)
-            .map_err(|cause| explain(format_args!("cannot use region {name:?}"), cause));
-        Ok(copy.inspect_err(|cause| tracing::warn!("{cause}")))
-    };
+    let read = |name: &String| read_on(client, name);
     let copies = names.iter().filter(|it| it.contains(&format!(":{COPY}"))).map(read);
     let copies: Vec<_> = copies.collect::<Result<_>>()?;
     let newest = copies.iter().flatten().max_by_key(|copy| copy.generation).cloned();

@@ -2,7 +2,7 @@
 //! replica's disk, so no recovery can find a record in what has become another's value.
 
 use parking_lot::{Mutex, MutexGuard};
-use yonder::{Error, Result};
+use yonder::{Batch, Error, Result};
 
 use super::free::Free;
 use super::keeper::{Keeper, SMALLEST_CHUNK};
@@ -129,14 +129,22 @@ impl Heap {
         let collecting = self.collecting.lock();
         self.check()?;
         let Due { seals, retired } = std::mem::take(&mut *self.due.lock());
-        let words: Vec<_> =
-            seals.iter().map(|it| self.chunks.salt.seal(it.place, it.id).to_le_bytes()).collect();
-        let seals = seals.iter().zip(&words).map(|(it, word)| (it.place, SEAL, &word[..]));
-        let writes: Vec<Write> =
-            seals.chain(retired.iter().map(|&it| (it, ID, &[0; 8][..]))).collect();
-        self.chunks.store(&writes, "erase").inspect_err(|cause| self.fail(cause))?;
+        self.seal_and_erase(&seals, &retired).inspect_err(|cause| self.fail(cause))?;
         // A few at a time, so that nobody waits long for a place.
         retired.chunks(256).for_each(|places| self.give_back(places.iter().copied()));
         Ok(collecting)
+    }
+
+    fn seal_and_erase(&self, seals: &[Cursor], retired: &[Place]) -> Result<()> {
+        let (salt, marked) = (self.chunks.salt, if self.chunks.is_durable { retired } else { &[] });
+        let seals = seals.iter().map(|it| (it.place, SEAL, salt.seal(it.place, it.id)));
+        let words = seals.chain(marked.iter().map(|&place| (place, ID, salt.erasing(place))));
+        let words: Vec<_> = words.map(|it| (it.0, it.1, it.2.to_le_bytes())).collect();
+        self.chunks
+            .store(&words.iter().map(|it| (it.0, it.1, &it.2[..])).collect::<Vec<_>>(), "erase")?;
+        let (cleared, mut batch): (Vec<Write>, _) =
+            (retired.iter().map(|&it| (it, ID, &[0; 8][..])).collect(), Batch::new());
+        self.chunks.write(&mut batch, &cleared)?;
+        batch.run().map_err(broken)
     }
 }

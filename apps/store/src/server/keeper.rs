@@ -26,7 +26,6 @@ pub struct Keeper {
 impl Keeper {
     /// Writes the manifest to the directory, which is enough for what only matters while the store runs.
     pub fn announce(&mut self) -> Result<()> {
-        self.manifest.generation += 1;
         let bytes = self.manifest.encode();
         self.version = Some(self.registry.replace(MANIFEST, self.version, &bytes, None)?);
         Ok(())
@@ -34,6 +33,12 @@ impl Keeper {
 
     /// Writes its copies too. Nothing may rely on a change before that.
     pub fn publish(&mut self) -> Result<()> {
+        self.manifest.generation += 1;
+        for node in 0..self.manifest.nodes.len() {
+            if self.hosts.contains(&node) || self.manifest.bytes_on(node) > 0 {
+                self.manifest.nodes[node].generation = self.manifest.generation;
+            }
+        }
         self.announce()?;
         let (manifest, client) = (&self.manifest, &self.registry.client);
         self.folder.write(manifest)?;
@@ -41,6 +46,26 @@ impl Keeper {
             .filter(|&it| manifest.is_durable && manifest.bytes_on(it) > 0);
         let holders: Vec<_> = holders.collect();
         at_once(&holders, |&node| copies::write_on(client, manifest, node)).into_iter().collect()
+    }
+
+    /// Fails if a node has a copy that none of this manifest's forebears gave it. One generation more can
+    /// be from a publication that was cut short, on which nothing relied.
+    pub fn check_history(&self, regions: &[String]) -> Result<()> {
+        for (node, member) in self.manifest.nodes.iter().enumerate() {
+            let name = self.manifest.copy_on(node);
+            if regions.contains(&name)
+                && let Ok(copy) = copies::read_on(&self.registry.client, &name)?
+                && copy.generation > member.generation.saturating_add(1)
+            {
+                return Err(error!(
+                    Io,
+                    "node {} has data that another server wrote without this one's knowledge; stop \
+                     that node to go on, or serve with --accept-loss to discard it",
+                    member.name
+                ));
+            }
+        }
+        Ok(())
     }
 
     /// Makes a chunk of at least `least` bytes, and of `wanted` if there is room, and adds it to the manifest.

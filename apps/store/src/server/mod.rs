@@ -150,11 +150,8 @@ impl Term {
             (epoch, pause) = match self.turn() {
                 Ok(epoch) => (epoch, RETRY_INTERVAL),
                 Err(cause) => {
-                    (
-                        self.log(&cause),
-                        (None, (2 * pause).clamp(RETRY_INTERVAL, 10 * RETRY_INTERVAL)),
-                    )
-                        .1
+                    self.log(&cause);
+                    (None, (2 * pause).clamp(RETRY_INTERVAL, 10 * RETRY_INTERVAL))
                 }
             };
         }

@@ -17,7 +17,8 @@ pub fn follow(registry: &Registry, folder: &Folder, options: &ServerOptions) -> 
     let saved = folder.read()?;
     check(&manifest, saved.as_ref(), options)?;
     let manifest = Manifest { is_shared: true, ..manifest };
-    if saved.as_ref() == Some(&manifest) { Ok(()) } else { folder.write(&manifest) }
+    let is_current = |saved: Manifest| saved == manifest || saved.generation > manifest.generation;
+    if saved.is_some_and(is_current) { Ok(()) } else { folder.write(&manifest) }
 }
 
 /// `grace` is set until this server has opened an epoch.
@@ -29,7 +30,22 @@ pub fn take_over(
 ) -> Result<Keeper> {
     let (saved, client) = (folder.read()?, &registry.client);
     let (mut manifest, version) = match registry.manifest()? {
-        Some((manifest, version)) => (manifest, Some(version)),
+        Some((manifest, version)) if grace.is_none() => (manifest, Some(version)),
+        // The store may have run under another directory meanwhile.
+        Some((manifest, version)) => {
+            let copies = newest_on_nodes(client, &registry.name, Some(manifest.id))?.into_iter();
+            let copies = copies.chain(saved.clone().filter(|saved| saved.id == manifest.id));
+            let newer = copies
+                .filter(|it| it.generation > manifest.generation)
+                .max_by_key(|it| it.generation);
+            (
+                newer.map_or(manifest.clone(), |it| Manifest {
+                    epoch: it.epoch.max(manifest.epoch),
+                    ..it
+                }),
+                Some(version),
+            )
+        }
         None => match from_copies(&registry, saved.clone(), options)? {
             Some(manifest) => (manifest, None),
             None => (options.new_store(&registry.name)?, None),

@@ -111,7 +111,11 @@ impl ServerOptions {
         for name in &self.nodes {
             if manifest.nodes.iter().all(|member| member.name != *name) {
                 try_node(manifest, name)?;
-                manifest.nodes.push(Member { name: name.clone(), is_drained: false });
+                manifest.nodes.push(Member {
+                    name: name.clone(),
+                    is_drained: false,
+                    generation: 0,
+                });
             }
         }
         manifest.replicas = self.replicas.unwrap_or(manifest.replicas);

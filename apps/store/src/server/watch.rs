@@ -35,7 +35,7 @@ pub fn serve(epoch: &Epoch, shared: &Shared) -> u64 {
             let _ = epoch.collect();
         }
         epoch.heap.fail(&error!(Stale, "the store is beginning a new epoch"));
-        outcome.unwrap_or_else(|cause| (tracing::warn!("recovering: {cause}"), 0).1)
+        outcome.inspect_err(|cause| tracing::warn!("recovering: {cause}")).unwrap_or(0)
     });
     // Or else the next recovery would have to fence it.
     if epoch.registry.client.with_timeout(FENCE_PATIENCE).settle().is_ok() && shared.is_stopping() {

@@ -107,7 +107,8 @@ impl Label {
                 holdings.push(Holding { start, len, epoch: 0, holder: me.clone(), place, offset });
                 (start, offset) = (start + len, offset + len);
                 if offset == place.len {
-                    (_, offset) = (places.next(), 0);
+                    places.next();
+                    offset = 0;
                 }
             }
         }

@@ -88,7 +88,8 @@ impl Region {
         self.known_placement()
     }
 
-    pub(crate) fn known_placement(&self) -> Vec<Placement> {
+    /// The same as this handle last knew it, with no call to a holder whose link is up.
+    pub fn known_placement(&self) -> Vec<Placement> {
         self.handle.placement(self.deadline())
     }
 

@@ -43,7 +43,10 @@ impl Region {
                         step.push(start..start + len);
                         (start, room) = (start + len, room - len);
                     }
-                    None => (_, room) = (steps.push(vec![]), most_bytes),
+                    None => {
+                        steps.push(vec![]);
+                        room = most_bytes;
+                    }
                 }
             }
         }

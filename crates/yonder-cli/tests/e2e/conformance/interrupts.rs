@@ -43,6 +43,11 @@ fn an_interrupted_wait_leaves_no_trace(setup: Setup) {
 
     let death = client.watch(client.id()).unwrap();
     interrupt(|| death.wait());
+    // A library's own reason to stop does not hide the program's, which then lasts.
+    interrupt(|| {
+        fails(yonder::interruptible(|| false, || death.wait()), Interrupted);
+        yonder::sleep(PATIENCE)
+    });
 }
 
 fn a_silent_node_is_given_up(setup: Setup) {

@@ -73,8 +73,10 @@ fn a_sep_get_sends_once_and_a_mapped_one_allocates_nothing() {
 
 #[test]
 fn a_stale_cursor_takes_the_shortcut() {
-    let depot = Depot::with(3, "", "--on n2 --no-persist");
-    let (writer, reader, steps) = (depot.open(), depot.open(), Arc::new(Mutex::new(vec![])));
+    let depot = Depot::with(3, "--transport tcp", "--on n2 --no-persist");
+    // The writer's shortcuts are mapped, and so are written by the time that its puts return.
+    let (writer, reader) = (open(&depot.cluster.attach("n2")), depot.open());
+    let steps = Arc::new(Mutex::new(vec![]));
     writer.put("key", "first").and_then(|()| reader.get("key")).unwrap();
     (0..50u8).for_each(|round| writer.put("key", [round]).unwrap());
     let seen = steps.clone();

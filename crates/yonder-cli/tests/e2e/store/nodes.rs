@@ -158,3 +158,49 @@ fn a_folder_that_a_standby_has_overtaken_waits_for_every_node() {
     server.line_after("store default ready");
     assert_eq!(store.get("key").unwrap().unwrap(), b"new");
 }
+
+#[test]
+fn an_outdated_directory_does_not_outrank_the_copies() {
+    let mut depot = Depot::start(Design::Sep);
+    depot.server().signal(Signal::TERM);
+    depot.server().finish().ok();
+    let journal = depot.cluster.read("cluster/directory.journal");
+    depot.serve();
+    depot.open().put("large", noise(1, 9 * MIB)).unwrap();
+    depot.cut_power();
+    std::fs::create_dir(depot.cluster.dir()).unwrap();
+    depot.cluster.write("cluster/directory.journal", &journal);
+    depot.cluster.launch("n1", "--data data --forget-members");
+    depot.cluster.await_ready("n1");
+    ["n2", "n3"].into_iter().for_each(|node| depot.cluster.add(node, "--data data"));
+    depot.serve();
+    assert_same(&depot.open().get("large").unwrap().unwrap(), &noise(1, 9 * MIB));
+}
+
+#[test]
+fn a_node_with_another_history_stops_the_store_and_keeps_its_data() {
+    let mut depot = Depot::start(Design::Sep);
+    depot.server = None;
+    depot.cluster.kill("n2");
+    let second = depot.spawn_server("second", "");
+    second.line_after("store default ready");
+    depot.open().put("key", "only on n3").unwrap();
+    drop(second);
+    depot.cut_power();
+
+    // Nothing tells the first folder that it is out of date.
+    depot.cluster.start_over(2);
+    depot.serve();
+    depot.cluster.add("n3", "--data data");
+    until(
+        "the cause",
+        || depot.server().log(),
+        |log| log.contains("node n3 has data that another"),
+    );
+    depot.cut_power();
+    std::fs::remove_dir_all(depot.cluster.path("data/n2")).unwrap();
+    depot.cluster.start_over(3);
+    let second = depot.spawn_server("second", "");
+    second.line_after("store default ready");
+    assert_eq!(depot.open().get("key").unwrap().unwrap(), b"only on n3");
+}

@@ -10,6 +10,8 @@ use super::*;
 
 designs!(the_power_fails_after_each_step, a_paused_server_is_replaced_after_each_step);
 
+designs!([sep, central]: an_erasure_that_was_never_persisted_is_made_again);
+
 const RECOVERY: [&str; 8] = ["close", "fence", "scan", "drop", "mend", "erase", "copy", "furnish"];
 
 /// Each with whether it comes after the store has opened.
@@ -39,6 +41,7 @@ fn serve_until_step(parent: &mut Parent) {
     let _server = Server::start(&parent.connect(), &options).unwrap();
     parent.say("started");
     *AWAITED.lock().unwrap() = parent.hear();
+    parent.say("armed");
     parent.expect("never");
 }
 
@@ -88,6 +91,7 @@ fn stop_after(depot: &mut Depot, (step, is_open): (&str, bool), model: &mut Mode
         let client = depot.cluster.attach("n1");
         let store = eventually("a handle", || Store::open_with(&client, DEFAULT_NAME, &options));
         actor.say(step);
+        actor.expect("armed");
         until(
             step,
             || (model.work(&store, step == "grow").is_ok(), actor.process().is_paused()),
@@ -140,4 +144,26 @@ fn a_paused_server_is_replaced_after_each_step(design: Design) {
             steps.iter().for_each(|&step| drop(scope.spawn(move || replace(step))))
         });
     }
+}
+
+fn an_erasure_that_was_never_persisted_is_made_again(design: Design) {
+    let mut depot = Depot::start(design);
+    depot.open().put("key", "value").unwrap();
+    depot.server = None;
+    let door = Door::attached(&depot.cluster.dir(), "n1");
+    let mut server = Actor::spawn(&depot.cluster, &door, serve_until_step);
+    server.say("none");
+    server.expect("started");
+    server.say("erase");
+    server.expect("armed");
+    let store = depot.open();
+    let deletion = store.delete_async("key");
+    until("the erasure", || server.process().is_paused(), |&is_paused| is_paused);
+    drop(server);
+    // This recovery forgets the deletion.
+    depot.serve();
+    drop(deletion.wait());
+    depot.cut_power();
+    depot.start_over();
+    assert_eq!(store.get("key").unwrap(), None);
 }
