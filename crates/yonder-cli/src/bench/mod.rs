@@ -26,6 +26,7 @@ mod tables;
 mod timing;
 mod usage;
 mod work;
+mod zipf;
 
 use std::time::Duration;
 

@@ -5,11 +5,12 @@ use std::fs::{self, File};
 use std::io::{Read, Seek};
 use std::net::{Ipv4Addr, TcpListener};
 use std::process::{Command, Stdio};
+use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Context, Result, ensure};
 use rustix::fs::{OFlags, fcntl_setfl};
 
-use crate::process::Process;
+use crate::process::{Process, wait_for};
 
 pub fn is_installed(program: &str) -> bool {
     let path = env::var_os("PATH").unwrap_or_default();
@@ -43,6 +44,24 @@ impl Run {
         fcntl_setfl(&output, OFlags::APPEND)?;
         command.stdin(Stdio::null()).stdout(output.try_clone()?).stderr(output.try_clone()?);
         Ok(Self { process: Process::background(command)?, output })
+    }
+
+    /// Waits for `ready` to give a value. `name` is what errors call the program.
+    pub fn wait_until<T>(
+        &mut self,
+        name: &str,
+        patience: Duration,
+        ready: impl Fn(&mut Self) -> Result<Option<T>>,
+    ) -> Result<T> {
+        let value = wait_for(patience, || {
+            ensure!(
+                self.process.status()?.is_none(),
+                "{name} did not start: {}",
+                self.last_line()?
+            );
+            ready(self)
+        })?;
+        value.with_context(|| format!("{name} is not ready after {patience:?}"))
     }
 
     pub fn output(&mut self) -> Result<String> {

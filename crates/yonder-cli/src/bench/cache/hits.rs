@@ -5,13 +5,14 @@ use std::time::Instant;
 use anyhow::Result;
 
 use super::Args;
-use super::items::{self, Item, MAX_VALUE_LEN, Request, VALUE_LEN};
+use super::items::{Item, MAX_VALUE_LEN, Request, VALUE_LEN};
 use super::load::Script;
 use super::rows::Rows;
 use super::server::{Rival, Server};
 use crate::bench::apart::Apart;
 use crate::bench::facebook;
 use crate::bench::findings::{Cost, Findings, Target, Unit};
+use crate::bench::zipf::zipf;
 use crate::output::note;
 use crate::units;
 
@@ -22,7 +23,7 @@ pub fn measure(rivals: &[Rival], args: &Args) -> Result<Findings> {
     let keys = (4 * args.limit / u64::from(VALUE_LEN)) as usize;
     // By then the gets have asked for more items than the limit can hold.
     let (warming, counted) = (keys * 5 / 4, keys / 4);
-    let numbers: Vec<_> = items::zipf(keys as u32).take(warming + counted).collect();
+    let numbers: Vec<_> = zipf(keys as u32).take(warming + counted).collect();
     let mixed = facebook::gets().map(|get| get.value_len.min(MAX_VALUE_LEN.into()) as u16);
     let sizes =
         [("equal sizes", vec![VALUE_LEN; keys]), ("mixed sizes", mixed.take(keys).collect())];

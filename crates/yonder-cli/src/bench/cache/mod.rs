@@ -22,7 +22,9 @@ use serde::Serialize;
 
 use self::balance::Balancing;
 use self::items::{Item, KEY_LEN, MAX_KEYS, Request, VALUE_LEN};
-use self::server::{Rival, Server, room_for};
+pub use self::load::connect;
+use self::server::room_for;
+pub use self::server::{Rival, Server};
 use super::apart::Apart;
 use super::findings::Findings;
 use super::summary::hardware;
@@ -32,7 +34,7 @@ use crate::output::{self, note};
 use crate::{WrongCall, interrupt, units};
 
 /// How long a server may take over anything.
-const PATIENCE: Duration = Duration::from_secs(30);
+pub const PATIENCE: Duration = Duration::from_secs(30);
 
 const NOTES: &str = "\
 memcached and redis-server are taken from PATH, and left out if they are not there. Each server has

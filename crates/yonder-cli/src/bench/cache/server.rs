@@ -26,16 +26,21 @@ pub enum Rival {
 }
 
 impl Rival {
-    /// Those that are installed. Tells the user how to get the others.
+    /// Those that are installed.
     pub fn find() -> Vec<Self> {
-        let (found, missing): (Vec<_>, _) =
-            [Self::Memcached, Self::Redis].into_iter().partition(|it| is_installed(it.program()));
-        for program in missing.into_iter().map(Self::program) {
-            note(format_args!(
-                "{program} is not on PATH, so it is left out; on Debian, `apt install {program}`"
-            ));
+        [Self::Memcached, Self::Redis].into_iter().filter_map(Self::installed).collect()
+    }
+
+    /// If it is not, tells the user how to get it.
+    pub fn installed(self) -> Option<Self> {
+        let program = self.program();
+        if is_installed(program) {
+            return Some(self);
         }
-        found
+        note(format_args!(
+            "{program} is not on PATH, so it is left out; on Debian, `apt install {program}`"
+        ));
+        None
     }
 
     pub fn name(self) -> &'static str {
@@ -113,7 +118,8 @@ impl Server {
         })
     }
 
-    fn start_rival(rival: Rival, memory: u64) -> Result<Self> {
+    /// To Redis, a `memory` of 0 is no limit.
+    pub fn start_rival(rival: Rival, memory: u64) -> Result<Self> {
         let port = free_port()?;
         Self::start(Some(rival), &mut rival.command(port, memory), |_| {
             Ok(is_listening(port).then_some((Ipv4Addr::LOCALHOST, port).into()))
@@ -125,12 +131,8 @@ impl Server {
         command: &mut Command,
         ready: impl Fn(&mut Run) -> Result<Option<SocketAddr>>,
     ) -> Result<Self> {
-        let (name, mut run) = (name(rival), Run::start(command)?);
-        let address = wait_for(PATIENCE, || {
-            ensure!(run.process.status()?.is_none(), "{name} did not start: {}", run.last_line()?);
-            ready(&mut run)
-        })?;
-        let address = address.with_context(|| format!("{name} is not ready after {PATIENCE:?}"))?;
+        let mut run = Run::start(command)?;
+        let address = run.wait_until(name(rival), PATIENCE, ready)?;
         Ok(Self { rival, address, run, daemon: None })
     }
 

@@ -19,6 +19,7 @@ use super::items::{self, Item, Request};
 use super::load::{Load, Script};
 use super::protocol::Protocol;
 use crate::bench::findings::Findings;
+use crate::bench::zipf::zipf;
 use crate::output::note;
 
 /// A get, as its client saw it.
@@ -46,7 +47,7 @@ pub fn measure(args: &Args) -> Result<(Balancing, Findings)> {
     note("measuring moves of partitions");
     let mut stage = Stage::start(args)?;
     let count = stage.routes.len();
-    let items = items::zipf(args.keys).take(items::series_len(args.keys)).map(Item::usual);
+    let items = zipf(args.keys).take(items::series_len(args.keys)).map(Item::usual);
     let gets: Vec<_> = items.map(|item| (item, partition_of(&item, count))).collect();
     let mut shares = vec![0.0; count];
     gets.iter().for_each(|(_, partition)| shares[*partition] += 1.0 / gets.len() as f64);
