@@ -26,6 +26,7 @@ mod tables;
 mod timing;
 mod usage;
 mod work;
+mod ycsb;
 mod zipf;
 
 use std::time::Duration;
@@ -63,6 +64,8 @@ pub enum Command {
     Cache(cache::Args),
     /// Read from an oblivious RAM: plain Path ORAM beside shares of one-sided reads
     Oram(oram::Args),
+    /// Run YCSB's workloads on the key-value store, in each design, beside Redis
+    Ycsb(ycsb::Args),
     /// Serve `rpc`, `message` and `migrate` with `--on NODE` from NODE's host, until interrupted
     Serve(service::ServeArgs),
     /// Measure Yonder beside this machine's floors, and beside UCX where it is installed
@@ -136,6 +139,7 @@ pub fn run(command: Command, location: &Location) -> Result<()> {
         Command::Migrate(args) => migrate::run(&args, location),
         Command::Cache(args) => cache::run(&args),
         Command::Oram(args) => oram::run(&args, location),
+        Command::Ycsb(args) => ycsb::run(&args),
         Command::Serve(args) => service::serve(&args, location),
         Command::Compare(args) => compare::run(&args),
         Command::Qos(args) => qos::run(&args),
