@@ -14,3 +14,4 @@ mod services;
 mod tenant_bench;
 mod tenants;
 mod up;
+mod ycsb_bench;
