@@ -35,6 +35,10 @@
 // A flag of `yonder_region_options_t`: a named region is freed when the client that made it ends.
 #define YONDER_TIED_TO_CLIENT 1
 
+// A flag of `yonder_region_options_t`: a named region is backed by files on its nodes, which must have
+// a data folder. It comes back when they restart, with what `yonder_persist` has saved.
+#define YONDER_DURABLE 2
+
 // A flag of a batch: each operation takes effect after the one before, and none after one that failed.
 #define YONDER_ORDERED 1
 
@@ -61,6 +65,12 @@
 
 // A flag of `yonder_record_options_t`: the record is deleted when `lease` ends.
 #define YONDER_LEASED 4
+
+// The most bytes in a key of a store. A key is any bytes, and is not empty.
+#define YONDER_MAX_KEY_LEN 1024
+
+// The most bytes in a value of a store.
+#define YONDER_MAX_VALUE_LEN 67108864
 
 // Room for any segment's layout, with its NUL.
 #define YONDER_LAYOUT_SIZE 4097
@@ -201,9 +211,9 @@ enum yonder_status_t
     YONDER_MISALIGNED = 7,
     // The region has been freed, or the service closed.
     YONDER_STALE = 8,
-    // Nothing has that name.
+    // Nothing has that name, or the key has no value.
     YONDER_NOT_FOUND = 9,
-    // The name is taken.
+    // The name is taken, or the key has a value.
     YONDER_ALREADY_EXISTS = 10,
     // A node has reached its memory limit, or a segment is full.
     YONDER_OUT_OF_MEMORY = 11,
@@ -304,6 +314,8 @@ typedef struct {
     // Not 0 if `gid_index` is to be used.
     uint8_t has_gid_index;
     uint16_t gid_index;
+    // Lets it hold durable regions, whose files it keeps in the folder of its `name` under this one.
+    const char *data;
 } yonder_embed_options_t;
 
 // One client of one cluster. It can be compared with `memcmp`, and sent to other processes.
@@ -319,7 +331,7 @@ typedef struct {
     size_t node_count;
     // A `yonder_atomics_t`.
     uint32_t atomics;
-    // 0 or `YONDER_TIED_TO_CLIENT`.
+    // 0, `YONDER_TIED_TO_CLIENT` or `YONDER_DURABLE`.
     uint32_t flags;
 } yonder_region_options_t;
 
@@ -335,6 +347,12 @@ typedef struct {
     void *data;
     size_t len;
 } yonder_buffer_t;
+
+// A run of a region's bytes.
+typedef struct {
+    uint64_t offset;
+    uint64_t len;
+} yonder_range_t;
 
 // One operation of a batch. Memory that one of them fills must not overlap that of another.
 typedef struct {
@@ -357,7 +375,7 @@ typedef struct {
     uint64_t id;
 } yonder_pending_t;
 
-// What a service has answered.
+// What a service has answered, or a value from a store.
 typedef struct {
     uint64_t id;
     // All its items end to end, until the handle is closed.
@@ -367,9 +385,9 @@ typedef struct {
 
 // What a pending operation gave. The fields that are not its own are zero.
 typedef struct {
-    // The word that an atomic found.
+    // The word that an atomic found, or whether a deleted key had a value.
     uint64_t former;
-    // The reply to a call, which the program must close.
+    // The reply to a call or the value of a get, which the program must close.
     yonder_reply_t reply;
 } yonder_result_t;
 
@@ -433,7 +451,7 @@ typedef struct {
     uint64_t id;
 } yonder_callback_t;
 
-// One item that has been received.
+// One item that has been received, or a key or value for a store.
 typedef struct {
     // NULL if it went into a window, or has yet to be pulled.
     const void *data;
@@ -534,6 +552,21 @@ typedef struct {
     uint64_t id;
 } yonder_record_watch_t;
 
+// How to open a store.
+typedef struct {
+    size_t struct_size;
+    // How long a call keeps trying while the store recovers, and the limit on each wait in it. The
+    // default is 10 s, whatever the client's limit is.
+    int64_t timeout_us;
+    // How many keys' places to remember, at 32 bytes each. The default is 262,144.
+    size_t cursors;
+} yonder_store_options_t;
+
+// One of a tenant's key-value stores.
+typedef struct {
+    uint64_t id;
+} yonder_store_t;
+
 // Another tenant's access to a region.
 typedef struct {
     const char *tenant;
@@ -557,6 +590,7 @@ typedef struct {
     yonder_access_t access;
     yonder_atomics_t atomics;
     bool tied_to_client;
+    bool durable;
 } yonder_region_info_t;
 
 // Sees one region.
@@ -825,6 +859,20 @@ yonder_status_t yonder_move_range(yonder_region_t region,
                                   uint64_t len,
                                   const char *node);
 
+// Whether a region was created with `YONDER_DURABLE`.
+yonder_status_t yonder_region_is_durable(yonder_region_t region, bool *is_durable);
+
+// Returns once a range of a durable region, with every write that had completed before the call,
+// would survive a loss of power. It needs `YONDER_ACCESS_WRITE`. The range is widened to whole words.
+yonder_status_t yonder_persist(yonder_region_t region,
+                               uint64_t offset,
+                               uint64_t len);
+
+// The same for many ranges, which wait for the disk together.
+yonder_status_t yonder_persist_ranges(yonder_region_t region,
+                                      const yonder_range_t *ranges,
+                                      size_t count);
+
 // Takes `len` zeros from the pools of a client's node, against whose limit they count.
 yonder_status_t yonder_buffer_new(yonder_client_t client, size_t len, yonder_buffer_t *buffer);
 
@@ -876,7 +924,7 @@ yonder_status_t yonder_compare_swap_async(yonder_region_t region,
                                           yonder_pending_t *pending);
 
 // Waits for an operation, returns how it ended, and closes its handle. Its deadline counts from
-// the first wait or test. `result` may be NULL.
+// the first wait or test, unless it is a store's. `result` may be NULL.
 yonder_status_t yonder_wait(yonder_pending_t pending, yonder_result_t *result);
 
 // As `yonder_wait` if the operation has ended. Otherwise this returns `YONDER_NOT_READY`, and the
@@ -1215,6 +1263,96 @@ yonder_status_t yonder_lease_revoke(yonder_lease_t lease);
 
 // Closes a handle, and revokes the lease. If that takes over a second, the lease runs out instead.
 yonder_status_t yonder_lease_close(yonder_lease_t lease);
+
+// Opens one of this tenant's stores, which `yonder store serve` has created. A `name` of NULL is
+// "default". The handle makes clients of its own, of the same kind as `client`.
+yonder_status_t yonder_store_open(yonder_client_t client,
+                                  const char *name,
+                                  const yonder_store_options_t *options,
+                                  yonder_store_t *store);
+
+// Gives a key's value as a reply of one item, or returns `YONDER_NOT_FOUND`.
+yonder_status_t yonder_store_get(yonder_store_t store,
+                                 const void *key,
+                                 size_t key_len,
+                                 yonder_reply_t *value);
+
+// Gives a key a value, whether or not it has one. The change is atomic, and is on every replica, and
+// in a durable store on their disks, before anyone can read it.
+yonder_status_t yonder_store_put(yonder_store_t store,
+                                 const void *key,
+                                 size_t key_len,
+                                 const void *value,
+                                 size_t value_len);
+
+// The same, but it returns `YONDER_ALREADY_EXISTS` if the key has a value.
+yonder_status_t yonder_store_create(yonder_store_t store,
+                                    const void *key,
+                                    size_t key_len,
+                                    const void *value,
+                                    size_t value_len);
+
+// Takes a key's value away. `existed` gets whether it had one, and may be NULL.
+yonder_status_t yonder_store_delete(yonder_store_t store,
+                                    const void *key,
+                                    size_t key_len,
+                                    bool *existed);
+
+// Gets `count` keys in shared round trips. Each of `values` becomes a reply, or the null handle if its
+// key has no value. The values are not those of one moment.
+yonder_status_t yonder_store_get_many(yonder_store_t store,
+                                      const yonder_bytes_t *keys,
+                                      size_t count,
+                                      yonder_reply_t *values);
+
+// Gives each of `count` keys the value at its index, in shared round trips. Each put is atomic by
+// itself, and of two for one key the later wins. Nothing happens if a key or value is too long.
+yonder_status_t yonder_store_put_many(yonder_store_t store,
+                                      const yonder_bytes_t *keys,
+                                      const yonder_bytes_t *values,
+                                      size_t count);
+
+// The same for deletions. `existed` gets how many keys had a value, and may be NULL.
+yonder_status_t yonder_store_delete_many(yonder_store_t store,
+                                         const yonder_bytes_t *keys,
+                                         size_t count,
+                                         size_t *existed);
+
+// Starts a get, which ends with the value in its result's `reply`, or with `YONDER_NOT_FOUND`.
+//
+// An operation on a store copies its key and value, and goes on whether or not it is tested or kept.
+// Those of one handle take effect in their order for each key, and those that wait together share
+// round trips. Blocking calls do not wait for them. One that finds 16,384 queued ends with `YONDER_BUSY`.
+yonder_status_t yonder_store_get_async(yonder_store_t store,
+                                       const void *key,
+                                       size_t key_len,
+                                       yonder_pending_t *pending);
+
+// Starts a put.
+yonder_status_t yonder_store_put_async(yonder_store_t store,
+                                       const void *key,
+                                       size_t key_len,
+                                       const void *value,
+                                       size_t value_len,
+                                       yonder_pending_t *pending);
+
+// Starts a create.
+yonder_status_t yonder_store_create_async(yonder_store_t store,
+                                          const void *key,
+                                          size_t key_len,
+                                          const void *value,
+                                          size_t value_len,
+                                          yonder_pending_t *pending);
+
+// Starts a delete. Its result's `former` is 1 if the key had a value, and otherwise 0.
+yonder_status_t yonder_store_delete_async(yonder_store_t store,
+                                          const void *key,
+                                          size_t key_len,
+                                          yonder_pending_t *pending);
+
+// Closes a handle, and waits for the operations that it has started. If another thread is in a call
+// on it, that call waits for them instead.
+yonder_status_t yonder_store_close(yonder_store_t store);
 
 // Shows this tenant's regions and those granted to it, by name.
 yonder_status_t yonder_list_regions(yonder_client_t client,

@@ -86,6 +86,8 @@ pub struct yonder_embed_options_t {
     /// Not 0 if `gid_index` is to be used.
     pub has_gid_index: u8,
     pub gid_index: u16,
+    /// Lets it hold durable regions, whose files it keeps in the folder of its `name` under this one.
+    pub data: Text,
 }
 
 impl From<ClientId> for yonder_client_id_t {
@@ -119,6 +121,7 @@ impl yonder_embed_options_t {
         node.join = unsafe { self.join.strings(self.join_count, "join") }?;
         node.key_file = self.key_file.path();
         node.memory = Some(self.memory).filter(|&bytes| bytes != 0);
+        node.data = self.data.path();
         node.transport = choose(self.transport, "transport", &transports)?;
         node.encryption = choose(self.encryption, "encryption", &encryptions)?;
         node.connections = self.connections.max(1) as usize;

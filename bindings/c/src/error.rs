@@ -32,9 +32,9 @@ pub enum yonder_status_t {
     YONDER_MISALIGNED = 7,
     /// The region has been freed, or the service closed.
     YONDER_STALE = 8,
-    /// Nothing has that name.
+    /// Nothing has that name, or the key has no value.
     YONDER_NOT_FOUND = 9,
-    /// The name is taken.
+    /// The name is taken, or the key has a value.
     YONDER_ALREADY_EXISTS = 10,
     /// A node has reached its memory limit, or a segment is full.
     YONDER_OUT_OF_MEMORY = 11,

@@ -35,6 +35,7 @@ pub struct yonder_region_info_t {
     pub access: yonder_access_t,
     pub atomics: yonder_atomics_t,
     pub tied_to_client: bool,
+    pub durable: bool,
 }
 
 /// Where a run of a region's bytes is, and how one client reaches it.
@@ -131,6 +132,7 @@ fn show_region(region: &RegionInfo, show: &dyn Fn(yonder_region_info_t), strings
             _ => yonder_atomics_t::YONDER_ATOMICS_CPU,
         },
         tied_to_client: region.tied_to_client,
+        durable: region.durable,
     });
 }
 

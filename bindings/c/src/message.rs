@@ -47,7 +47,7 @@ pub struct yonder_message_t {
     pub form: u32,
 }
 
-/// One item that has been received.
+/// One item that has been received, or a key or value for a store.
 #[repr(C)]
 pub struct yonder_bytes_t {
     /// NULL if it went into a window, or has yet to be pulled.
@@ -103,12 +103,51 @@ pub(crate) unsafe fn list<'a>(
     count.fill("count", || unsafe { items.set_each(room, "items", found) })
 }
 
+/// What a reply's handle stands for. A store's value is one too, so `yonder_result_t` can carry it.
+pub(crate) enum Answer {
+    Reply(Reply),
+    Value(Vec<u8>),
+}
+
+impl From<Reply> for Answer {
+    #[inline]
+    fn from(reply: Reply) -> Self {
+        Self::Reply(reply)
+    }
+}
+
+impl Answer {
+    #[inline]
+    fn bytes(&self) -> &[u8] {
+        match self {
+            Self::Reply(reply) => reply,
+            Self::Value(value) => value,
+        }
+    }
+
+    fn items(&self) -> impl Iterator<Item = &[u8]> {
+        let (items, value) = match self {
+            Self::Reply(reply) => (Some(reply.items()), None),
+            Self::Value(value) => (None, Some(&value[..])),
+        };
+        items.into_iter().flatten().chain(value)
+    }
+
+    fn into_buffer(self) -> Option<yonder::Buffer> {
+        match self {
+            Self::Reply(reply) => reply.into_buffer(),
+            Self::Value(_) => None,
+        }
+    }
+}
+
 impl yonder_reply_t {
     pub(crate) const NULL: Self = Self { id: 0, data: std::ptr::null(), len: 0 };
 
     #[inline]
-    pub(crate) fn new(reply: Reply) -> Result<Self> {
-        let (id, (data, len)) = Self::issue_and_look(reply, |reply| (reply.as_ptr(), reply.len()))?;
+    pub(crate) fn new(answer: impl Into<Answer>) -> Result<Self> {
+        let place = |answer: &Answer| (answer.bytes().as_ptr(), answer.bytes().len());
+        let (id, (data, len)) = Self::issue_and_look(answer.into(), place)?;
         Ok(Self { id, data: data.cast(), len })
     }
 }

@@ -6,18 +6,20 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::task::{Context, Poll, Wake, Waker, ready};
 
 use rustix::event::{EventfdFlags, eventfd};
-use yonder::{Buffer, Call, Death, Delivery, Reply};
+use yonder::{Buffer, Call, Death, Delivery};
 
 use crate::arguments::{In, Out};
 use crate::error::{Error, Result, error, guard, yonder_status_t};
 use crate::handle::{Handle, yonder_notifier_t, yonder_pending_t, yonder_reply_t};
+use crate::message::Answer;
+use crate::store::found;
 
 /// What a pending operation gave. The fields that are not its own are zero.
 #[repr(C)]
 pub struct yonder_result_t {
-    /// The word that an atomic found.
+    /// The word that an atomic found, or whether a deleted key had a value.
     pub former: u64,
-    /// The reply to a call, which the program must close.
+    /// The reply to a call or the value of a get, which the program must close.
     pub reply: yonder_reply_t,
 }
 
@@ -30,6 +32,9 @@ pub(crate) enum Work {
     Call(Call),
     Delivery(Delivery),
     Death(Death),
+    Get(yonder_store::Pending<Option<Vec<u8>>>),
+    Put(yonder_store::Pending<()>),
+    Delete(yonder_store::Pending<bool>),
 }
 
 /// Work on the program's own memory, which is taken back from the links however this ends.
@@ -44,7 +49,7 @@ impl Drop for Borrowing {
 enum Outcome {
     Nothing,
     Former(u64),
-    Reply(Reply),
+    Reply(Answer),
 }
 
 impl Work {
@@ -55,9 +60,12 @@ impl Work {
                 work.0.take().map(yonder::Pending::wait).transpose().map(|_| Outcome::Nothing)?
             }
             Self::Atomic(atomic) => Outcome::Former(atomic.wait()?),
-            Self::Call(call) => Outcome::Reply(call.wait()?),
+            Self::Call(call) => Outcome::Reply(call.wait()?.into()),
             Self::Delivery(delivery) => delivery.wait().map(|()| Outcome::Nothing)?,
             Self::Death(death) => death.wait().map(|()| Outcome::Nothing)?,
+            Self::Get(get) => Outcome::Reply(found(get.wait()?)?),
+            Self::Put(put) => put.wait().map(|()| Outcome::Nothing)?,
+            Self::Delete(delete) => Outcome::Former(delete.wait()?.into()),
         })
     }
 
@@ -74,9 +82,12 @@ impl Work {
                 ended.map(|()| Outcome::Nothing)?
             }
             Self::Atomic(atomic) => Outcome::Former(ready!(poll(atomic, waker))?),
-            Self::Call(call) => Outcome::Reply(ready!(poll(call, waker))?),
+            Self::Call(call) => Outcome::Reply(ready!(poll(call, waker))?.into()),
             Self::Delivery(delivery) => ready!(poll(delivery, waker)).map(|()| Outcome::Nothing)?,
             Self::Death(death) => ready!(poll(death, waker)).map(|()| Outcome::Nothing)?,
+            Self::Get(get) => Outcome::Reply(found(ready!(poll(get, waker))?)?),
+            Self::Put(put) => ready!(poll(put, waker)).map(|()| Outcome::Nothing)?,
+            Self::Delete(delete) => Outcome::Former(ready!(poll(delete, waker))?.into()),
         }))
     }
 }
@@ -118,7 +129,7 @@ pub(crate) fn start(
 }
 
 /// Waits for an operation, returns how it ended, and closes its handle. Its deadline counts from
-/// the first wait or test. `result` may be NULL.
+/// the first wait or test, unless it is a store's. `result` may be NULL.
 #[unsafe(no_mangle)]
 pub extern "C" fn yonder_wait(
     pending: yonder_pending_t,

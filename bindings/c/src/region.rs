@@ -10,6 +10,9 @@ use crate::handle::{Handle, yonder_buffer_t, yonder_client_t, yonder_region_t};
 
 /// A flag of `yonder_region_options_t`: a named region is freed when the client that made it ends.
 pub const YONDER_TIED_TO_CLIENT: u32 = 1;
+/// A flag of `yonder_region_options_t`: a named region is backed by files on its nodes, which must have
+/// a data folder. It comes back when they restart, with what `yonder_persist` has saved.
+pub const YONDER_DURABLE: u32 = 2;
 
 /// What runs a region's atomics. It is one or the other, because they don't exclude each other.
 #[repr(u32)]
@@ -40,7 +43,7 @@ pub struct yonder_region_options_t {
     pub node_count: usize,
     /// A `yonder_atomics_t`.
     pub atomics: u32,
-    /// 0 or `YONDER_TIED_TO_CLIENT`.
+    /// 0, `YONDER_TIED_TO_CLIENT` or `YONDER_DURABLE`.
     pub flags: u32,
 }
 
@@ -52,9 +55,9 @@ fn read_options(name: &Text, options: &In<yonder_region_options_t>) -> Result<Re
         // SAFETY: the count came with the list.
         options = options.on(unsafe { given.nodes.strings(given.node_count, "nodes") }?);
     }
-    if let [true] = flags(given.flags, [YONDER_TIED_TO_CLIENT])? {
-        options = options.tied_to_client();
-    }
+    let [tied, durable] = flags(given.flags, [YONDER_TIED_TO_CLIENT, YONDER_DURABLE])?;
+    let options = if tied { options.tied_to_client() } else { options };
+    let options = if durable { options.durable() } else { options };
     Ok(options.atomics(choose(given.atomics, "atomics", &[Atomics::Cpu, Atomics::Nic])?))
 }
 

@@ -1,5 +1,6 @@
 // The C++ headers.
 #include <array>
+#include <map>
 #include <thread>
 
 #include "harness.hpp"
@@ -235,6 +236,50 @@ void a_lease_keeps_its_record_for_its_scope(const Client &client) {
     CHECK(!records.get("leader") && !records.erase("leader"));
 }
 
+void a_durable_region_is_persisted(const Client &client) {
+    yonder::EmbedOptions node;
+    node.name = is_embedded ? "holder-e" : "holder-a";
+    node.data = std::getenv("DATA_DIR");
+    const auto holder = yonder::embed(node);
+    yonder::RegionOptions options;
+    options.on = {node.name};
+    options.durable = true;
+    auto region = holder.create("ledger", 4096, options);
+    CHECK(region.is_durable() && region.info().durable);
+    region.persist(0, 8);
+    region.persist_ranges({{0, 8}, {4088, 8}});
+    THROWS(OutOfRange, region.persist_ranges({{0, 8}, {4088, 9}}));
+    region.free();
+    THROWS_SAYING(yonder::Error, client.create(yonder::unnamed, 8).persist(0, 8), "durable");
+}
+
+void a_store_gives_optional_values(const Client &client) {
+    using Values = std::vector<yonder::Store::Value>;
+    auto store = client.store("default", {1min, 64});
+    store.create("one", "a\0b");
+    THROWS(AlreadyExists, store.create("one", "again"));
+    store.put_many(std::map<std::string, std::string>{{"two", "2"}, {"empty", ""}});
+    CHECK(store.get("one") == std::string("a\0b", 3) && !store.get("none"));
+    CHECK((store.get_many({"two", "none", "empty"}) == Values{"2", std::nullopt, ""}));
+    CHECK(store.erase("one") && !store.erase("one"));
+    CHECK(store.erase_many(std::vector<std::string>{"two", "none", "empty"}) == 2);
+
+    auto created = store.create_async("n", std::to_string(1));
+    auto put = store.put_async("n", std::to_string(2));
+    auto got = store.get_async("n");
+    auto erased = store.erase_async("n");
+    auto missed = store.get_async("n"), tested = store.get_async("n");
+    created.wait();
+    put.wait();
+    CHECK(got.wait() == "2" && erased.wait() && !missed.wait());
+    THROWS(InvalidInput, store.get_async("").wait());
+    store.close();
+    const auto ended = tested.test();
+    CHECK(ended.has_value() && !ended->has_value());
+    THROWS(BadHandle, store.get("n"));
+    THROWS(NotFound, client.store("absent"));
+}
+
 const test_case cases[] = {
     CPP_CASE(handles_close_themselves),
     CPP_CASE(ranges_and_values_pass_as_bytes),
@@ -244,6 +289,8 @@ const test_case cases[] = {
     CPP_CASE(a_guard_holds_its_lock_for_its_scope),
     CPP_CASE(a_client_waits_for_its_daemon_and_reconnects),
     CPP_CASE(a_lease_keeps_its_record_for_its_scope),
+    CPP_CASE(a_durable_region_is_persisted),
+    CPP_CASE(a_store_gives_optional_values),
     {},
 };
 

@@ -5,6 +5,7 @@
 #include <yonder/options.hpp>
 #include <yonder/records.hpp>
 #include <yonder/service.hpp>
+#include <yonder/store.hpp>
 #include <yonder/sync.hpp>
 #include <yonder/target.hpp>
 
@@ -110,6 +111,11 @@ public:
     void fence(ClientId other) const { check(yonder_fence(raw_, other)); }
 
     Records records() const { return Records(with_timeout({}).release()); }
+
+    Store store(Name name = "default", const StoreOptions &options = {}) const {
+        const yonder_store_options_t raw{sizeof raw, options.timeout.micros(), options.cursors};
+        return Store(detail::get<yonder_store_t>(yonder_store_open, raw_, name.raw(), &raw));
+    }
 
     Arena arena(const ArenaOptions &options = {}) const {
         const yonder_arena_options_t raw{sizeof raw, options.base, options.size};

@@ -26,6 +26,8 @@ struct EmbedOptions {
     uint32_t connections = 0, port = 0, mtu = 0;
     uint8_t traffic_class = 0;
     std::optional<uint8_t> gid_index;
+    // The folder for durable regions.
+    std::string data;
 };
 
 struct RegionOptions {
@@ -33,6 +35,7 @@ struct RegionOptions {
     std::vector<std::string> on;
     Atomics atomics = Atomics::cpu;
     bool tied_to_client = false;
+    bool durable = false;
 };
 
 struct ServiceOptions {
@@ -63,6 +66,7 @@ inline Converted<yonder_embed_options_t> convert(const EmbedOptions &options) {
     raw.advertise = c_str_or_null(options.advertise);
     raw.key_file = c_str_or_null(options.key_file);
     raw.device = c_str_or_null(options.device);
+    raw.data = c_str_or_null(options.data);
     raw.join = converted.list.data();
     raw.join_count = converted.list.size();
     raw.memory = options.memory;
@@ -82,7 +86,8 @@ inline Converted<yonder_region_options_t> convert(const RegionOptions &options) 
     converted.raw.nodes = converted.list.data();
     converted.raw.node_count = converted.list.size();
     converted.raw.atomics = static_cast<uint32_t>(options.atomics);
-    converted.raw.flags = options.tied_to_client ? YONDER_TIED_TO_CLIENT : 0;
+    converted.raw.flags = (options.tied_to_client ? YONDER_TIED_TO_CLIENT : 0) |
+                          (options.durable ? YONDER_DURABLE : 0);
     return converted;
 }
 

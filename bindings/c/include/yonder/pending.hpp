@@ -16,14 +16,29 @@ public:
     void clear() const { check(yonder_notifier_clear(raw_)); }
 };
 
-// An operation that will give a T: nothing, an atomic's former word, or a Reply.
+namespace detail {
+
+// A store's value, or nothing for the null handle. It closes the reply.
+inline std::optional<std::string> take_value(yonder_reply_t reply) {
+    const Handle<yonder_reply_t, yonder_reply_close> owner(reply);
+    return owner ? std::optional(std::string(Bytes(reply.data, reply.len).text())) : std::nullopt;
+}
+
+}  // namespace detail
+
+// An operation that will give a T: nothing, an atomic's former word, a Reply, or what a Store
+// gives.
 template <class T = void>
 class [[nodiscard]] Pending : public Handle<yonder_pending_t, yonder_pending_close> {
 public:
     using Handle::Handle;
 
     // Waits for its end, and leaves this empty.
-    T wait() { return value_of(detail::get<yonder_result_t>(yonder_wait, release())); }
+    T wait() {
+        yonder_result_t result;
+        check(forgive(yonder_wait(release(), &result)));
+        return value_of(result);
+    }
 
     // The same if it has ended, as an optional or a bool. If not, the notifier will say when to
     // test again.
@@ -35,18 +50,27 @@ public:
         if (status != YONDER_NOT_READY && status != YONDER_BAD_HANDLE && status != YONDER_FORKED) {
             release();
         }
-        const bool ended = detail::is_ready(status);
+        const bool ended = detail::is_ready(forgive(status));
         if constexpr (std::is_void_v<T>) {
             return ended;
         } else {
-            return ended ? std::optional<T>(value_of(result)) : std::nullopt;
+            return ended ? std::optional<T>(std::in_place, value_of(result)) : std::nullopt;
         }
     }
 
 private:
+    static constexpr bool is_get = std::is_same_v<T, std::optional<std::string>>;
+
+    // A key that has no value is no failure of a get.
+    static yonder_status_t forgive(yonder_status_t status) {
+        return is_get && status == YONDER_NOT_FOUND ? YONDER_OK : status;
+    }
+
     static T value_of([[maybe_unused]] const yonder_result_t &result) {
         if constexpr (std::is_integral_v<T>) {
-            return result.former;
+            return static_cast<T>(result.former);
+        } else if constexpr (is_get) {
+            return detail::take_value(result.reply);
         } else if constexpr (!std::is_void_v<T>) {
             return T(result.reply);
         }

@@ -27,7 +27,7 @@ struct RegionInfo {
     std::vector<std::pair<std::string, Access>> grants;
     Access access;
     Atomics atomics;
-    bool tied_to_client;
+    bool tied_to_client, durable;
 
     explicit RegionInfo(const yonder_region_info_t &info)
         : name(info.name ? info.name : ""),
@@ -36,7 +36,8 @@ struct RegionInfo {
           nodes(info.nodes, info.nodes + info.node_count),
           access(Access{info.access}),
           atomics(Atomics{info.atomics}),
-          tied_to_client(info.tied_to_client) {
+          tied_to_client(info.tied_to_client),
+          durable(info.durable) {
         for (std::size_t i = 0; i < info.grant_count; i++) {
             grants.emplace_back(info.grants[i].tenant, Access{info.grants[i].access});
         }
@@ -56,6 +57,9 @@ struct Placement {
           link(Link{run.link}),
           encrypted(run.encrypted) {}
 };
+
+// An offset and a length.
+using Range = yonder_range_t;
 
 // Pool memory, which no link copies. An operation whose memory all lies here keeps it, even if this
 // is destroyed.
@@ -176,6 +180,12 @@ public:
     }
     void done_with(uint64_t offset, uint64_t len) const {
         check(yonder_done_with(raw_, offset, len));
+    }
+
+    bool is_durable() const { return detail::get<bool>(yonder_region_is_durable, raw_); }
+    void persist(uint64_t offset, uint64_t len) const { check(yonder_persist(raw_, offset, len)); }
+    void persist_ranges(const std::vector<Range> &ranges) const {
+        check(yonder_persist_ranges(raw_, ranges.data(), ranges.size()));
     }
 
     void grant(const std::string &tenant, Access access) const {

@@ -86,7 +86,7 @@ pub struct yonder_target_t {
     pub id: u64,
 }
 
-/// What a service has answered.
+/// What a service has answered, or a value from a store.
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct yonder_reply_t {
@@ -134,6 +134,13 @@ pub struct yonder_lease_t {
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct yonder_record_watch_t {
+    pub id: u64,
+}
+
+/// One of a tenant's key-value stores.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct yonder_store_t {
     pub id: u64,
 }
 
@@ -209,7 +216,7 @@ kinds! {
     8, "a request": yonder_request_t => yonder::Request;
     9, "an offer": yonder_offer_t => yonder::Offer;
     10, "a target": yonder_target_t => yonder::Target;
-    11, "a reply": yonder_reply_t => yonder::Reply;
+    11, "a reply": yonder_reply_t => crate::message::Answer;
     12, "a lock": yonder_lock_t => yonder::Lock;
     13, "a guard": yonder_guard_t => yonder::LockGuard;
     14, "a barrier": yonder_barrier_t => yonder::Barrier;
@@ -219,4 +226,5 @@ kinds! {
     18, "a segment": yonder_segment_t => crate::segment::Owned;
     19, "a departure": yonder_departure_t => yonder_segment::Departure;
     20, "an inbox": yonder_inbox_t => yonder_segment::Inbox;
+    21, "a store": yonder_store_t => yonder_store::Store;
 }
