@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use pyo3::prelude::*;
 use yonder::{AttachOptions, Node, NodeOptions, RegionOptions, ServiceOptions};
+use yonder_store::StoreOptions;
 
 use crate::arguments::{Seconds, Size, parse};
 use crate::buffer::Buffer;
@@ -15,6 +16,7 @@ use crate::python::call;
 use crate::records::Records;
 use crate::region::{Opened, Region};
 use crate::service::Service;
+use crate::store::Store;
 use crate::sync::{Barrier, Death, Lock, Watched};
 use crate::target::Target;
 use crate::view::View;
@@ -55,7 +57,7 @@ pub fn attach(
 #[pyo3(signature = (
     dir = None, *, name = None, join = None, etcd = None, key_file = None, listen = None,
     advertise = None, transport = "auto", encryption = "auto", memory = None, connections = None,
-    device = None, timeout = None
+    device = None, data = None, timeout = None
 ))]
 #[expect(clippy::too_many_arguments, reason = "they are keywords")]
 pub fn embed(
@@ -72,6 +74,7 @@ pub fn embed(
     memory: Option<Size>,
     connections: Option<Size>,
     device: Option<String>,
+    data: Option<PathBuf>,
     timeout: Option<Seconds>,
 ) -> PyResult<Py<Client>> {
     let mut options = NodeOptions::guest();
@@ -87,6 +90,7 @@ pub fn embed(
     options.memory = memory.map(|memory| memory.0);
     options.connections = connections.map_or(options.connections, |count| count.0 as usize);
     options.verbs.device = device;
+    options.data = data;
     Client::first(py, wait(py, || Ok(Node::start(options)?.client()))?, timeout)
 }
 
@@ -168,8 +172,12 @@ impl Client {
 
     /// Creates a region of zeros, striped over the nodes `on`, else wherever there is most room.
     ///
-    /// One with a name outlives this client, unless it is tied to it.
-    #[pyo3(signature = (name, size, *, on = None, atomics = "cpu", tied_to_client = false))]
+    /// One with a name outlives this client, unless it is tied to it. A `durable` one also comes back
+    /// when its nodes restart, with what has been persisted. They must have a data folder.
+    #[pyo3(signature = (
+        name, size, *, on = None, atomics = "cpu", tied_to_client = false, durable = false
+    ))]
+    #[expect(clippy::too_many_arguments, reason = "they are keywords")]
     fn create(
         &self,
         py: Python<'_>,
@@ -178,8 +186,10 @@ impl Client {
         on: Option<Vec<String>>,
         atomics: &str,
         tied_to_client: bool,
+        durable: bool,
     ) -> PyResult<Py<Region>> {
         let options = region_options(name, atomics, tied_to_client)?;
+        let options = if durable { options.durable() } else { options };
         let options = on.into_iter().fold(options, RegionOptions::on);
         self.region(py, |client| client.create_with(size.0, &options))
     }
@@ -319,6 +329,25 @@ impl Client {
     #[getter]
     fn records(&self) -> Records {
         Records { client: self.held.clone(), family: self.family.clone() }
+    }
+
+    /// Opens one of this tenant's key-value stores, which `yonder store serve` has created.
+    ///
+    /// Its calls wait out failures for `timeout`, which is 10 seconds by default, whatever this
+    /// client's is. It remembers the places of `cursors` keys, by default 262,144, at 32 bytes each.
+    #[pyo3(signature = (name = "default", *, timeout = None, cursors = None))]
+    fn store(
+        &self,
+        py: Python<'_>,
+        name: &str,
+        timeout: Option<Seconds>,
+        cursors: Option<Size>,
+    ) -> PyResult<Py<Store>> {
+        let mut options = StoreOptions::default();
+        options.timeout = timeout.map_or(options.timeout, |timeout| timeout.0);
+        options.cursors = cursors.map_or(options.cursors, |count| count.0 as usize);
+        let store = self.held.wait(py, |it| yonder_store::Store::open_with(it, name, &options))?;
+        Store::new(py, &self.family, store)
     }
 
     /// The cluster's members and what they hold.

@@ -39,7 +39,7 @@ pub fn placement(py: Python<'_>, from: yonder::Placement) -> Info<'_> {
 pub fn region(py: Python<'_>, from: yonder::RegionInfo) -> Info<'_> {
     let grants = from.grants.iter().map(|(tenant, access)| (tenant, access.to_string()));
     dataclass! {
-        py, "RegionInfo", from { name, tenant, size, nodes, tied_to_client },
+        py, "RegionInfo", from { name, tenant, size, nodes, tied_to_client, durable },
         atomics = from.atomics.to_string(),
         access = from.access.to_string(),
         grants = grants.collect::<BTreeMap<_, _>>()

@@ -19,6 +19,7 @@ mod records;
 mod region;
 mod request;
 mod service;
+mod store;
 mod sync;
 mod target;
 mod view;
@@ -38,6 +39,7 @@ mod _native {
         region::Region,
         request::{Offer, Request},
         service::Service,
+        store::Store,
         sync::{Barrier, Death, Lock, LockGuard},
         target::{Target, multicast},
         wait::Stop,

@@ -1,5 +1,6 @@
 //! Regions.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use pyo3::prelude::*;
@@ -118,6 +119,11 @@ fn by_cpu(region: &yonder::Region) -> bool {
     region.atomics() == Atomics::Cpu
 }
 
+fn range_of((Size(offset), Size(size)): (Size, Size)) -> PyResult<Range<u64>> {
+    let beyond = || raise("OutOfRange", format!("{size} bytes at {offset} are out of range"));
+    Ok(offset..offset.checked_add(size).ok_or_else(beyond)?)
+}
+
 #[pymethods]
 impl Region {
     /// Its name, or None.
@@ -142,6 +148,12 @@ impl Region {
     #[getter]
     fn atomics(&self) -> PyResult<String> {
         self.held.with(|opened| opened.region.atomics().to_string())
+    }
+
+    /// Whether it was created durable.
+    #[getter]
+    fn is_durable(&self) -> PyResult<bool> {
+        self.held.with(|opened| opened.region.is_durable())
     }
 
     /// Another handle of the region, with another limit on the time of each operation.
@@ -241,6 +253,19 @@ impl Region {
         new: Word,
     ) -> Coroutine<'py> {
         self.start(py, offset, Action::CompareSwap(expected, new))
+    }
+
+    /// Returns once a range of a durable region, with every write that had completed before the call,
+    /// would survive a loss of power. The range is widened to whole words.
+    fn persist(&self, py: Python<'_>, offset: Size, size: Size) -> PyResult<()> {
+        self.wait(py, |region| region.persist(offset.0, size.0))
+    }
+
+    /// The same for tuples of an offset and a size, which wait for the disk together.
+    fn persist_ranges(&self, py: Python<'_>, ranges: &Bound<'_, PyAny>) -> PyResult<()> {
+        let ranges = ranges.try_iter()?.map(|range| range_of(range?.extract()?));
+        let ranges = ranges.collect::<PyResult<Vec<_>>>()?;
+        self.wait(py, |region| region.persist_ranges(&ranges))
     }
 
     /// Has the holders set a range to one byte.

@@ -21,6 +21,13 @@ def tcp():
         yield cluster
 
 
+@pytest.fixture(scope="session")
+def stocked(tmp_path_factory):
+    """A cluster whose nodes have a data folder."""
+    with yonder.Cluster(2, data=tmp_path_factory.mktemp("data")) as cluster:
+        yield cluster
+
+
 @pytest.fixture
 def fragile():
     """A cluster of the test's own, whose nodes it may pause or kill."""

@@ -12,6 +12,8 @@ import threading
 import time
 from pathlib import Path
 
+import pytest
+
 import yonder
 
 ROOT = Path(__file__).parents[3]
@@ -51,6 +53,43 @@ def paused(client, name):
         os.kill(pid, signal.SIGCONT)
 
 
+def call_signalled(number, function, *args, then=lambda: None):
+    """Calls `function`, and signals this process once another thread can run during that."""
+    frame, is_calling = sys._getframe(), []
+
+    def interrupt():
+        until(lambda: is_calling and sys._current_frames()[threading.main_thread().ident] is frame)
+        os.kill(os.getpid(), number)
+        then()
+
+    thread = threading.Thread(target=interrupt)
+    thread.start()
+    try:
+        is_calling.append(True)
+        return function(*args)
+    finally:
+        thread.join()
+
+
+def interrupt(function, *args):
+    with (
+        handling(signal.SIGINT, signal.default_int_handler),
+        pytest.raises(KeyboardInterrupt) as raised,
+    ):
+        call_signalled(signal.SIGINT, function, *args)
+    # After a wait that ran to its deadline, it would be raised while the error is made or handled.
+    assert raised.traceback[-1].name == "call_signalled" and not raised.value.__context__
+
+
+@contextlib.contextmanager
+def handling(number, handler):
+    before = signal.signal(number, handler)
+    try:
+        yield
+    finally:
+        signal.signal(number, before)
+
+
 def echo(client, name, **options):
     """Serves on a thread, until the client is closed."""
     service = client.serve(name, **options)
@@ -74,6 +113,15 @@ def running(cluster, *command):
             yield process
         finally:
             process.kill()
+
+
+@contextlib.contextmanager
+def serving(cluster, folder, name, *options):
+    """A store on n2, with its server."""
+    command = "yonder", "store", "serve", f"--name={name}", f"--data={folder}", "--on=n2"
+    with running(cluster, *command, *options) as server:
+        assert server.stdout.readline() == f"store {name} ready\n"
+        yield
 
 
 def output(cluster, *command):

@@ -14,7 +14,7 @@ import yonder
 from support import ROOT, output, running, script
 
 PYTHON = ROOT / "bindings/python"
-EXAMPLES = sorted({path.stem for path in PYTHON.glob("examples/*.py")} - {"echo"})
+EXAMPLES = sorted({path.stem for path in PYTHON.glob("examples/*.py")} - {"echo", "store"})
 
 
 @pytest.mark.parametrize("example", EXAMPLES)

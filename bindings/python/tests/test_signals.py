@@ -13,44 +13,7 @@ from functools import partial
 import pytest
 
 import yonder
-from support import MIB, node, output, paused, script, until
-
-
-def call_signalled(number, function, *args, then=lambda: None):
-    """Calls `function`, and signals this process once another thread can run during that."""
-    frame, is_calling = sys._getframe(), []
-
-    def interrupt():
-        until(lambda: is_calling and sys._current_frames()[threading.main_thread().ident] is frame)
-        os.kill(os.getpid(), number)
-        then()
-
-    thread = threading.Thread(target=interrupt)
-    thread.start()
-    try:
-        is_calling.append(True)
-        return function(*args)
-    finally:
-        thread.join()
-
-
-def interrupt(function, *args):
-    with (
-        handling(signal.SIGINT, signal.default_int_handler),
-        pytest.raises(KeyboardInterrupt) as raised,
-    ):
-        call_signalled(signal.SIGINT, function, *args)
-    # After a wait that ran to its deadline, it would be raised while the error is made or handled.
-    assert raised.traceback[-1].name == "call_signalled" and not raised.value.__context__
-
-
-@contextlib.contextmanager
-def handling(number, handler):
-    before = signal.signal(number, handler)
-    try:
-        yield
-    finally:
-        signal.signal(number, before)
+from support import MIB, call_signalled, handling, interrupt, node, output, paused, script, until
 
 
 def test_ctrl_c_ends_waits_for_other_programs(client, peer, name):

@@ -22,6 +22,7 @@ class Cluster:
 
     They stop when this is closed or collected, or its process ends in any way. Ctrl-C doesn't
     reach them. Other programs find them through `dir`, which is a temporary folder by default.
+    With `data` they can hold durable regions, whose files stay in that folder.
     """
 
     def __init__(
@@ -33,6 +34,7 @@ class Cluster:
         encryption: Encryption = "auto",
         memory: int | None = None,
         config: str | os.PathLike[str] | None = None,
+        data: str | os.PathLike[str] | None = None,
     ) -> None:
         program = find_program()
         self.dir = Path(tempfile.mkdtemp(prefix="yonder-") if dir is None else dir).absolute()
@@ -44,6 +46,7 @@ class Cluster:
             encryption=encryption,
             memory=memory,
             config=None if config is None else os.fspath(config),
+            data=None if data is None else os.fspath(data),
         )
         flags = [f"--{name}={value}" for name, value in options.items() if value is not None]
         with contextlib.ExitStack() as undo, tempfile.TemporaryFile() as log:

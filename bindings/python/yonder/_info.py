@@ -31,6 +31,7 @@ class RegionInfo:
     nodes: list[str]
     atomics: Atomics
     tied_to_client: bool
+    durable: bool
     access: Access
     grants: dict[str, Access]
 
