@@ -32,23 +32,40 @@ impl Cursors {
         Self((0..count.div_ceil(WAYS).max(1)).map(|_| Set::default()).collect())
     }
 
+    /// A key is in the first of its two sets unless that was full. With one, some keys would evict each
+    /// other for good even in a cache that is mostly empty.
     #[inline]
-    fn set_of(&self, hash: u64) -> &[[AtomicU64; 4]; WAYS] {
-        &self.0[((u128::from(hash) * self.0.len() as u128) >> 64) as usize].0
+    fn entries(&self, hash: u64) -> impl Iterator<Item = &[AtomicU64; 4]> {
+        [hash, hash.rotate_left(32)].into_iter().flat_map(|hash| &self.set_of(hash).0)
+    }
+
+    #[inline]
+    fn set_of(&self, hash: u64) -> &Set {
+        &self.0[((u128::from(hash) * self.0.len() as u128) >> 64) as usize]
+    }
+
+    /// Starts to fetch a key's entry, so that the cache misses of many lookups overlap.
+    #[inline]
+    pub fn touch(&self, hash: u64) {
+        std::hint::black_box(self.set_of(hash).0[0][0].load(Relaxed));
     }
 
     #[inline]
     pub fn get(&self, hash: u64) -> Option<Cursor> {
-        self.set_of(hash).iter().map(read).find(|entry| entry.0 == hash).map(|entry| entry.1)
+        let find = |set: &Set| set.0.iter().map(read).find(|entry| entry.0 == hash);
+        let entry = find(self.set_of(hash)).or_else(|| find(self.set_of(hash.rotate_left(32))));
+        entry.map(|entry| entry.1)
     }
 
-    /// In a full set, a newcomer replaces an entry at random.
+    /// If both sets are full, a newcomer replaces an entry at random.
     pub fn set(&self, hash: u64, cursor @ Cursor { place, id, number }: Cursor) {
-        let set = self.set_of(hash);
-        let way = |wanted| set.iter().position(|entry| read(entry).0 == wanted);
-        let way = way(hash).or_else(|| way(0)).unwrap_or(hash as usize % WAYS);
-        let words = [hash ^ mix(cursor), place.0, id, number];
-        set[way].iter().zip(words).for_each(|(to, word)| to.store(word, Relaxed));
+        let find = |wanted| self.entries(hash).find(|entry| read(entry).0 == wanted);
+        let any = &self.set_of(hash).0[(hash ^ id) as usize % WAYS];
+        let (entry, words) = (
+            find(hash).or_else(|| find(0)).unwrap_or(any),
+            [hash ^ mix(cursor), place.0, id, number],
+        );
+        entry.iter().zip(words).for_each(|(to, word)| to.store(word, Relaxed));
     }
 }
 
@@ -69,6 +86,15 @@ fn mix(Cursor { place, id, number }: Cursor) -> u64 {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_cache_that_is_half_full_keeps_nearly_all() {
+        let (cursors, hash) =
+            (Cursors::new(20_000), |key: u64| crate::record::Salt(1).hash(&key.to_le_bytes()));
+        (0..10_000).for_each(|id| cursors.set(hash(id), Cursor { id, ..Cursor::default() }));
+        let kept = (0..10_000).filter(|&id| cursors.get(hash(id)).is_some_and(|it| it.id == id));
+        assert!(kept.count() > 9950);
+    }
 
     #[test]
     fn an_entry_with_a_word_of_another_is_no_keys() {

@@ -15,8 +15,6 @@ use crate::server::Keeper;
 const FENCE_PATIENCE: Duration = Duration::from_millis(500);
 
 pub struct Ended {
-    /// For each node, whether it is up.
-    pub up: Vec<bool>,
     pub unfenced: Vec<ClientId>,
     /// The store's regions, none of which is a successor's.
     pub regions: Vec<String>,
@@ -56,6 +54,9 @@ pub fn end_epoch(keeper: &mut Keeper, accept_loss: bool) -> Result<Ended> {
         // It could write in place, over a newer value.
         return Err(error!(Busy, "client {user} is paused, and must be resumed or killed"));
     }
+    for user in &unfenced {
+        tracing::warn!(%user, "a paused client cannot be fenced, so only new space is used until it runs or dies");
+    }
     let up = which_are_up(client, &keeper.manifest)?;
     // A fence does not stop a user that is cut off with a node, nor a coordinator's replies from its cache.
     let is_still =
@@ -67,7 +68,7 @@ pub fn end_epoch(keeper: &mut Keeper, accept_loss: bool) -> Result<Ended> {
     keeper.hosts =
         (0..up.len()).filter(|&node| up[node] && !keeper.manifest.nodes[node].is_drained).collect();
     step!("fence");
-    Ok(Ended { up, unfenced, regions })
+    Ok(Ended { unfenced, regions })
 }
 
 fn grant(manifest: &mut Manifest, name: &str, is_drained: bool) {

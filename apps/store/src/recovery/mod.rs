@@ -102,12 +102,12 @@ fn tell_users(keeper: &mut Keeper, cause: &Error) {
 
 /// Ends the last epoch, and leaves every chunk with its replicas, all alike.
 fn restore(keeper: &mut Keeper, terms: Terms) -> Result<Recovered> {
-    let ending::Ended { up, unfenced, regions } = ending::end_epoch(keeper, terms.accept_loss)?;
+    let ending::Ended { unfenced, regions } = ending::end_epoch(keeper, terms.accept_loss)?;
     if !terms.accept_loss {
         // A successor's copies are newer too, and then the manifest cannot be written.
         keeper.check_history(&regions).or_else(|cause| keeper.announce().and(Err(cause)))?;
     }
-    let mut chunks = replicas::open(keeper, &up, terms.accept_loss)?;
+    let mut chunks = replicas::open(keeper, terms.accept_loss)?;
     let mut findings = scan::scan(&keeper.manifest, &chunks)?;
     findings.check(&keeper.manifest, terms.accept_loss)?;
     step!("scan");

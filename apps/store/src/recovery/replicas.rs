@@ -28,16 +28,17 @@ pub fn check_listed(manifest: &Manifest, regions: &[String]) -> Result<()> {
 }
 
 /// Opens every replica that can be, and takes the others out of the manifest.
-pub fn open(keeper: &mut Keeper, up: &[bool], accept_loss: bool) -> Result<Vec<Chunk>> {
+pub fn open(keeper: &mut Keeper, accept_loss: bool) -> Result<Vec<Chunk>> {
     let mut chunks = vec![];
     for number in 0..keeper.manifest.chunks.len() {
         let (manifest, mut found) = (&keeper.manifest, vec![]);
         let mut size = manifest.chunks[number].size;
         for &replica in &manifest.chunks[number].replicas {
             let name = manifest.region_of(replica);
-            match up[replica.node].then(|| keeper.registry.client.open(&name)) {
-                Some(Ok(region)) if region.size() == size => found.push((replica, region)),
-                Some(Err(cause)) if cause.kind() != ErrorKind::NotFound => return Err(cause),
+            // Its node may be down and not needed, if `yonder drain` has moved it.
+            match keeper.registry.client.open(&name) {
+                Ok(region) if region.size() == size => found.push((replica, region)),
+                Err(cause) if cause.kind() != ErrorKind::NotFound => return Err(cause),
                 _ => {}
             }
         }

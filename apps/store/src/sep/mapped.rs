@@ -17,8 +17,8 @@ const LONGEST_RECORD: u64 = 32 << 10;
 
 impl Sep {
     #[inline]
-    fn mapped(&self, key: &[u8]) -> Option<(Cursor, &Region)> {
-        let cursor = self.ground.cursors.get(self.ground.chunks.salt.hash(key))?;
+    fn mapped(&self, hash: u64) -> Option<(Cursor, &Region)> {
+        let cursor = self.ground.cursors.get(hash)?;
         let (node, region) = &self.ground.chunks.find(cursor.place).ok()??.replicas[0];
         region.is_mapped().then(|| self.supply.count_now_and_then(*node))?;
         Some((cursor, region))
@@ -26,7 +26,7 @@ impl Sep {
 
     #[inline]
     pub(super) fn get_one_mapped(&self, key: &[u8], value: &mut Vec<u8>) -> Option<bool> {
-        let (cursor, region) = self.mapped(key)?;
+        let (cursor, region) = self.mapped(self.ground.chunks.salt.hash(key))?;
         self.ground.board.check().ok()?;
         let (mut start, mut link) = ([0; HEADER_LEN + LONGEST_KEY], [0; 8]);
         let (start, offset) = (start.get_mut(..HEADER_LEN + key.len())?, cursor.place.offset());
@@ -42,8 +42,10 @@ impl Sep {
     /// Returns the indexes of the keys that it leaves.
     pub(super) fn get_mapped(&self, keys: &[&[u8]], found: Found) -> Result<Vec<usize>> {
         let (mut known, mut rest) = (Vec::with_capacity(keys.len()), vec![]);
-        for (index, key) in keys.iter().enumerate() {
-            match self.mapped(key).filter(|it| it.0.place.len() <= LONGEST_RECORD) {
+        let hashes: Vec<_> = keys.iter().map(|key| self.ground.chunks.salt.hash(key)).collect();
+        hashes.iter().for_each(|&hash| self.ground.cursors.touch(hash));
+        for (index, &hash) in hashes.iter().enumerate() {
+            match self.mapped(hash).filter(|it| it.0.place.len() <= LONGEST_RECORD) {
                 Some((cursor, region)) => known.push((index, cursor, region)),
                 None => rest.push(index),
             }
@@ -52,6 +54,10 @@ impl Sep {
             return Ok(rest);
         }
         self.ground.board.check()?;
+        // A word of each first, so that the misses of the cache and the page tables overlap.
+        for &(_, cursor, region) in &known {
+            let _ = region.read(cursor.place.offset(), &mut [0; 8]);
+        }
         with_buffer(|buffer| {
             let mut parts = carve(buffer, known.iter().map(|it| it.1.place.len() as usize));
             let mut batch = Batch::new();

@@ -225,3 +225,40 @@ fn the_server_is_killed(design: Design) {
     scene.go_on();
     scene.check_through_a_loss_of_power();
 }
+
+/// A process that copies large values without pause is mostly inside mapped memory, where it cannot be fenced.
+#[test]
+fn a_client_that_cannot_be_fenced_harms_no_later_write() {
+    let mut depot = Depot::with(2, "--memory 1G", "--on n2 --no-persist");
+    let door = Door::attached(&depot.cluster.dir(), "n1");
+    let mut actor = Actor::spawn(&depot.cluster, &door, |parent| {
+        let (store, value) = (open(&parent.connect()), vec![1; 4 * MIB]);
+        store.put("large", &value).unwrap();
+        parent.say("writing");
+        loop {
+            drop(store.put("large", &value));
+        }
+    });
+    actor.expect("writing");
+    let (operator, store) = (depot.cluster.attach("n1"), depot.open());
+    store.put_many(&pairs(20, 0, MIB)).unwrap();
+    let users = || operator.records().list("store/default/user/").unwrap().len();
+    let try_to_catch_it = || {
+        let (epoch, before) = (depot.status().epoch, store.get("large").unwrap());
+        actor.process().signal(Signal::CONT);
+        until("its return", users, |&users| users >= 3);
+        std::thread::sleep(std::time::Duration::from_micros(rng(epoch).u64(5000..20_000)));
+        actor.process().pause();
+        depot.serve();
+        assert_eq!(before, Some(vec![1; 4 * MIB]));
+        depot.server().log()
+    };
+    until("a pause in mid-copy", try_to_catch_it, |log| log.contains("cannot be fenced"));
+
+    store.put_many(&pairs(20, 1, MIB)).and(store.delete("key 19")).unwrap();
+    let epoch = depot.status().epoch;
+    actor.process().signal(Signal::CONT);
+    depot.await_status("the epoch after its fence", |status| status.epoch > epoch);
+    assert_has(&store, &pairs(19, 1, MIB));
+    assert_eq!(store.get("key 19").unwrap(), None);
+}

@@ -204,3 +204,14 @@ fn a_node_with_another_history_stops_the_store_and_keeps_its_data() {
     second.line_after("store default ready");
     assert_eq!(depot.open().get("key").unwrap().unwrap(), b"only on n3");
 }
+
+#[test]
+fn a_store_in_memory_outlasts_a_plain_drain() {
+    let mut depot = Depot::with(3, "", "--on n2,n3 --replicas 1 --no-persist");
+    let store = depot.open();
+    store.put_many(&pairs(100, 1, 100)).unwrap();
+    depot.cluster.run("drain n2").ok();
+    depot.cluster.kill("n2");
+    depot.serve();
+    assert_has(&store, &pairs(100, 1, 100));
+}
