@@ -1,6 +1,6 @@
 //! Round trips, against table 4.1 of the dissertation.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Mutex;
 
 use super::*;
 
@@ -20,9 +20,10 @@ fn round_trips_are_those_of_the_table_even_with_replicas() {
     }
 }
 
-/// Says the commonest steps of a get, and of a put. Now and then a put also fetches places.
-fn count_steps(parent: &mut Parent) {
-    static STEPS: Mutex<Vec<String>> = Mutex::new(vec![]);
+static STEPS: Mutex<Vec<String>> = Mutex::new(vec![]);
+
+/// Notes the round trips of this process, but for those of its work in the background.
+fn note_steps() {
     let note = |step: &str| {
         let thread = std::thread::current();
         if step != "answer" && !matches!(thread.name(), Some("store-collect" | "store-supply")) {
@@ -30,6 +31,17 @@ fn count_steps(parent: &mut Parent) {
         }
     };
     tracing::subscriber::set_global_default(steps::subscriber(note)).unwrap();
+}
+
+fn steps_of(work: impl FnOnce()) -> String {
+    STEPS.lock().unwrap().clear();
+    work();
+    STEPS.lock().unwrap().join(" ")
+}
+
+/// Says the commonest steps of a get, and of a put. Now and then a put also fetches places.
+fn count_steps(parent: &mut Parent) {
+    note_steps();
     let client = parent.connect();
     loop {
         let design: Design = parent.hear();
@@ -41,12 +53,7 @@ fn count_steps(parent: &mut Parent) {
         let [get, put]: [&dyn Fn(); 2] =
             [&|| drop(store.get("key").unwrap()), &|| store.put("key", [1; 1000]).unwrap()];
         for work in [get, put] {
-            let steps = |_| {
-                STEPS.lock().unwrap().clear();
-                work();
-                STEPS.lock().unwrap().join(" ")
-            };
-            let mut all: Vec<_> = (0..41).map(steps).collect();
+            let mut all: Vec<_> = (0..41).map(|_| steps_of(work)).collect();
             all.sort();
             parent.say(&all[20]);
         }
@@ -75,12 +82,18 @@ fn a_sep_get_sends_once_and_a_mapped_one_allocates_nothing() {
 fn a_stale_cursor_takes_the_shortcut() {
     let depot = Depot::with(3, "--transport tcp", "--on n2 --no-persist");
     // The writer's shortcuts are mapped, and so are written by the time that its puts return.
-    let (writer, reader) = (open(&depot.cluster.attach("n2")), depot.open());
-    let steps = Arc::new(Mutex::new(vec![]));
-    writer.put("key", "first").and_then(|()| reader.get("key")).unwrap();
+    let writer = open(&depot.cluster.attach("n2"));
+    writer.put("key", "first").unwrap();
+    let door = Door::attached(&depot.cluster.dir(), "n1");
+    let mut reader = Actor::spawn(&depot.cluster, &door, |parent| {
+        note_steps();
+        let store = open(&parent.connect());
+        parent.say(format!("{:?}", store.get("key").unwrap().map(|value| value.len())));
+        parent.expect("changed");
+        parent.say(steps_of(|| assert_eq!(store.get("key").unwrap().unwrap(), [49])));
+    });
+    reader.expect("Some(5)");
     (0..50u8).for_each(|round| writer.put("key", [round]).unwrap());
-    let seen = steps.clone();
-    let subscriber = steps::subscriber(move |step| seen.lock().unwrap().push(step.to_owned()));
-    let value = tracing::subscriber::with_default(subscriber, || reader.get("key").unwrap());
-    assert_eq!((value, steps.lock().unwrap().join(" ")), (Some(vec![49]), "read read read".into()));
+    reader.say("changed");
+    reader.expect("read read read");
 }
