@@ -165,10 +165,15 @@ fn the_client_is_killed(design: Design) {
     let mut scene = Scene::set(design);
     scene.check();
     scene.actor = None;
+    // This writes nothing of its own, so whatever the dead client left half done must be finished.
+    let store = scene.depot.open();
+    for case in Case::all().filter(|case| case.0 == Verb::Overwrite) {
+        refused(store.create(case.key(), "other"), ErrorKind::AlreadyExists, "has a value");
+    }
+    scene.check();
     scene.overtake(false);
     if design == Design::Sep {
         // The server takes back all places but the newest of each key.
-        let store = scene.depot.open();
         let keys: Vec<_> = Case::all().map(Case::key).collect();
         scene.check();
         store.delete_many(&keys).unwrap();
