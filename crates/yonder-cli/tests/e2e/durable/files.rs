@@ -64,7 +64,7 @@ fn root_sees_a_full_disk_refuse_only_what_needs_more() {
     let region = client.create_with(1 << 20, &durable("kept", &["n1"])).unwrap();
     refused(client.create_with(1 << 20, &durable("more", &["n1"])), ErrorKind::Io, "no space");
     assert_eq!(names(&client), ["kept"]);
-    fs::write(cluster.path("data/filler"), [1; 2 << 20]).unwrap_err();
+    fs::write(cluster.path("data/filler"), vec![1; 2 * MIB]).unwrap_err();
 
     assert_mentions(
         &fails(region.grant("bob", Access::Read), ErrorKind::Io).to_string(),

@@ -63,7 +63,7 @@ fn rights_come_back_and_change_only_while_all_holders_are_up() {
     let open = |tenant| Door::attached(&cluster.path(tenant), "n1").open().1.open(&name);
     refused(open("eve"), ErrorKind::PermissionDenied, "lacks");
     let region = open("bob").unwrap();
-    assert_same(&contents(&region), &[0; 1 << 20]);
+    assert_same(&contents(&region), &vec![0; MIB]);
     refused(region.persist(0, 8), ErrorKind::PermissionDenied, "write permission");
     refused(region.free(), ErrorKind::PermissionDenied, "master permission");
 }
