@@ -1,7 +1,6 @@
 //! Serving one epoch: answering calls, and collecting garbage.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use yonder::{ClientId, ErrorKind, Result, Service};
 
@@ -33,7 +32,7 @@ pub enum Role {
 }
 
 impl Epoch {
-    /// Returns when the service is closed.
+    /// Returns when the service is closed, or its client has ended.
     pub fn answer_calls(&self) {
         loop {
             match self.service.receive() {
@@ -43,10 +42,8 @@ impl Epoch {
                     step!("answer");
                     let _ = request.reply(&reply);
                 }
-                Err(cause) if matches!(cause.kind(), ErrorKind::Stale | ErrorKind::Fenced) => {
-                    return;
-                }
-                Err(_) => std::thread::sleep(Duration::from_millis(10)),
+                Err(cause) if cause.kind() == ErrorKind::TimedOut => {}
+                Err(_) => return,
             }
         }
     }

@@ -150,8 +150,9 @@ impl Service {
         self.open.desk.descriptor().map(AsFd::as_fd)
     }
 
-    /// Frees the name, and fails every receive with [`Stale`](ErrorKind::Stale). Requests that were
-    /// not received fail at their senders as not having happened. The others can still be answered.
+    /// Frees the name, and fails every receive with [`Stale`](ErrorKind::Stale), or with the cause of
+    /// its client's end if that came first. Requests that were not received fail at their senders as
+    /// not having happened. The others can still be answered.
     pub fn close(&self) {
         self.open.close();
     }

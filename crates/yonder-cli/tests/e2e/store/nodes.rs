@@ -4,7 +4,7 @@ use yonder::NodeState;
 
 use super::*;
 
-designs!(lost_replicas_are_restored, nodes_are_added_and_drained);
+designs!(lost_replicas_are_restored, nodes_are_added_and_drained, a_server_outlives_its_daemon);
 designs!([sep, central]: a_paused_node_is_left_behind, writes_go_where_the_load_is_least);
 
 fn lost_replicas_are_restored(design: Design) {
@@ -51,6 +51,22 @@ fn nodes_are_added_and_drained(design: Design) {
     // Its flags still name the drained nodes.
     depot.serve();
     assert_has(&store, &pairs(300, 1, 500));
+}
+
+fn a_server_outlives_its_daemon(design: Design) {
+    let mut depot = Depot::start(design);
+    let store = depot.open();
+    store.put_many(&pairs(50, 1, 100)).unwrap();
+    depot.cluster.kill("n1");
+    depot.cluster.restart("n1");
+    assert_has(&store, &pairs(50, 1, 100));
+    // This needs the server in every design.
+    store.put("large", noise(1, 20 * MIB)).unwrap();
+
+    depot.cluster.kill("n1");
+    until("a warning", || depot.server().log(), |log| log.matches("recovering").count() > 1);
+    depot.server().signal(Signal::TERM);
+    depot.server().finish().ok();
 }
 
 /// A client of the paused node still has that node's memory mapped.
