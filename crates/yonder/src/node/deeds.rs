@@ -2,17 +2,19 @@
 
 use std::ops::Range;
 use std::sync::Arc;
+use std::time::Duration;
 
 use yonder_fabric::wait::{Deadline, nap};
 use yonder_fabric::{ErrorKind, Result, error};
 
 use super::Account;
 use super::account::RETRY_INTERVAL;
-use super::opening::Opening;
+use super::opening::{Opening, PATIENCE};
 use super::tenancy::Line;
 use crate::Access;
 use crate::protocol::{
-    Commission, Deed, LinkRequest, NodeRef, RegionRequest, Reply, STEP_BYTES, random_id,
+    Commission, Deed, DirectoryRequest, FullName, LinkRequest, NodeRef, RegionId, RegionRequest,
+    Reply, STEP_BYTES, random_id,
 };
 
 impl Account {
@@ -122,7 +124,20 @@ impl Account {
             false => self.at_any_holder(opening, deadline, free)?,
         }
         self.log(Line { region: Some(spec.label()), ..self.line("free") });
+        if let Some(name) = spec.full_name() {
+            self.await_release(name, spec.id, deadline.within(PATIENCE));
+        }
         Ok(())
+    }
+
+    /// The source of a move that has just ended holds no bytes, so a free passes it by. But it may have
+    /// yet to give up the name.
+    fn await_release(&self, name: FullName, id: RegionId, deadline: Deadline) {
+        let look_up = || self.consult(DirectoryRequest::Lookup(name.clone()), deadline);
+        let is_it = |(listed, _): (RegionId, Vec<NodeRef>)| listed == id;
+        while look_up().is_ok_and(|found| Option::is_some_and(found, is_it)) && !deadline.passed() {
+            nap(Duration::from_millis(1));
+        }
     }
 
     /// Has a part of the range moved, for about a second, and returns the bytes that are left.

@@ -14,6 +14,7 @@ links!([shm, tcp]:
     the_death_of_a_target_loses_only_what_it_held,
     the_death_of_a_source_loses_only_what_it_held,
     a_free_wins_against_a_move,
+    a_freed_name_is_not_kept_by_a_former_holder,
 );
 cases!(on [shm, tcp]: the_death_of_the_caller_leaves_the_region_whole);
 
@@ -160,5 +161,21 @@ fn a_free_wins_against_a_move(link: Link) {
         });
         until("nothing leaking", || memory_used(&site.operator), |&used| used == 0);
         assert_eq!(names(&freer), [""; 0]);
+    }
+}
+
+/// The source of a move gives up the name last of all, while the target can already free the region.
+fn a_freed_name_is_not_kept_by_a_former_holder(link: Link) {
+    let site = Site::start(link);
+    let freer = site.cluster.attach("n3");
+    for _ in 0..100 {
+        let region = create(&site.operator, "data", 64, &["n2"]);
+        thread::scope(|scope| {
+            let mover = scope.spawn(|| region.move_to("n3"));
+            let has_arrived = |info: yonder::RegionInfo| info.nodes == ["n3"];
+            while !mover.is_finished() && !freer.list().unwrap().into_iter().any(has_arrived) {}
+            freer.free("data").unwrap();
+            fails(freer.open("data"), NotFound);
+        });
     }
 }
