@@ -59,7 +59,6 @@ fn client_seeds(
             create(RegionOptions::named("a").on(["n1", "n2"]), None),
             bind.clone(),
             Channel(session, 0),
-            deed(Deed::Persist(vec![0..8, 64..100])),
             deed(Deed::Free),
         ],
         vec![
@@ -114,6 +113,7 @@ fn client_seeds(
     let refused = vec![
         vec![Open(name("hidden"))],
         vec![Open(name("shown")), deed(Deed::Fill { range: 0..100, byte: 7 })],
+        vec![Open(name("shown")), deed(Deed::Persist(vec![0..8, 64..100]))],
         vec![ClientRequest::MapPool { session, pool: 0 }],
         vec![Borrow(node, Parcel { key: place.key, len: place.len, location: None })],
         vec![errand(Errand::Fence(victim.id()))],

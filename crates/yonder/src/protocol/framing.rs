@@ -88,7 +88,7 @@ mod tests {
         assert_eq!(preface(), b"YONDER\x01\0\x01\0");
         assert_eq!(
             frame(&create("a", 300), 2, First),
-            b"\x13\0\0\0\x02\0\x07\x04\0\xac\x02\x01\x01a\x01\x01\x02n2\0\0\0\x09\0"
+            b"\x14\0\0\0\x02\0\x07\x04\0\xac\x02\x01\x01a\x01\x01\x02n2\0\0\0\0\x09\0"
         );
     }
 
