@@ -4,7 +4,7 @@ use yonder_fuzz::Fuzz;
 
 use crate::manifest::Manifest;
 use crate::place::Place;
-use crate::record::{HEADER_LEN, Salt};
+use crate::record::{Draft, Header, ID, Salt};
 use crate::wire::{Exchange, Request, Size, decode, encode};
 
 /// The checksum is mended after each mutation, so that the decoder behind it is reached.
@@ -21,13 +21,17 @@ fn manifests() {
     });
 }
 
+/// A guided fuzzer learns the checksums from their comparisons, so any fields can be accepted.
 #[test]
 fn records() {
     let (sample, at) = (include_bytes!("../samples/record"), Place::new(3, 128, 128));
     Fuzz::from([&sample[..]]).run(|bytes| {
         let Some((header, key)) = Salt(77).header(at, bytes) else { return false };
-        assert_eq!((key, header.len()), (&b"key"[..], HEADER_LEN + 8));
-        Salt(77).value(&header, bytes).inspect(|value| assert_eq!(value, b"value")).is_some()
+        let Some(value) = Salt(77).value(&header, bytes) else { return false };
+        let (Header { id, stamp, kind, .. }, mut again) = (header, vec![]);
+        Salt(77).encode(&mut again, (at, 0), Draft { id, stamp, kind, key, value });
+        assert_eq!(again[ID as usize..], bytes[ID as usize..header.len()]);
+        true
     });
 }
 

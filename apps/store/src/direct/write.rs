@@ -153,7 +153,7 @@ impl Direct {
         let Some((header, key)) = salt.header(place, &bytes) else { return Ok(()) };
         let Some(value) = salt.value(&header, &bytes) else { return Ok(()) };
         let draft = Draft { id: header.id, stamp: header.stamp, kind: header.kind, key, value };
-        // This session then ends with the lock held, so that nothing is lost.
+        // The lock then stays held, so that nothing is lost.
         let full = || crate::chunks::broken(self.ask_for_room(room_for(draft.len()), false));
         self.publish(&[self.job(held, draft)?.ok_or_else(full)?])
     }
