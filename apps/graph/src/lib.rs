@@ -1,0 +1,1 @@
+//! Vertex programs on regions or shared memory, and readers of graph files.

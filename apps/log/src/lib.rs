@@ -1,0 +1,1 @@
+//! A shared atomic log whose holders run no log code.

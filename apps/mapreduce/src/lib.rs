@@ -1,0 +1,1 @@
+//! MapReduce over regions, with word count.

@@ -1,0 +1,1 @@
+//! Worker processes for MapReduce and graph jobs.
