@@ -1,0 +1,156 @@
+//! Gives each id a 32-bit key as it is met, and turns the keys into vertex numbers at the end.
+
+use std::hash::BuildHasher;
+
+use hashbrown::HashTable;
+use hashbrown::hash_table::Entry;
+
+use super::error::{Error, ErrorKind, Result};
+use super::ids::{Id, Ids, Table, Texts, natural_order};
+
+/// A number below this is its own key, so most files need no hashing.
+pub(super) const SMALL: u32 = 1 << 26;
+
+/// The keys from `SMALL` on, in the order in which their ids were met.
+#[derive(Debug, Default)]
+pub(super) struct Keys {
+    hasher: foldhash::fast::RandomState,
+    numbers: HashTable<(u64, u32)>,
+    /// The index in `texts`, and the key.
+    names: HashTable<(u32, u32)>,
+    texts: Texts,
+}
+
+impl Keys {
+    #[inline]
+    pub fn of(&mut self, id: Id) -> Result<u32> {
+        match id {
+            Id::Number(number) if number < SMALL.into() => Ok(number as u32),
+            Id::Number(number) => self.of_large(number),
+            Id::Name(name) => self.of_name(name),
+        }
+    }
+
+    fn len(&self) -> usize {
+        self.numbers.len() + self.names.len()
+    }
+
+    fn next_key(&self) -> Result<u32> {
+        let key = SMALL + self.len() as u32;
+        if key < u32::MAX - 1 {
+            return Ok(key);
+        }
+        Err(Error::new(ErrorKind::TooLarge, "there are more vertices than 32 bits can number"))
+    }
+
+    fn of_large(&mut self, number: u64) -> Result<u32> {
+        let (key, hash) = (self.next_key()?, |number| self.hasher.hash_one(number));
+        let entry = self.numbers.entry(hash(number), |it| it.0 == number, |it| hash(it.0));
+        Ok(entry.or_insert((number, key)).get().1)
+    }
+
+    fn of_name(&mut self, name: &[u8]) -> Result<u32> {
+        let (key, hash) = (self.next_key()?, |name: &[u8]| self.hasher.hash_one(name));
+        let text = |entry: &(u32, u32)| self.texts.get(entry.0 as usize);
+        match self.names.entry(hash(name), |it| text(it) == name, |it| hash(text(it))) {
+            Entry::Occupied(entry) => Ok(entry.get().1),
+            Entry::Vacant(entry) => {
+                entry.insert((self.texts.len() as u32, key));
+                self.texts.push(name);
+                Ok(key)
+            }
+        }
+    }
+
+    /// Numbers the vertices in the order of their ids. `small` has the small keys that are in use.
+    pub fn into_ranks(self, small: KeySet) -> (Ids, Ranks) {
+        let mut large = vec![0; self.len()];
+        let mut numbers: Vec<(u64, u32)> = self.numbers.into_iter().collect();
+        numbers.sort_unstable();
+        let count = small.len();
+        for (rank, (_, key)) in numbers.iter().enumerate() {
+            large[(key - SMALL) as usize] = (count + rank) as u32;
+        }
+        let numbers: Vec<u64> =
+            small.iter().map(u64::from).chain(numbers.into_iter().map(|it| it.0)).collect();
+        let mut ranks = Ranks::new(small, large);
+        if self.names.is_empty() {
+            return (Ids(Table::Numbers(numbers)), ranks);
+        }
+        for (index, key) in self.names {
+            ranks.large[(key - SMALL) as usize] = numbers.len() as u32 + index;
+        }
+        let mut texts = Texts::default();
+        numbers.iter().for_each(|number| texts.push(number.to_string().as_bytes()));
+        self.texts.iter().for_each(|name| texts.push(name));
+        let (sorted, places) = sort(&texts);
+        ranks.places = Some(places);
+        (Ids(Table::Names(sorted)), ranks)
+    }
+}
+
+/// The texts in natural order, and the place that each went to.
+fn sort(texts: &Texts) -> (Texts, Vec<u32>) {
+    let mut order: Vec<(&[u8], usize)> = texts.iter().zip(0..).collect();
+    order.sort_unstable_by(|left, right| natural_order(left.0, right.0));
+    let (mut sorted, mut places) = (Texts::default(), vec![0; texts.len()]);
+    for (text, index) in order {
+        places[index] = sorted.len() as u32;
+        sorted.push(text);
+    }
+    (sorted, places)
+}
+
+/// A bit for each key.
+#[derive(Debug, Default)]
+pub(super) struct KeySet(Vec<u64>);
+
+impl KeySet {
+    #[inline]
+    pub fn insert(&mut self, key: u32) {
+        let word = key as usize / 64;
+        if word >= self.0.len() {
+            self.0.resize(word + 1, 0);
+        }
+        self.0[word] |= 1 << (key % 64);
+    }
+
+    fn len(&self) -> usize {
+        self.0.iter().map(|word| word.count_ones() as usize).sum()
+    }
+
+    fn iter(&self) -> impl Iterator<Item = u32> {
+        let words = self.0.iter().zip(0u32..).filter(|(word, _)| **word != 0);
+        words.flat_map(|(word, index)| {
+            (0..64).filter(move |bit| word >> bit & 1 == 1).map(move |bit| index * 64 + bit)
+        })
+    }
+}
+
+/// The vertex number of each key.
+pub(super) struct Ranks {
+    small: KeySet,
+    /// How many small keys come before each word of `small`.
+    before: Vec<u32>,
+    large: Vec<u32>,
+    /// Where each vertex went when numbers and names were sorted together.
+    places: Option<Vec<u32>>,
+}
+
+impl Ranks {
+    fn new(small: KeySet, large: Vec<u32>) -> Self {
+        let count =
+            |sum: &mut u32, word: &u64| Some(std::mem::replace(sum, *sum + word.count_ones()));
+        Self { before: small.0.iter().scan(0, count).collect(), small, large, places: None }
+    }
+
+    #[inline]
+    pub fn of(&self, key: u32) -> u32 {
+        let word = key as usize / 64;
+        let rank = match key.checked_sub(SMALL) {
+            None => self.before[word] + (self.small.0[word] & ((1 << (key % 64)) - 1)).count_ones(),
+            Some(index) => self.large[index as usize],
+        };
+        self.places.as_ref().map_or(rank, |places| places[rank as usize])
+    }
+}
