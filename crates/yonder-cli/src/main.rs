@@ -8,6 +8,8 @@ mod doctor;
 mod drain;
 mod etcd;
 mod interrupt;
+#[allow(dead_code)]
+mod job;
 mod key;
 mod logging;
 mod metrics;
@@ -83,6 +85,8 @@ enum Command {
     Cache(cache::Args),
     /// Run and use a replicated, durable key-value store
     Store(store::Args),
+    /// Serve word counts and graph jobs as a member of a group
+    Worker(job::worker::Args),
     /// Measure latency and bandwidth
     #[command(subcommand)]
     Bench(bench::Command),
@@ -133,6 +137,7 @@ fn run(Cli { command, location }: Cli) -> Result<ExitCode> {
         Command::Tenant(command) => tenant::run(&command, &location)?,
         Command::Cache(args) => cache::run(args, &location)?,
         Command::Store(args) => store::run(args, &location)?,
+        Command::Worker(args) => job::worker::run(&args, &location)?,
         Command::Bench(command) => bench::run(command, &location)?,
         Command::Completions { shell } => print_completions(shell)?,
         Command::Manual { folder } => clap_mangen::generate_to(Cli::command(), folder)?,
