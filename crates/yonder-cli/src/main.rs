@@ -7,6 +7,7 @@ mod config;
 mod doctor;
 mod drain;
 mod etcd;
+mod graph;
 mod interrupt;
 #[allow(dead_code)]
 mod job;
@@ -85,6 +86,8 @@ enum Command {
     Cache(cache::Args),
     /// Run and use a replicated, durable key-value store
     Store(store::Args),
+    /// Run PageRank, breadth-first search, weak components or shortest paths on a graph file
+    Graph(Box<graph::Args>),
     /// Serve word counts and graph jobs as a member of a group
     Worker(job::worker::Args),
     /// Measure latency and bandwidth
@@ -137,6 +140,7 @@ fn run(Cli { command, location }: Cli) -> Result<ExitCode> {
         Command::Tenant(command) => tenant::run(&command, &location)?,
         Command::Cache(args) => cache::run(args, &location)?,
         Command::Store(args) => store::run(args, &location)?,
+        Command::Graph(args) => graph::run(&args, &location)?,
         Command::Worker(args) => job::worker::run(&args, &location)?,
         Command::Bench(command) => bench::run(command, &location)?,
         Command::Completions { shell } => print_completions(shell)?,

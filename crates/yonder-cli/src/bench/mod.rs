@@ -10,6 +10,7 @@ mod compare;
 mod defences;
 mod facebook;
 mod findings;
+mod graph;
 mod lock;
 mod memory;
 mod meter;
@@ -66,6 +67,8 @@ pub enum Command {
     Oram(oram::Args),
     /// Run YCSB's workloads on the key-value store, in each design, beside Redis
     Ycsb(ycsb::Args),
+    /// Run PageRank on a generated graph, on both engines and beside NetworKit
+    Graph(graph::Args),
     /// Serve `rpc`, `message` and `migrate` with `--on NODE` from NODE's host, until interrupted
     Serve(service::ServeArgs),
     /// Measure Yonder beside this machine's floors, and beside UCX where it is installed
@@ -140,6 +143,7 @@ pub fn run(command: Command, location: &Location) -> Result<()> {
         Command::Cache(args) => cache::run(&args),
         Command::Oram(args) => oram::run(&args, location),
         Command::Ycsb(args) => ycsb::run(&args),
+        Command::Graph(args) => graph::run(&args),
         Command::Serve(args) => service::serve(&args, location),
         Command::Compare(args) => compare::run(&args),
         Command::Qos(args) => qos::run(&args),

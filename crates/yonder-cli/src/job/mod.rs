@@ -14,7 +14,7 @@ use clap::builder::NonEmptyStringValueParser;
 use clap::value_parser;
 use yonder_workers::{Crew, CrewOptions};
 
-use self::bar::Bar;
+pub use self::bar::Bar;
 use self::site::Site;
 use crate::options::{Location, NodeArgs, flag, path_flag};
 use crate::units::parse_seconds;

@@ -17,8 +17,9 @@ pub struct Args {
 
 /// Every kind of job that this program's commands run.
 fn kinds() -> Worker {
-    // Register each kind here.
-    Worker::new()
+    let mut worker = Worker::new();
+    yonder_graph::algorithms::register(&mut worker);
+    worker
 }
 
 pub fn run(args: &Args, location: &Location) -> Result<()> {

@@ -10,6 +10,7 @@ mod cluster;
 mod conformance;
 mod directory;
 mod durable;
+mod graph;
 mod limits;
 mod oram;
 mod segments;

@@ -11,7 +11,7 @@ use crate::harness::*;
 const WORKSPACE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../..");
 
 /// Cargo builds no examples for a chosen test, and one left by an earlier build may be stale.
-fn build_examples() -> Vec<PathBuf> {
+pub fn build_examples() -> Vec<PathBuf> {
     let mut cargo = Command::new(env!("CARGO"));
     cargo.current_dir(WORKSPACE).args(["build", "--workspace", "--examples"]);
     cargo.arg("--message-format=json-render-diagnostics");

@@ -5,7 +5,7 @@ mod cache_bench;
 mod config;
 mod daemon;
 mod doctor;
-mod examples;
+pub mod examples;
 mod forms;
 mod monitoring;
 mod namespaces;

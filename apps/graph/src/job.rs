@@ -1,0 +1,211 @@
+//! The master's side of a job.
+
+use std::fmt;
+use std::time::Duration;
+
+use bytemuck::Zeroable;
+use serde::{Deserialize, Serialize};
+use yonder::{Error, ErrorKind, Region, RegionOptions, Result};
+use yonder_workers::Crew;
+
+use crate::files::EdgeList;
+use crate::layout::{self, Arcs, Cut};
+use crate::wire::{self, Plan, Shape, Tally, Task};
+use crate::{Program, board};
+
+type Workers<'a> = yonder_workers::Job<'a, Task, Tally>;
+
+/// How workers pass signals to each other. The answers are the same.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum Engine {
+    /// By one-sided reads and writes of regions.
+    #[default]
+    Regions,
+    /// By plain loads and stores, in distributed shared memory.
+    Dsm,
+}
+
+/// How to run a job.
+#[derive(Debug, Clone, Default)]
+pub struct Options {
+    engine: Engine,
+}
+
+impl Options {
+    /// Chooses the engine.
+    #[must_use]
+    pub fn engine(mut self, engine: Engine) -> Self {
+        self.engine = engine;
+        self
+    }
+}
+
+/// What a job has found.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Outcome<S> {
+    /// Each vertex's last state, in the order of the graph's [`ids`](EdgeList::ids).
+    pub states: Vec<S>,
+    /// How many steps followed step 0.
+    pub steps: u64,
+    /// How often an edge was gathered or scattered over.
+    pub visits: u64,
+}
+
+/// Runs a program on a graph, with workers that have [registered](crate::register) it.
+///
+/// If a worker dies, this fails with `MemberLost`. However it ends, it leaves no regions behind.
+pub fn run<P: Program>(
+    crew: &mut Crew,
+    graph: &EdgeList,
+    program: &P,
+    options: &Options,
+) -> Result<Outcome<P::State>> {
+    Job::load(crew, graph, program, options)?.run()
+}
+
+/// [`run`] in two halves, between which the caller can free its copy of the edges.
+pub struct Job<'a, P> {
+    program: &'a P,
+    loaded: Loaded<'a>,
+}
+
+impl<'a, P: Program> Job<'a, P> {
+    /// Partitions the graph over regions. If they have no room, this fails with `OutOfMemory` or
+    /// `OverQuota`.
+    pub fn load(
+        crew: &'a mut Crew,
+        graph: &EdgeList,
+        program: &'a P,
+        options: &Options,
+    ) -> Result<Self> {
+        let weights = check(graph, P::IS_WEIGHTED)?;
+        program.check(graph)?;
+        let (arcs, shape) = (Arcs { graph, direction: P::DIRECTION, weights }, Shape::of::<P>());
+        let workers = crew.open(&wire::kind::<P>(), program)?;
+        Ok(Self { program, loaded: Loaded::new(workers, arcs, shape, options.engine)? })
+    }
+
+    /// Runs the program to its end.
+    pub fn run(mut self) -> Result<Outcome<P::State>> {
+        let Tally { steps, visits } = self.loaded.run()?;
+        let mut states = vec![P::State::zeroed(); self.loaded.vertices as usize];
+        self.loaded.read_states(bytemuck::cast_slice_mut(&mut states))?;
+        self.program.finish(&mut states);
+        Ok(Outcome { states, steps, visits })
+    }
+}
+
+impl<P> fmt::Debug for Job<'_, P> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.loaded.workers.fmt(f)
+    }
+}
+
+/// Refuses a graph whose open fields disagree, and gives the weights that are to be used.
+fn check(graph: &EdgeList, is_weighted: bool) -> Result<Option<&[f64]>> {
+    let invalid = |cause: String| Err(Error::new(ErrorKind::InvalidInput, cause));
+    let (vertices, edges) = (graph.ids.len(), graph.edges.len());
+    let last = graph.edges.as_flattened().iter().fold(0, |last, &vertex| vertex.max(last));
+    if edges > 0 && last as usize >= vertices {
+        return invalid(format!("an edge has the vertex {last}, in a graph of {vertices}"));
+    }
+    match graph.weights.as_deref().unwrap_or_default() {
+        _ if !is_weighted => Ok(None),
+        weights if weights.len() == edges => Ok(Some(weights)),
+        weights => invalid(format!(
+            "the program needs a weight for each of the {edges} edges, and the graph has {}",
+            weights.len()
+        )),
+    }
+}
+
+/// A job, whatever its program.
+struct Loaded<'a> {
+    plan: Plan,
+    vertices: u32,
+    /// Each worker's part, and then any boards.
+    regions: Vec<Region>,
+    workers: Workers<'a>,
+}
+
+impl<'a> Loaded<'a> {
+    fn new(mut workers: Workers<'a>, arcs: Arcs, shape: Shape, engine: Engine) -> Result<Self> {
+        workers.stage("loading", "edges", Some(Arcs::PASSES * arcs.graph.edges.len() as u64));
+        let cut = Cut::new(arcs, workers.workers(), &mut |edges| advance(&mut workers, edges))?;
+        let plan = Plan { engine, shares: cut.shares.clone(), shape };
+        let mut job = Self { plan, vertices: arcs.vertices(), regions: vec![], workers };
+        let loading = job
+            .create_regions(arcs.graph)
+            .and_then(|()| cut.write(&job.regions, &mut |edges| advance(&mut job.workers, edges)));
+        loading.map_err(|error| job.workers.blame(error))?;
+        job.workers.call_all(|_| Task::Load(job.plan.clone()))?;
+        Ok(job)
+    }
+
+    fn create_regions(&mut self, graph: &EdgeList) -> Result<()> {
+        let Plan { shares, shape, .. } = &self.plan;
+        let mut wanted = vec![];
+        for (worker, share) in shares.iter().enumerate() {
+            let states = share.offsets(self.vertices, shape.is_weighted).states;
+            let size = states + (share.own.len() * shape.state_len) as u64;
+            wanted.push((worker, wire::part_label(worker), size.max(1)));
+        }
+        for (worker, share) in shares.iter().enumerate().filter(|_| shares.len() > 1) {
+            let size = 2 * board::slot_len(share.own.len(), shape.signal_len) as u64;
+            wanted.push((worker, wire::board_label(worker), size));
+        }
+        let bytes = wanted.iter().map(|(.., size)| size).sum();
+        let regions = wanted.iter().map(|(worker, label, size)| self.create(*worker, label, *size));
+        self.regions = regions.collect::<Result<_>>().map_err(|it| too_large(it, graph, bytes))?;
+        Ok(())
+    }
+
+    /// Creates a region on a worker's node, or failing that wherever there is room.
+    fn create(&self, worker: usize, label: &str, size: u64) -> Result<Region> {
+        let client = self.workers.client();
+        let anywhere = RegionOptions::named(&self.workers.region_name(label)).tied_to_client();
+        match client.create_with(size, &anywhere.clone().on([self.workers.node_of(worker)])) {
+            Err(error) if !error.may_have_happened() => client.create_with(size, &anywhere),
+            outcome => outcome,
+        }
+    }
+
+    fn run(&mut self) -> Result<Tally> {
+        self.workers.stage("computing", "steps", None);
+        let tallies = self.workers.call_all(|_| Task::Run)?;
+        self.workers.stage("", "", None);
+        let visits = tallies.iter().fold(0u64, |visits, it| visits.saturating_add(it.visits));
+        Ok(Tally { steps: tallies.first().map_or(0, |it| it.steps), visits })
+    }
+
+    fn read_states(&mut self, states: &mut [u8]) -> Result<()> {
+        let Plan { shares, shape, .. } = &self.plan;
+        let reading = shares.iter().zip(&self.regions).try_for_each(|(share, region)| {
+            let [start, end] =
+                [share.own.start, share.own.end].map(|it| it as usize * shape.state_len);
+            let offset = share.offsets(self.vertices, shape.is_weighted).states;
+            layout::read_all(region, offset, &mut states[start..end])
+        });
+        reading.map_err(|error| self.workers.blame(error))
+    }
+}
+
+/// Reports progress, and fails if the caller has been interrupted.
+fn advance(workers: &mut Workers, edges: u64) -> Result<()> {
+    workers.advance(edges);
+    yonder::sleep(Duration::ZERO)
+}
+
+fn too_large(error: Error, graph: &EdgeList, bytes: u64) -> Error {
+    if !matches!(error.kind(), ErrorKind::OutOfMemory | ErrorKind::OverQuota) {
+        return error;
+    }
+    let (vertices, edges, mib) = (graph.ids.len(), graph.edges.len(), bytes.div_ceil(1 << 20));
+    let cause = format!(
+        "the graph is too large for the cluster: its {vertices} vertices and {edges} edges need \
+         {mib} MiB of regions, so add nodes or give them more --memory ({error})"
+    );
+    Error::new(error.kind(), cause)
+}

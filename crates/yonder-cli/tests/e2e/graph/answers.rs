@@ -1,0 +1,146 @@
+//! The four algorithms against Graphalytics' references and against a model, and what they cost.
+
+use std::fs;
+
+use super::*;
+
+const ALGORITHMS: [&str; 4] = ["pagerank", "bfs", "wcc", "sssp"];
+
+#[test]
+fn known_answers_over_shm() {
+    known_answers(Link::Shm);
+}
+
+#[test]
+fn known_answers_over_tcp() {
+    known_answers(Link::Tcp);
+}
+
+#[test]
+#[ignore = "needs a verbs device"]
+fn known_answers_over_verbs() {
+    known_answers(Link::Verbs);
+}
+
+/// Few enough runs for the emulated guest.
+#[test]
+#[ignore = "needs a verbs device"]
+fn both_engines_rank_over_verbs() {
+    let (cluster, graph) = (Cluster::start(2, &Link::Verbs.flags()), Graph::random(1, 500, true));
+    let file = graph.save(&cluster);
+    for engine in ENGINES {
+        check(&cluster, &graph, "pagerank", &format!("{file} --workers 2 --engine {engine}"));
+    }
+}
+
+fn known_answers(link: Link) {
+    let (cluster, folder) = (Cluster::start(3, &link.flags()), public("graphalytics"));
+    for (workers, is_directed) in [(1, true), (2, false), (4, true)] {
+        let graph = Graph::random(workers, scaled(9000, 300), is_directed);
+        let file = graph.save(&cluster);
+        for engine in ENGINES {
+            let flags = format!("--workers {workers} --engine {engine}");
+            folder.iter().for_each(|folder| graphalytics(&cluster, folder, &flags));
+            for algorithm in ALGORITHMS {
+                check(&cluster, &graph, algorithm, &format!("{file} {flags}"));
+            }
+        }
+    }
+    await_nothing_left(&cluster);
+}
+
+fn graphalytics(cluster: &Cluster, folder: &std::path::Path, flags: &str) {
+    let references = [("PR", 1e-4), ("BFS", 0.0), ("WCC", 0.0), ("SSSP", 1e-4)];
+    for (name, its_flags) in [("directed", "--source 1"), ("undirected", "--source 2 --undirected")]
+    {
+        let file = |suffix: &str| folder.join(format!("example-{name}{suffix}"));
+        for (algorithm, (reference, tolerance)) in ALGORITHMS.into_iter().zip(references) {
+            let line = format!("graph {algorithm} --iterations 2 {its_flags} {flags}");
+            let mut command = cluster.command(&line);
+            command.arg(file(".e")).arg("--vertices").arg(file(".v"));
+            let found = values(&Process::spawn(&mut command).finish().text());
+            let wanted = values(&fs::read_to_string(file(&format!("-{reference}"))).unwrap());
+            assert_close(&line, &found, &wanted, tolerance);
+        }
+    }
+}
+
+/// Checks an answer against the model's, and gives the steps and the visits of edges that it took.
+#[track_caller]
+fn check(scratch: &Scratch, graph: &Graph, algorithm: &str, flags: &str) -> [usize; 2] {
+    let (words, wanted) = graph.answer(algorithm);
+    let line = format!("graph {words} {flags} --stats");
+    let outcome = scratch.run(&line);
+    let tolerance = if algorithm == "pagerank" { 1e-9 } else { 0.0 };
+    assert_close(&line, &values(&outcome.text()), &wanted, tolerance);
+    let stats = stage(&outcome.stderr, "compute").unwrap();
+    ["steps", "visits"].map(|count| stats[count].as_u64().unwrap() as usize)
+}
+
+#[test]
+fn pagerank_converges() {
+    let cluster = Cluster::start(1, "");
+    // On a ring with one chord most ranks stand still, so its steps are sparse, and go by deltas.
+    let mut ring = Graph::path(&(0..2000).chain([0]).collect::<Vec<_>>());
+    ring.vertices = 2000;
+    ring.edges.push((0, 1000, 1));
+    for (graph, is_sparse) in [(Graph::random(7, 2000, true), false), (ring, true)] {
+        let line =
+            format!("graph pagerank {} --workers 3 --damping 0.9 --stats", graph.save(&cluster));
+        let outcome = cluster.run(&line);
+        let wanted: Vec<_> = (0..).zip(graph.pagerank(0.9, 400)).collect();
+        assert_close(&line, &values(&outcome.text()), &wanted, 1e-6);
+        let stats = stage(&outcome.stderr, "compute").unwrap();
+        let [steps, visits] = ["steps", "visits"].map(|count| stats[count].as_u64().unwrap());
+        assert!(!is_sparse || 2 * visits < steps * graph.edges.len() as u64, "{stats}");
+    }
+}
+
+#[test]
+fn wiki_vote_has_its_known_components() {
+    let Some(file) = public("graphs/wiki-Vote.txt") else { return };
+    let scratch = Scratch::new();
+    let found = values(&Process::spawn(scratch.command("graph wcc").arg(file)).finish().text());
+    let firsts = found.iter().filter(|(id, first)| *id as f64 == *first).count();
+    let largest = found.iter().filter(|(_, first)| *first == found[0].1).count();
+    assert_eq!((found.len(), firsts, largest), (7115, 24, 7066));
+}
+
+#[test]
+fn long_graphs_cost_no_pass_for_each_step() {
+    let cluster = Cluster::start(1, "");
+    for graph in [Graph::path(&(0..100_000).collect::<Vec<_>>()), Graph::grid(200)] {
+        let flags = format!("{} --workers 2", graph.save(&cluster));
+        for algorithm in ["bfs", "wcc", "sssp"] {
+            let [steps, visits] = check(&cluster, &graph, algorithm, &flags);
+            assert!(
+                steps < 100 && visits < 20 * graph.edges.len(),
+                "{algorithm}: {steps} {visits}"
+            );
+        }
+    }
+}
+
+#[test]
+fn a_path_that_keeps_changing_workers_costs_no_more() {
+    let cluster = Cluster::start(1, "");
+    let graph = Graph::path(&(0..500).flat_map(|it| [it, 500 + it]).collect::<Vec<_>>());
+    for engine in ENGINES {
+        let flags = format!("{} --workers 2 --engine {engine}", graph.save(&cluster));
+        for algorithm in ["bfs", "wcc"] {
+            let [steps, visits] = check(&cluster, &graph, algorithm, &flags);
+            assert!(
+                steps > 400 && visits < 30 * graph.edges.len(),
+                "{algorithm}: {steps} {visits}"
+            );
+        }
+    }
+}
+
+#[test]
+fn a_part_may_have_several_rows_of_tiles() {
+    let (scratch, mut graph) = (Scratch::new(), Graph::random(3, 10_000, true));
+    graph.edges.iter_mut().for_each(|(from, to, _)| (*from, *to) = (*from * 111, *to * 111));
+    graph.vertices = 1_110_000;
+    check(&scratch, &graph, "sssp", &format!("{} --workers 2", graph.save(&scratch)));
+}

@@ -1,0 +1,89 @@
+//! Deaths and interrupts, in the middle of a job that would never end.
+
+use rustix::process::Signal;
+
+use super::*;
+
+/// Two workers of a group, on `n2` and `n3`.
+struct Team {
+    workers: [Process; 2],
+    file: String,
+    cluster: Cluster,
+}
+
+impl Team {
+    fn start(link: Link) -> Self {
+        let cluster = Cluster::start(3, &link.flags());
+        let workers = ["n2", "n3"].map(|node| {
+            let worker = Process::spawn(&mut cluster.command(&format!("worker --via {node}")));
+            worker.line_after("worker ready");
+            worker
+        });
+        Self { workers, file: Graph::random(1, 3000, true).save(&cluster), cluster }
+    }
+
+    /// Returns once the graph is loaded.
+    fn run_for_ever(&self, flags: &str) -> Process {
+        let (file, iterations) = (&self.file, u64::MAX);
+        let line = format!("graph pagerank {file} --iterations {iterations} --stats {flags}");
+        let master = Process::spawn(&mut self.cluster.command(&line));
+        let look = || (master.has_exited(), stage(&master.log(), "load"));
+        let (has_exited, _) = until("loading", look, |(is_over, it)| *is_over || it.is_some());
+        assert!(!has_exited);
+        assert_ne!(names(&self.cluster.attach("n1")), [""; 0]);
+        master
+    }
+}
+
+#[test]
+fn a_workers_death_ends_the_job() {
+    for (engine, link) in ENGINES.into_iter().flat_map(|it| [(it, Link::Shm), (it, Link::Tcp)]) {
+        let team = Team::start(link);
+        let master = team.run_for_ever(&format!("--group workers --engine {engine}"));
+        team.workers[1].signal(Signal::KILL);
+        let cause = format!("(process {} on node \"n3\") has died", team.workers[1].id());
+        master.finish().fails(1, &cause);
+        await_nothing_left(&team.cluster);
+        team.cluster.run(&format!("graph wcc {} --group workers", team.file)).ok();
+    }
+}
+
+#[test]
+fn a_paused_worker_is_given_up() {
+    let team = Team::start(Link::Tcp);
+    let master = team.run_for_ever("--group workers --silence 3");
+    team.workers[0].pause();
+    master.finish().fails(1, "has died");
+    team.workers[0].signal(Signal::CONT);
+    await_nothing_left(&team.cluster);
+}
+
+#[test]
+fn a_nodes_death_ends_the_job() {
+    for engine in ENGINES {
+        let mut team = Team::start(Link::Tcp);
+        let master = team.run_for_ever(&format!("--group workers --engine {engine}"));
+        team.cluster.kill("n2");
+        master.finish().fails(1, "n2");
+        await_nothing_left(&team.cluster);
+    }
+}
+
+#[test]
+fn a_masters_end_leaves_nothing_behind() {
+    let team = Team::start(Link::Shm);
+    for engine in ENGINES {
+        for (signal, who) in [
+            (Signal::INT, "--group workers"),
+            (Signal::KILL, "--group workers"),
+            (Signal::INT, "--workers 2"),
+            (Signal::KILL, "--workers 2"),
+        ] {
+            let master = team.run_for_ever(&format!("{who} --engine {engine}"));
+            master.signal(signal);
+            let outcome = master.finish();
+            assert_eq!((outcome.code, &outcome.stdout[..]), (None, &[][..]));
+            await_nothing_left(&team.cluster);
+        }
+    }
+}
