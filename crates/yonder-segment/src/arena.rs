@@ -75,6 +75,12 @@ fn parse(setting: &str) -> Result<(usize, usize)> {
     })
 }
 
+/// This process's arena, which is the usual one unless another has been opened.
+pub fn addresses() -> Result<Range<usize>> {
+    let usual = || ArenaOptions::new().range().and_then(|it| space::reserve(&it).map(|()| it));
+    space::reserved().map_or_else(usual, Ok).context("cannot open the arena")
+}
+
 /// A client's way to segments. A process has one range of addresses for them, however many of these it
 /// opens, and keeps it until it ends.
 #[derive(Debug, Clone)]

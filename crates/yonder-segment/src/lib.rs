@@ -54,3 +54,11 @@ pub use heap::Heap;
 pub use heap::LoneHeap;
 pub use inbox::{Inbox, InboxOptions};
 pub use segment::Segment;
+
+/// What `yonder-dsm` shares with this crate. None of it is a stable API.
+#[doc(hidden)]
+pub mod paging {
+    pub use crate::arena::addresses;
+    pub use crate::arrival::faults::{Faults, Touch};
+    pub use crate::space::Lot;
+}

@@ -30,6 +30,10 @@ fn space() -> MutexGuard<'static, Space> {
     lock(SPACE.get_or_make(Mutex::default))
 }
 
+pub fn reserved() -> Option<Range<usize>> {
+    Some(space().arena.clone()).filter(|arena| !arena.is_empty())
+}
+
 pub fn reserve(range: &Range<usize>) -> Result<()> {
     let mut space = space();
     if space.arena == *range {
@@ -91,6 +95,7 @@ unsafe fn blank(range: &Range<usize>, placing: MapFlags) -> rustix::io::Result<(
 pub struct Lot(Range<usize>);
 
 impl Lot {
+    /// Fails if they are outside the arena, or in use.
     pub fn take(range: Range<usize>) -> Result<Self> {
         let mut space = space();
         if range.start < space.arena.start || range.end > space.arena.end {
@@ -104,7 +109,7 @@ impl Lot {
         if space.lots.range(..range.end).next_back().is_some_and(|(_, lot)| lot.end > range.start) {
             return Err(error!(
                 AlreadyExists,
-                "this process has a segment at {:?} already",
+                "this process has a segment or space at {:?} already",
                 Span(&range)
             ));
         }
@@ -112,6 +117,7 @@ impl Lot {
         Ok(Self(range))
     }
 
+    /// Its addresses.
     pub fn range(&self) -> &Range<usize> {
         &self.0
     }

@@ -1,6 +1,6 @@
 //! A segment's pages on their way to its new owner, from the offer until all have come or are lost.
 
-mod faults;
+pub mod faults;
 mod pager;
 mod pages;
 mod source;
