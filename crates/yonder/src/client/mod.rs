@@ -111,6 +111,11 @@ impl Client {
         Self { core: self.core.clone(), timeout }
     }
 
+    /// The limit on the time of each call.
+    pub fn timeout(&self) -> Duration {
+        self.timeout
+    }
+
     /// A new client in place of one that has been fenced, or whose daemon has stopped. It enters the
     /// cluster as this one did and has the same timeout, up to which it waits for its node to be back.
     ///

@@ -69,9 +69,4 @@ impl Client {
         let options = RegionOptions::named(name).tied_to_client();
         self.make(&options, |backend, deadline| backend.share(file, range, &options, deadline))
     }
-
-    #[doc(hidden)]
-    pub fn timeout(&self) -> Duration {
-        self.timeout
-    }
 }
