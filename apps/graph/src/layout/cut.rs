@@ -139,7 +139,7 @@ impl<'a> Cut<'a> {
             let row = row_of(target);
             let place = &mut next[row.first_tile + column_of(source)];
             words[*place] =
-                (target - row.first_target) << SOURCE_BITS | source % TILE_SOURCES as u32;
+                ((target - row.first_target) << SOURCE_BITS) | (source % TILE_SOURCES as u32);
             if let Some(given) = arcs.weights {
                 weights[*place] = given[edge];
             }
