@@ -143,7 +143,8 @@ pub fn list(client: &Client) -> Result<Vec<String>> {
 /// Also clears away what a creation or removal left that was cut short.
 pub fn remove(client: &Client, name: &str) -> Result<()> {
     let (control, start) = (control_name(name)?, format!("{name}:"));
-    let chunks = || Ok::<Vec<_>, Error>(regions(client)?.filter(|it| it.starts_with(&start)).collect());
+    let chunks =
+        || Ok::<Vec<_>, Error>(regions(client)?.filter(|it| it.starts_with(&start)).collect());
     // A new log can take the name as soon as it is free, and is told apart by its id.
     let id = |chunk: &str| chunk.split(':').nth(1).map(str::to_owned);
     let ids: std::collections::HashSet<_> = chunks()?.iter().map(|chunk| id(chunk)).collect();

@@ -223,7 +223,9 @@ impl Log {
             }
             last = Some(draft.push(entry));
         }
-        draft.end_transaction(last.ok_or_else(|| error!(InvalidInput, "a transaction needs an entry"))?);
+        draft.end_transaction(
+            last.ok_or_else(|| error!(InvalidInput, "a transaction needs an entry"))?,
+        );
         Ok(())
     }
 

@@ -143,7 +143,12 @@ impl Reader {
                 Step::CaughtUp if !follows => return Ok(false),
                 _ if wait.pause()? => {}
                 _ if follows => return Ok(false),
-                _ => return Err(error!(TimedOut, "a slow writer was in the way for {:?}", wait.timeout)),
+                _ => {
+                    return Err(error!(
+                        TimedOut,
+                        "a slow writer was in the way for {:?}", wait.timeout
+                    ));
+                }
             }
         }
         Ok(true)

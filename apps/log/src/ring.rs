@@ -157,7 +157,8 @@ impl Ring {
         } else if seat.lap < lap || !seat.is_ready {
             return Ok(Found::Early);
         }
-        let chunk = |region| Chunk { number, range: self.shape.range(number), age: seat.age, region };
+        let chunk =
+            |region| Chunk { number, range: self.shape.range(number), age: seat.age, region };
         let place = (number % self.shape.places) as usize;
         let known = self.regions.lock()[place].clone().filter(|it| it.0 == seat.birth());
         if let Some((_, region)) = known {
@@ -184,11 +185,18 @@ impl Ring {
 
     fn lost(&self, number: u64) -> Error {
         let Range { start, end } = self.shape.range(number);
-        error!(Unreachable, "the region for positions {start} to {end} was freed, or its node is lost")
+        error!(
+            Unreachable,
+            "the region for positions {start} to {end} was freed, or its node is lost"
+        )
     }
 
     /// Copies the first cells of `range`, which is not empty, that lie in one chunk.
-    pub fn window<'a>(&self, range: Range<u64>, into: &'a mut Vec<u8>) -> Result<Found<Window<'a>>> {
+    pub fn window<'a>(
+        &self,
+        range: Range<u64>,
+        into: &'a mut Vec<u8>,
+    ) -> Result<Found<Window<'a>>> {
         into.clear();
         let start = range.start;
         Ok(match self.copy(start..range.end.min(start + WINDOW), into)? {

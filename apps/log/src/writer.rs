@@ -43,7 +43,10 @@ impl Writer {
             self.chunks.clear();
             if !wait.pause()? {
                 let timeout = wait.timeout;
-                return Err(error!(TimedOut, "for {timeout:?}, each attempt was skipped as too slow"));
+                return Err(error!(
+                    TimedOut,
+                    "for {timeout:?}, each attempt was skipped as too slow"
+                ));
             }
         }
     }

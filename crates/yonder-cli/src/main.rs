@@ -12,6 +12,7 @@ mod interrupt;
 #[allow(dead_code)]
 mod job;
 mod key;
+mod log;
 mod logging;
 mod metrics;
 mod node;
@@ -90,6 +91,9 @@ enum Command {
     Graph(Box<graph::Args>),
     /// Serve word counts and graph jobs as a member of a group
     Worker(job::worker::Args),
+    /// Create, write, read and trim shared logs
+    #[command(subcommand)]
+    Log(log::Command),
     /// Measure latency and bandwidth
     #[command(subcommand)]
     Bench(bench::Command),
@@ -142,6 +146,7 @@ fn run(Cli { command, location }: Cli) -> Result<ExitCode> {
         Command::Store(args) => store::run(args, &location)?,
         Command::Graph(args) => graph::run(&args, &location)?,
         Command::Worker(args) => job::worker::run(&args, &location)?,
+        Command::Log(command) => log::run(command, &location)?,
         Command::Bench(command) => bench::run(command, &location)?,
         Command::Completions { shell } => print_completions(shell)?,
         Command::Manual { folder } => clap_mangen::generate_to(Cli::command(), folder)?,

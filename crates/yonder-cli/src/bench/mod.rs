@@ -12,6 +12,7 @@ mod facebook;
 mod findings;
 mod graph;
 mod lock;
+mod log;
 mod memory;
 mod meter;
 mod migrate;
@@ -59,6 +60,8 @@ pub enum Command {
     Message(Args),
     /// Take and release a lock that nobody else wants, whose home is another node
     Lock(Args),
+    /// Commit to a shared log from several processes, beside a Redis stream
+    Log(log::Args),
     /// Hand a map from another process to this one, live
     Migrate(migrate::Args),
     /// Measure `cache serve` beside memcached and Redis, and while partitions move
@@ -82,6 +85,9 @@ pub enum Command {
     /// One tenant of `qos`, led through a socket on standard input
     #[command(hide = true)]
     QosLoad(qos::Load),
+    /// One writer of `log`
+    #[command(hide = true)]
+    LogWriter(log::Writer),
     /// The far end of a socket floor, on standard input
     #[command(hide = true)]
     SocketPeer(compare::SocketFloor),
@@ -139,6 +145,8 @@ pub fn run(command: Command, location: &Location) -> Result<()> {
         Command::Rpc(args) => bench(Operation::Rpc, &args, location),
         Command::Message(args) => bench(Operation::Message, &args, location),
         Command::Lock(args) => bench(Operation::Lock, &args, location),
+        Command::Log(args) => log::run(&args, location),
+        Command::LogWriter(writer) => writer.run(location),
         Command::Migrate(args) => migrate::run(&args, location),
         Command::Cache(args) => cache::run(&args),
         Command::Oram(args) => oram::run(&args, location),

@@ -119,6 +119,10 @@ impl Rig {
         Ok(())
     }
 
+    pub fn dir(&self) -> &Path {
+        &self.dir
+    }
+
     pub fn server(&self) -> Result<&Server> {
         self.server.as_ref().context("the benchmark has no server")
     }

@@ -67,7 +67,10 @@ fn commit_whole(log: &Log, lines: &mut Lines) -> Result<()> {
     let (mut all, mut len, limit) = (Vec::new(), 0, lines.limit);
     lines.read(|lines| {
         len += lines.iter().map(|line| line.len() + 4).sum::<usize>();
-        ensure!(len <= limit + 4, "it is too large for one transaction: the limit is {limit} bytes");
+        ensure!(
+            len <= limit + 4,
+            "it is too large for one transaction: the limit is {limit} bytes"
+        );
         all.extend(lines.iter().map(|line| line.to_vec()));
         Ok(())
     })?;

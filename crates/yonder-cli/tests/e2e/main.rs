@@ -12,6 +12,7 @@ mod directory;
 mod durable;
 mod graph;
 mod limits;
+mod log;
 mod oram;
 mod segments;
 mod store;

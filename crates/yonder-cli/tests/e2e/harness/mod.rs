@@ -18,6 +18,7 @@ mod proxy;
 mod rig;
 mod router;
 mod scratch;
+pub mod steps;
 
 pub use actor::{Actor, Parent, Script};
 pub use check::{

@@ -24,7 +24,6 @@ mod linearizable;
 mod nodes;
 mod server_steps;
 mod space;
-mod steps;
 
 use rustix::process::Signal;
 use yonder::{Client, ErrorKind};

@@ -1,4 +1,4 @@
-//! Seeing, and stopping at, the steps that the store logs after each round trip.
+//! Seeing, and stopping at, the steps that a protocol logs after each round trip.
 
 use std::fmt::Debug;
 
@@ -15,7 +15,7 @@ pub fn subscriber(on_step: impl Fn(&str) + Send + Sync + 'static) -> impl Subscr
 
 impl<S: Subscriber, F: Fn(&str) + 'static> Layer<S> for Steps<F> {
     fn enabled(&self, metadata: &Metadata, _: Context<S>) -> bool {
-        metadata.target() == "yonder_store::step"
+        metadata.target().ends_with("::step")
     }
 
     fn on_event(&self, event: &Event, _: Context<S>) {

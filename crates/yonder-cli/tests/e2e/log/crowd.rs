@@ -1,0 +1,90 @@
+//! Many writers on several nodes, which are stopped and killed at any instruction.
+
+use rustix::process::Signal;
+
+use super::*;
+
+cases!(on [shm, tcp, verbs]: all_readers_see_one_order);
+
+/// Commits from two threads until it is killed, and says which commits have returned.
+fn commit_for_ever(parent: &mut Parent) {
+    let (log, first) = (Log::open(&parent.connect(), "log").unwrap(), parent.hear::<u32>());
+    let commit = |writer: u32, number| {
+        let mut rng = rng(u64::from(writer) << 32 | u64::from(number));
+        let len = if rng.u8(..20) == 0 { rng.usize(..60 * KIB) } else { rng.usize(..200) };
+        log.commit(Id(writer, number).entries(len)).unwrap()
+    };
+    std::thread::scope(|scope| {
+        scope.spawn(|| (0..u32::MAX).for_each(|number| _ = commit(first + 1, number)));
+        (0..u32::MAX).for_each(|number| println!("{} {first} {number}", commit(first, number)));
+    });
+}
+
+struct Crowd {
+    log: Log,
+    readers: [(Reader, History); 2],
+}
+
+impl Crowd {
+    /// Reads and trims until the log has gone round once more.
+    fn lap(&mut self) {
+        let goal = self.log.tail().unwrap() + self.log.size();
+        let step = || {
+            self.readers.iter_mut().for_each(|(reader, history)| history.catch_up(reader));
+            self.log.trim(self.readers[0].0.position()).unwrap()
+        };
+        until("a lap", step, |&head| head > goal);
+    }
+}
+
+fn all_readers_see_one_order(setup: Setup) {
+    let site = Site::start(setup);
+    let log = site.create(256 * KIB, LogOptions::new());
+    let beside = Log::open(&site.cluster.attach("n2"), "log").unwrap();
+    let readers = [&log, &beside].map(|log| (log.read(), History::default()));
+    let (mut crowd, local) = (Crowd { log, readers }, Door::attached(&site.cluster.dir(), "n2"));
+    let mut writers: Vec<_> = [&site.door, &site.door, &local]
+        .map(|door| Actor::spawn(&site.cluster, door, commit_for_ever))
+        .into();
+    (0..).zip(&mut writers).for_each(|(index, writer)| writer.say(2 * index));
+    while crowd.readers[0].1.last.len() < 6 {
+        crowd.lap();
+    }
+    for writer in &writers[..scaled(3, 1) as usize] {
+        writer.process().pause();
+        crowd.lap();
+        crowd.lap();
+        writer.process().signal(Signal::CONT);
+        crowd.lap();
+    }
+    let mut acknowledged = String::new();
+    while let Some(writer) = writers.pop() {
+        crowd.lap();
+        writer.process().signal(Signal::KILL);
+        assert_eq!(writer.process().finish().code, None, "a writer has failed");
+        acknowledged += &writer.process().output();
+    }
+
+    // What the dead had sent may still land, so the readers are compared up to a last commit.
+    crowd.readers.iter_mut().for_each(|(reader, history)| history.catch_up(reader));
+    crowd.log.trim(crowd.readers[0].0.position()).unwrap();
+    let end = crowd.log.commit(Id(9, 0).entries(0)).unwrap();
+    let [one, other] = crowd.readers.map(|(mut reader, mut history)| {
+        history.catch_up(&mut reader);
+        history.seen.retain(|it| it.0 <= end);
+        history.seen
+    });
+    assert!(one == other, "the readers disagree");
+    let mut next = HashMap::new();
+    for (_, Id(writer, number)) in &one {
+        assert_eq!(next.insert(writer, number + 1).unwrap_or(0), *number, "a gap of {writer}");
+    }
+    let numbers =
+        |line: &str| line.split(' ').map(str::parse).collect::<Result<Vec<u64>, _>>().ok();
+    let commits: Vec<_> = acknowledged.lines().filter_map(numbers).collect();
+    assert!(!commits.is_empty());
+    for commit in commits {
+        let found = one.binary_search_by_key(&commit[0], |it| it.0).map(|index| one[index].1);
+        assert_eq!(found, Ok(Id(commit[1] as u32, commit[2] as u32)));
+    }
+}
