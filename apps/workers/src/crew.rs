@@ -1,7 +1,8 @@
 //! The workers that a master has at hand.
 
 use std::collections::HashSet;
-use std::process::Command;
+use std::os::unix::process::ExitStatusExt;
+use std::process::{Command, ExitStatus};
 use std::time::{Duration, Instant};
 use std::{fmt, thread};
 
@@ -92,8 +93,8 @@ pub struct Crew {
 /// A worker that a job can try to open.
 pub struct Candidate {
     pub target: Target,
-    /// Its place among the local ones.
-    pub place: Option<usize>,
+    /// The group of its own, if it is local.
+    pub local: Option<String>,
 }
 
 impl Crew {
@@ -138,22 +139,22 @@ impl Crew {
         let start = Instant::now();
         let mut found = Vec::new();
         for place in 0..self.locals.len() {
-            let target = self.await_local(place, start)?;
-            found.extend(target.map(|target| Candidate { target, place: Some(place) }));
+            found.extend(self.await_local(place, start)?);
         }
         let outside = self.await_group(at_least.max(usize::from(found.is_empty())), start)?;
-        found.extend(outside.into_iter().map(|target| Candidate { target, place: None }));
+        found.extend(outside.into_iter().map(|target| Candidate { target, local: None }));
         Ok(found)
     }
 
     /// Gives a worker up, and says how its process ended if it was local.
-    pub(crate) fn dismiss(&mut self, worker: &Candidate) -> Option<std::process::ExitStatus> {
+    pub(crate) fn dismiss(&mut self, worker: &Candidate) -> Option<ExitStatus> {
         self.lost.extend(worker.target.address());
-        self.locals[worker.place?].take()?.stop()
+        let group = worker.local.as_ref()?;
+        let is_it = |local: &mut Local| local.group == *group;
+        self.locals.iter_mut().find_map(|place| place.take_if(is_it))?.stop()
     }
 
-    fn await_local(&mut self, place: usize, start: Instant) -> Result<Option<Target>> {
-        use std::os::unix::process::ExitStatusExt;
+    fn await_local(&mut self, place: usize, start: Instant) -> Result<Option<Candidate>> {
         let mut restarts = 0;
         while let Some(local) = &mut self.locals[place] {
             match local.status() {
@@ -169,7 +170,7 @@ impl Crew {
                 }
                 None => {
                     if let Some(target) = members(&self.client, &local.group)?.pop() {
-                        return Ok(Some(target));
+                        return Ok(Some(Candidate { target, local: Some(local.group.clone()) }));
                     }
                 }
             }

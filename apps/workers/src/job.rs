@@ -340,6 +340,7 @@ impl<T, A> Job<'_, T, A> {
             for id in silent.map(|(id, _)| id).chain([own]) {
                 let _ = client.fence(id);
             }
+            session::free_regions(&client, own);
         };
         // An interrupt would cut these waits short on this thread.
         let _ = thread::Builder::new().spawn(end).map(thread::JoinHandle::join);

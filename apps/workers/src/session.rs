@@ -91,6 +91,13 @@ pub fn region_name(job: ClientId, label: &str) -> String {
     format!("job.{job}.{label}")
 }
 
+/// Frees what is left under a job's names. Tied regions would go by themselves, but a moment later.
+pub fn free_regions(client: &Client, job: ClientId) {
+    let prefix = region_name(job, "");
+    let names = client.list().into_iter().flatten().filter_map(|region| region.name);
+    names.filter(|name| name.starts_with(&prefix)).for_each(|name| drop(client.free(&name)));
+}
+
 /// A handler with its types hidden: from a task's bytes to its answer's.
 type Runner = Box<dyn FnMut(&[u8], &Context) -> Result<Vec<u8>>>;
 /// Makes a handler from a setup's bytes.
@@ -155,7 +162,7 @@ impl Session {
         }
     }
 
-    /// Returns once the job's regions are gone, even if a task runs on.
+    /// Ends the job's client, and so its tied regions, even if a task runs on.
     pub fn end(self, worker: &Client) {
         self.context.shared.has_ended.store(true, Relaxed);
         drop(self.tasks);
