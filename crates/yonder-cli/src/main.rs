@@ -9,7 +9,6 @@ mod drain;
 mod etcd;
 mod graph;
 mod interrupt;
-#[allow(dead_code)]
 mod job;
 mod key;
 mod log;
@@ -28,6 +27,7 @@ mod tenant;
 mod top;
 mod units;
 mod up;
+mod wordcount;
 
 use std::{env, process::ExitCode};
 
@@ -87,6 +87,8 @@ enum Command {
     Cache(cache::Args),
     /// Run and use a replicated, durable key-value store
     Store(store::Args),
+    /// Count the words of text files, with MapReduce
+    Wordcount(Box<wordcount::Args>),
     /// Run PageRank, breadth-first search, weak components or shortest paths on a graph file
     Graph(Box<graph::Args>),
     /// Serve word counts and graph jobs as a member of a group
@@ -144,6 +146,7 @@ fn run(Cli { command, location }: Cli) -> Result<ExitCode> {
         Command::Tenant(command) => tenant::run(&command, &location)?,
         Command::Cache(args) => cache::run(args, &location)?,
         Command::Store(args) => store::run(args, &location)?,
+        Command::Wordcount(args) => wordcount::run(&args, &location)?,
         Command::Graph(args) => graph::run(&args, &location)?,
         Command::Worker(args) => job::worker::run(&args, &location)?,
         Command::Log(command) => log::run(command, &location)?,

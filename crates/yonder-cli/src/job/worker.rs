@@ -18,6 +18,7 @@ pub struct Args {
 /// Every kind of job that this program's commands run.
 fn kinds() -> Worker {
     let mut worker = Worker::new();
+    yonder_mapreduce::register::<yonder_mapreduce::WordCount>(&mut worker);
     yonder_graph::algorithms::register(&mut worker);
     worker
 }

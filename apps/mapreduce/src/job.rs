@@ -1,0 +1,94 @@
+//! What users write.
+
+use std::cmp::Ordering;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use yonder::{Error, ErrorKind, Result};
+
+use crate::MAX_RECORD_LEN;
+use crate::table::{Key, Table};
+
+/// A kind of job. A value holds one job's parameters, and is sent to each worker.
+///
+/// Keys are bytes. Splits are mapped in any order, and again if a worker dies, so these functions
+/// should have no other effects. An error or a panic in one ends the job.
+pub trait MapReduce: Serialize + DeserializeOwned + 'static {
+    /// The name by which master and workers agree on it. Change it when the types change.
+    const KIND: &'static str;
+    /// What [`map`](Self::map) emits. To see all of a key's values, make it a `Vec` of them.
+    type Value: Serialize + DeserializeOwned;
+    /// What [`reduce`](Self::reduce) returns.
+    type Output: Serialize + DeserializeOwned;
+
+    /// Whether a split may end after this byte. By default splits are whole lines.
+    fn ends_record(&self, byte: u8) -> bool {
+        byte == b'\n'
+    }
+
+    /// Emits keys and values for some whole records of one input.
+    fn map(&self, split: &Split<'_>, out: &mut Emitter<'_, Self>) -> Result<()>;
+
+    /// Folds two values of one key into one. Their order and grouping must not matter to `reduce`.
+    fn combine(&self, into: &mut Self::Value, other: Self::Value);
+
+    /// Turns the combination of all a key's values into its result, or with `None` leaves it out.
+    fn reduce(&self, key: &[u8], value: Self::Value) -> Result<Option<Self::Output>>;
+
+    /// The order of the results. Those that are equal, as all are by default, go by their keys.
+    fn order(&self, _a: &Self::Output, _b: &Self::Output) -> Ordering {
+        Ordering::Equal
+    }
+}
+
+/// Some whole records of one input.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Split<'a> {
+    /// The records, each with the byte that ends it. An input's last may lack that.
+    pub bytes: &'a [u8],
+    /// The input's place in the job's list.
+    pub input: usize,
+    /// The input's name.
+    pub name: &'a str,
+    /// Where the split starts in the input's text, as [`Input`](crate::Input) has decoded it.
+    pub offset: u64,
+}
+
+/// Takes what a map emits, and combines it at once with the key's earlier values.
+pub struct Emitter<'a, M: MapReduce> {
+    job: &'a M,
+    table: &'a mut Table<M::Value>,
+    split: &'a [u8],
+    too_long: Option<usize>,
+}
+
+impl<M: MapReduce> Emitter<'_, M> {
+    /// Adds a value to a key. A key that is a slice of the split is quickest.
+    #[inline(always)]
+    pub fn emit(&mut self, key: &[u8], value: M::Value) {
+        let combine = |into: &mut M::Value, other| self.job.combine(into, other);
+        match Key::within(self.split, key) {
+            Some(short) => self.table.add_short(short, value, combine),
+            None if key.len() <= MAX_RECORD_LEN => self.table.add(key, value, combine),
+            None => self.too_long = Some(key.len()),
+        }
+    }
+}
+
+pub fn map_into<M: MapReduce>(job: &M, split: &Split, table: &mut Table<M::Value>) -> Result<()> {
+    let mut emitter = Emitter { job, table, split: split.bytes, too_long: None };
+    job.map(split, &mut emitter)?;
+    emitter.too_long.map_or(Ok(()), |len| {
+        let text = format!("a key of {len} bytes is over the limit of {MAX_RECORD_LEN}");
+        Err(Error::new(ErrorKind::TooLarge, text))
+    })
+}
+
+/// A key with its result.
+pub type Row<'a, M> = (&'a [u8], &'a <M as MapReduce>::Output);
+
+#[inline]
+pub fn compare<M: MapReduce>(job: &M, a: Row<M>, b: Row<M>) -> Ordering {
+    job.order(a.1, b.1).then_with(|| a.0.cmp(b.0))
+}

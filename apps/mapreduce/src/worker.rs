@@ -1,0 +1,134 @@
+//! A worker's side of a job.
+
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
+use std::mem;
+
+use yonder::{Error, Region, Result};
+use yonder_workers::{Context, Handler, Worker};
+
+use crate::job::map_into;
+use crate::table::Table;
+use crate::task::{self, Answer, BUCKETS, Piece, Published, Setup, Task};
+use crate::{MapReduce, Split, record, regions};
+
+/// The master holds one block of each reduce task's results while it merges them.
+const BLOCK: usize = 128 << 10;
+/// Long records come in regions of their own, whose handles would otherwise pile up.
+const MAX_OPEN: usize = 256;
+
+/// Lets a worker run jobs of the kind `M`.
+pub fn register<M: MapReduce>(worker: &mut Worker) {
+    worker.register(&task::kind::<M>(), |setup: Setup<M>, _| {
+        let (table, reader) = Default::default();
+        Ok(State { setup, table, reader, mapped: 0, published: 0 })
+    });
+}
+
+struct State<M: MapReduce> {
+    setup: Setup<M>,
+    table: Table<M::Value>,
+    reader: Reader,
+    /// The bytes of input that have gone into the table.
+    mapped: usize,
+    published: u64,
+}
+
+impl<M: MapReduce> Handler for State<M> {
+    type Task = Task;
+    type Answer = Answer;
+
+    fn run(&mut self, task: Task, context: &Context) -> Result<Answer> {
+        match task {
+            Task::Map { split, input, name, offset } => {
+                let bytes = self.reader.read(&split, context)?;
+                let split = Split { bytes, input, name: &name, offset };
+                map_into(&self.setup.job, &split, &mut self.table).map_err(|cause| {
+                    let place = format!("the split of {name:?} at byte {offset}");
+                    Error::new(cause.kind(), format!("cannot map {place}: {cause}"))
+                })?;
+                self.mapped += bytes.len();
+                if self.is_full() { self.flush(context) } else { Ok(None) }
+            }
+            Task::Flush => self.flush(context),
+            Task::Reduce { pieces } => self.reduce(&pieces, context),
+        }
+    }
+}
+
+impl<M: MapReduce> State<M> {
+    fn is_full(&self) -> bool {
+        // What values own cannot be seen, so the input that they came from stands for it.
+        let owned = if mem::needs_drop::<M::Value>() { self.mapped } else { 0 };
+        self.table.footprint() + owned > self.setup.table_size
+    }
+
+    fn flush(&mut self, context: &Context) -> Result<Answer> {
+        self.mapped = 0;
+        let mut buckets = vec![Vec::new(); BUCKETS];
+        mem::take(&mut self.table).try_for_each(|key, value| {
+            record::push(&mut buckets[task::bucket_of(key)], key, &value)
+        })?;
+        self.publish(buckets, "the maps' output", context)
+    }
+
+    fn reduce(&mut self, pieces: &[Piece], context: &Context) -> Result<Answer> {
+        let (job, mut table) = (&self.setup.job, Table::default());
+        for piece in pieces {
+            context.check()?;
+            let mut bytes = self.reader.read(piece, context)?;
+            while !bytes.is_empty() {
+                let (key, value, rest) = record::take(bytes)?;
+                table.add(key, value, |into, other| job.combine(into, other));
+                bytes = rest;
+            }
+            self.reader.done_with(piece);
+        }
+        let (mut blocks, mut block) = (Vec::new(), Vec::new());
+        for (key, output) in table.reduce(job, self.setup.limit)?.iter() {
+            if block.len() >= BLOCK {
+                blocks.push(mem::take(&mut block));
+            }
+            record::push(&mut block, key, output)?;
+        }
+        blocks.push(block);
+        self.publish(blocks, "the results", context)
+    }
+
+    fn publish(&mut self, pieces: Vec<Vec<u8>>, what: &str, context: &Context) -> Result<Answer> {
+        if pieces.iter().all(Vec::is_empty) {
+            return Ok(None);
+        }
+        self.published += 1;
+        let label = format!("out.{}.{}", context.index(), self.published);
+        let lens = pieces.iter().map(|piece| piece.len() as u64).collect();
+        regions::publish(context.client(), &context.region_name(&label), pieces, what)?;
+        Ok(Some(Published { label, lens }))
+    }
+}
+
+/// Copies pieces out of regions, where others could change them under the job's code.
+#[derive(Default)]
+struct Reader {
+    open: HashMap<String, Region>,
+    buffer: Vec<u8>,
+}
+
+impl Reader {
+    fn read(&mut self, piece: &Piece, context: &Context) -> Result<&[u8]> {
+        if self.open.len() >= MAX_OPEN {
+            self.open.clear();
+        }
+        let region = match self.open.entry(piece.label.clone()) {
+            Entry::Occupied(open) => open.into_mut(),
+            Entry::Vacant(place) => {
+                place.insert(context.client().open(&context.region_name(&piece.label))?)
+            }
+        };
+        regions::read(region, piece.range.clone(), &mut self.buffer)
+    }
+
+    fn done_with(&self, Piece { label, range }: &Piece) {
+        self.open.get(label).inspect(|it| it.done_with(range.start, range.end - range.start));
+    }
+}
