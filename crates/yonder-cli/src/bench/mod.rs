@@ -27,6 +27,7 @@ mod summary;
 mod tables;
 mod timing;
 mod usage;
+mod wordcount;
 mod work;
 mod ycsb;
 mod zipf;
@@ -70,6 +71,8 @@ pub enum Command {
     Oram(oram::Args),
     /// Run YCSB's workloads on the key-value store, in each design, beside Redis
     Ycsb(ycsb::Args),
+    /// Count the words of a generated text, beside plain threads and Hadoop
+    Wordcount(wordcount::Args),
     /// Run PageRank on a generated graph, on both engines and beside NetworKit
     Graph(graph::Args),
     /// Serve `rpc`, `message` and `migrate` with `--on NODE` from NODE's host, until interrupted
@@ -88,6 +91,9 @@ pub enum Command {
     /// One writer of `log`
     #[command(hide = true)]
     LogWriter(log::Writer),
+    /// The threads that `wordcount` is measured against
+    #[command(hide = true)]
+    ThreadedCount(wordcount::Threaded),
     /// The far end of a socket floor, on standard input
     #[command(hide = true)]
     SocketPeer(compare::SocketFloor),
@@ -151,6 +157,8 @@ pub fn run(command: Command, location: &Location) -> Result<()> {
         Command::Cache(args) => cache::run(&args),
         Command::Oram(args) => oram::run(&args, location),
         Command::Ycsb(args) => ycsb::run(&args),
+        Command::Wordcount(args) => wordcount::run(&args),
+        Command::ThreadedCount(count) => count.run(),
         Command::Graph(args) => graph::run(&args),
         Command::Serve(args) => service::serve(&args, location),
         Command::Compare(args) => compare::run(&args),

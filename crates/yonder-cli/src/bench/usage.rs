@@ -1,5 +1,7 @@
 //! What processes use, as the kernel counts it.
 
+use std::collections::HashMap;
+use std::os::unix::fs::MetadataExt;
 use std::time::Duration;
 use std::{fs, io};
 
@@ -15,6 +17,20 @@ pub fn memory(pid: Pid) -> Result<f64> {
 /// All its resident bytes, as `ps` shows them.
 pub fn resident(pid: Pid) -> Result<f64> {
     memory_fields(pid, &["Rss:"])
+}
+
+/// The private memory of these processes, and the shared memory that they hold, mapped or not.
+/// Those that end meanwhile count for nothing.
+pub fn held(pids: &[Pid]) -> f64 {
+    let shared = |entry: fs::DirEntry| {
+        fs::read_link(entry.path()).ok()?.to_str()?.strip_prefix("/memfd:")?;
+        fs::metadata(entry.path()).ok().map(|file| (file.ino(), 512.0 * file.blocks() as f64))
+    };
+    let folders =
+        pids.iter().flat_map(|pid| fs::read_dir(format!("/proc/{}/fd", pid.as_raw_pid())));
+    let shared: HashMap<_, _> = folders.flatten().flatten().filter_map(shared).collect();
+    let private = pids.iter().flat_map(|pid| memory_fields(*pid, &["Pss_Anon:"]));
+    private.chain(shared.into_values()).sum()
 }
 
 fn memory_fields(pid: Pid, names: &[&str]) -> Result<f64> {
@@ -48,4 +64,15 @@ fn cpu_time_of(pid: Pid) -> io::Result<Duration> {
         0 => Err(io::Error::last_os_error()),
         code => Err(io::Error::from_raw_os_error(code)),
     }
+}
+
+/// A process and its children.
+pub fn family(parent: Pid) -> Result<Vec<Pid>> {
+    let child = |entry: fs::DirEntry| {
+        let status = fs::read_to_string(entry.path().join("status")).ok()?;
+        let its_parent = status.lines().find_map(|line| line.strip_prefix("PPid:"))?;
+        (its_parent.trim().parse() == Ok(parent.as_raw_pid())).then_some(())?;
+        Pid::from_raw(entry.file_name().to_str()?.parse().ok()?)
+    };
+    Ok(fs::read_dir("/proc")?.flatten().filter_map(child).chain([parent]).collect())
 }

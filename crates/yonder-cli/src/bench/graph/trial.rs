@@ -6,7 +6,6 @@ use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use rustix::process::Pid;
 use serde_json::Value;
 
 use crate::bench::usage;
@@ -63,7 +62,7 @@ impl Trial {
         });
         loaded?.context("a run does not load its graph")?;
         wait_for(settling, || Ok(None::<()>))?;
-        let bytes = family(self.process.id())?.into_iter().map(usage::memory).sum();
+        let bytes = usage::family(self.process.id())?.into_iter().map(usage::memory).sum();
         Process::stop_all([self.process], Duration::from_secs(10));
         bytes
     }
@@ -73,15 +72,4 @@ impl Trial {
         let mut stages = log.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
         Ok(stages.find(|it| it["stage"] == name))
     }
-}
-
-/// A process and its children.
-fn family(parent: Pid) -> Result<Vec<Pid>> {
-    let child = |entry: fs::DirEntry| {
-        let status = fs::read_to_string(entry.path().join("status")).ok()?;
-        let its_parent = status.lines().find_map(|line| line.strip_prefix("PPid:"))?;
-        (its_parent.trim().parse() == Ok(parent.as_raw_pid())).then_some(())?;
-        Pid::from_raw(entry.file_name().to_str()?.parse().ok()?)
-    };
-    Ok(fs::read_dir("/proc")?.flatten().filter_map(child).chain([parent]).collect())
 }
