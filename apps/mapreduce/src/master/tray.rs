@@ -18,6 +18,8 @@ pub struct Tray {
     /// The splits that are under way, each with a region of its own if it fits no slot.
     taken: VecDeque<Option<Region>>,
     count: usize,
+    /// Each ring has a new name, because the worker keeps its handle of the last.
+    cleared: usize,
 }
 
 impl Tray {
@@ -38,7 +40,8 @@ impl Tray {
             regions::write(&own, 0, bytes)?;
             (label, 0, Some(own))
         } else {
-            let (label, offset) = (format!("in.{worker}"), (self.count % SLOTS * slot) as u64);
+            let (label, offset) =
+                (format!("ring.{worker}.{}", self.cleared), (self.count % SLOTS * slot) as u64);
             let ring = self.ring.take().map_or_else(|| create(&label, SLOTS * slot), Ok)?;
             regions::write(self.ring.insert(ring), offset, bytes)?;
             (label, offset, None)
@@ -54,6 +57,7 @@ impl Tray {
 
     /// Gives its memory back. What cannot be freed now goes with the job.
     pub fn clear(&mut self) {
+        self.cleared += 1;
         self.taken.drain(..).flatten().chain(self.ring.take()).for_each(|it| drop(it.free()));
     }
 }

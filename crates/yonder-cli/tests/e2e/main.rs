@@ -13,6 +13,7 @@ mod durable;
 mod graph;
 mod limits;
 mod log;
+mod mapreduce;
 mod oram;
 mod segments;
 mod store;
