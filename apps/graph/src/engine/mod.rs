@@ -4,6 +4,7 @@
 //! many have changed, all sums are then gathered anew in one pass. If few have, they are scattered,
 //! and nothing in the step costs more than they and their arcs do.
 
+mod queue;
 mod set;
 mod sums;
 mod vertices;
@@ -13,7 +14,8 @@ use std::mem;
 use yonder::Result;
 use yonder_workers::Context;
 
-use self::set::{Queue, Set};
+use self::queue::Queue;
+use self::set::Set;
 use self::sums::Sums;
 use self::vertices::Vertices;
 use crate::board::{Exchange, News};
