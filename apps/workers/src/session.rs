@@ -181,9 +181,11 @@ pub fn reply(request: &Request, answer: &[u8]) {
 fn run_tasks(queue: &Receiver<Request>, maker: &Maker, mut context: Context) {
     let shared = context.shared.clone();
     let mut runner = Err(Error::new(ErrorKind::InvalidInput, "the job has not been started"));
+    // A handler outlasts its panic, or other workers would miss its barriers and be heard first.
+    let mut health = Ok(());
     for request in queue {
         let step = || {
-            context.check()?;
+            health.clone().and(context.check())?;
             let (ask, body) = wire::parse_request(request.bytes())?;
             if let What::Start { index, workers } = ask.what {
                 (context.index, context.workers) = (index, workers);
@@ -196,7 +198,7 @@ fn run_tasks(queue: &Receiver<Request>, maker: &Maker, mut context: Context) {
         let outcome = match yonder::interruptible(|| shared.has_ended.load(Relaxed), guarded) {
             Ok(Ok(outcome)) => outcome,
             Ok(Err(panic)) => {
-                runner = Err(panicked(&*panic));
+                health = Err(panicked(&*panic));
                 Err(panicked(&*panic))
             }
             Err(error) => Err(error),
