@@ -8,10 +8,10 @@ use serde::{Deserialize, Serialize};
 use yonder::{Error, ErrorKind, Region, RegionOptions, Result};
 use yonder_workers::Crew;
 
+use crate::Program;
 use crate::files::EdgeList;
 use crate::layout::{self, Arcs, Cut};
 use crate::wire::{self, Plan, Shape, Tally, Task};
-use crate::{Program, board};
 
 type Workers<'a> = yonder_workers::Job<'a, Task, Tally>;
 
@@ -136,30 +136,55 @@ impl<'a> Loaded<'a> {
         let cut = Cut::new(arcs, workers.workers(), &mut |edges| advance(&mut workers, edges))?;
         let plan = Plan { engine, shares: cut.shares.clone(), shape };
         let mut job = Self { plan, vertices: arcs.vertices(), regions: vec![], workers };
-        let loading = job
-            .create_regions(arcs.graph)
-            .and_then(|()| cut.write(&job.regions, &mut |edges| advance(&mut job.workers, edges)));
-        loading.map_err(|error| job.workers.blame(error))?;
-        job.workers.call_all(|_| Task::Load(job.plan.clone()))?;
+        job.load(&cut).map_err(|error| job.explain(error, arcs.graph))?;
         Ok(job)
     }
 
-    fn create_regions(&mut self, graph: &EdgeList) -> Result<()> {
+    fn load(&mut self, cut: &Cut) -> Result<()> {
+        let writing = self
+            .create_regions()
+            .and_then(|()| cut.write(&self.regions, &mut |it| advance(&mut self.workers, it)));
+        writing.map_err(|error| self.workers.blame(error))?;
+        self.workers.call_all(|_| Task::Load(self.plan.clone())).map(drop)
+    }
+
+    /// The worker, label and size of each part.
+    fn parts(&self) -> impl Iterator<Item = (usize, String, u64)> {
         let Plan { shares, shape, .. } = &self.plan;
-        let mut wanted = vec![];
-        for (worker, share) in shares.iter().enumerate() {
+        shares.iter().enumerate().map(|(worker, share)| {
             let states = share.offsets(self.vertices, shape.is_weighted).states;
             let size = states + (share.own.len() * shape.state_len) as u64;
-            wanted.push((worker, wire::part_label(worker), size.max(1)));
-        }
-        for (worker, share) in shares.iter().enumerate().filter(|_| shares.len() > 1) {
-            let size = 2 * board::slot_len(share.own.len(), shape.signal_len) as u64;
-            wanted.push((worker, wire::board_label(worker), size));
-        }
-        let bytes = wanted.iter().map(|(.., size)| size).sum();
-        let regions = wanted.iter().map(|(worker, label, size)| self.create(*worker, label, *size));
-        self.regions = regions.collect::<Result<_>>().map_err(|it| too_large(it, graph, bytes))?;
+            (worker, wire::part_label(worker), size.max(1))
+        })
+    }
+
+    /// The same of each pair of slots.
+    fn boards(&self) -> impl Iterator<Item = (usize, String, u64)> {
+        (0..self.plan.shares.len()).filter_map(|worker| {
+            Some((worker, wire::board_label(worker), 2 * self.plan.slot_len(worker)? as u64))
+        })
+    }
+
+    fn create_regions(&mut self) -> Result<()> {
+        // Workers make their own spaces.
+        let boards = self.boards().filter(|_| self.plan.engine == Engine::Regions);
+        let create = |(worker, label, size): (_, String, _)| self.create(worker, &label, size);
+        self.regions = self.parts().chain(boards).map(create).collect::<Result<_>>()?;
         Ok(())
+    }
+
+    /// Says of a lack of room how much the graph needs.
+    fn explain(&self, error: Error, graph: &EdgeList) -> Error {
+        if !matches!(error.kind(), ErrorKind::OutOfMemory | ErrorKind::OverQuota) {
+            return error;
+        }
+        let bytes: u64 = self.parts().chain(self.boards()).map(|(.., size)| size).sum();
+        let (vertices, edges, mib) = (self.vertices, graph.edges.len(), bytes.div_ceil(1 << 20));
+        let cause = format!(
+            "the graph is too large for the cluster: its {vertices} vertices and {edges} edges \
+             need {mib} MiB of regions, so add nodes or give them more --memory ({error})"
+        );
+        Error::new(error.kind(), cause)
     }
 
     /// Creates a region on a worker's node, or failing that wherever there is room.
@@ -196,16 +221,4 @@ impl<'a> Loaded<'a> {
 fn advance(workers: &mut Workers, edges: u64) -> Result<()> {
     workers.advance(edges);
     yonder::sleep(Duration::ZERO)
-}
-
-fn too_large(error: Error, graph: &EdgeList, bytes: u64) -> Error {
-    if !matches!(error.kind(), ErrorKind::OutOfMemory | ErrorKind::OverQuota) {
-        return error;
-    }
-    let (vertices, edges, mib) = (graph.ids.len(), graph.edges.len(), bytes.div_ceil(1 << 20));
-    let cause = format!(
-        "the graph is too large for the cluster: its {vertices} vertices and {edges} edges need \
-         {mib} MiB of regions, so add nodes or give them more --memory ({error})"
-    );
-    Error::new(error.kind(), cause)
 }

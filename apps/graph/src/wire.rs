@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use yonder::{Error, ErrorKind, Result};
 
 use crate::layout::Share;
-use crate::{Engine, Program};
+use crate::{Engine, Program, board};
 
 /// Of these messages, the parts' layout and the bulletins.
 const VERSION: u32 = 1;
@@ -15,6 +15,8 @@ const MAX_ARCS: u64 = 1 << 56;
 pub fn kind<P: Program>() -> String {
     format!("graph {VERSION}: {}", P::NAME)
 }
+
+pub const BARRIER_LABEL: &str = "steps";
 
 pub fn part_label(worker: usize) -> String {
     format!("part{worker}")
@@ -39,6 +41,12 @@ pub struct Plan {
 }
 
 impl Plan {
+    /// The size of each of a worker's two slots. A sole worker has none.
+    pub fn slot_len(&self, worker: usize) -> Option<usize> {
+        let own = self.shares[worker].own.len();
+        (self.shares.len() > 1).then(|| board::slot_len(own, self.shape.signal_len))
+    }
+
     /// Checks that the shares follow each other, and gives the number of vertices.
     pub fn vertices(&self, workers: usize) -> Result<u32> {
         let follow = |end: u32, Share { own, arcs }: &Share| {

@@ -3,7 +3,7 @@
 use yonder::{Error, ErrorKind, Result};
 use yonder_workers::{Context, Handler, Worker};
 
-use crate::board::{Board, Exchange, Regions};
+use crate::board::{Board, Exchange, Regions, Spaces};
 use crate::layout::Part;
 use crate::wire::{self, Plan, Shape, Tally, Task, malformed};
 use crate::{Engine, Program, engine};
@@ -45,9 +45,10 @@ fn load(plan: &Plan, context: &Context) -> Result<(Part, Exchange)> {
     let share = plan.shares.get(index).ok_or_else(|| malformed("plan"))?;
     let region = context.client().open(&context.region_name(&wire::part_label(index)))?;
     let part = Part::open(region, share.clone(), vertices, plan.shape.is_weighted)?;
-    let board: Option<Box<dyn Board>> = match plan.engine {
-        _ if plan.shares.len() == 1 => None,
-        Engine::Regions | Engine::Dsm => Some(Box::new(Regions::open(context)?)),
+    let board: Option<Box<dyn Board>> = match (plan.slot_len(index), plan.engine) {
+        (None, _) => None,
+        (Some(_), Engine::Regions) => Some(Box::new(Regions::open(context)?)),
+        (Some(slot_len), Engine::Dsm) => Some(Box::new(Spaces::open(context, slot_len)?)),
     };
     Ok((part, Exchange::new(board, index, plan.shares.iter().map(|share| &share.own))))
 }

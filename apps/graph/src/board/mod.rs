@@ -5,11 +5,13 @@
 
 pub mod bulletin;
 mod regions;
+mod spaces;
 
 use std::ops::Range;
 
 use bytemuck::Pod;
 pub use regions::Regions;
+pub use spaces::Spaces;
 use yonder::{ErrorKind, Result};
 
 use self::bulletin::{HEAD_LEN, Head};

@@ -5,7 +5,7 @@ use yonder_workers::Context;
 
 use super::{Board, persist};
 use crate::layout::{read_all, write_all};
-use crate::wire::board_label;
+use crate::wire::{BARRIER_LABEL, board_label};
 
 pub struct Regions {
     /// Each worker's two slots.
@@ -21,7 +21,7 @@ impl Regions {
         Ok(Self {
             regions: (0..workers).map(open).collect::<Result<_>>()?,
             index: context.index(),
-            barrier: client.barrier(&context.region_name("steps"), workers as u32)?,
+            barrier: client.barrier(&context.region_name(BARRIER_LABEL), workers as u32)?,
         })
     }
 

@@ -29,14 +29,13 @@ pub fn print<T: Copy>(ids: &Ids, values: &[T], write: impl Fn(T, &mut Vec<u8>)) 
 
 /// The fewest digits that read back as the same number.
 pub fn real(value: f64, line: &mut Vec<u8>) {
-    // A vector takes every write.
-    let _ = match value == 0.0 || (1e-4..1e16).contains(&value) {
-        true => write!(line, "{value}"),
-        false => write!(line, "{value:e}"),
-    };
+    let mut buffer = zmij::Buffer::new();
+    let text = buffer.format(value);
+    line.extend_from_slice(text.strip_suffix(".0").unwrap_or(text).as_bytes());
 }
 
 pub fn depth(depth: u32, line: &mut Vec<u8>) {
+    // A vector takes every write.
     let _ = match depth {
         Bfs::UNREACHABLE => write!(line, "inf"),
         depth => write!(line, "{depth}"),

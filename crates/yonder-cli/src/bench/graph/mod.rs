@@ -26,7 +26,7 @@ use crate::{interrupt, units};
 const METHOD: &str = "\
 Each run is a whole program, which reads a text file and prints every rank. Yonder's starts its own
 cluster and workers. An iteration's time is that of the computation over their number. All runs must
-agree on the ranks. Memory is the proportional set size of the master, the workers and the nodes.";
+agree on the ranks. Memory is that of the master, the workers and the nodes, private and shared.";
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = METHOD)]

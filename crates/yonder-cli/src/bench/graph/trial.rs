@@ -62,9 +62,9 @@ impl Trial {
         });
         loaded?.context("a run does not load its graph")?;
         wait_for(settling, || Ok(None::<()>))?;
-        let bytes = usage::family(self.process.id())?.into_iter().map(usage::memory).sum();
+        let bytes = usage::held(&usage::family(self.process.id())?);
         Process::stop_all([self.process], Duration::from_secs(10));
-        bytes
+        Ok(bytes)
     }
 
     fn stage(&self, name: &str) -> Result<Option<Value>> {

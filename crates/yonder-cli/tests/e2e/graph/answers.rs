@@ -1,6 +1,7 @@
 //! The four algorithms against Graphalytics' references and against a model, and what they cost.
 
 use std::fs;
+use std::path::Path;
 
 use super::*;
 
@@ -49,7 +50,7 @@ fn known_answers(link: Link) {
     await_nothing_left(&cluster);
 }
 
-fn graphalytics(cluster: &Cluster, folder: &std::path::Path, flags: &str) {
+fn graphalytics(cluster: &Cluster, folder: &Path, flags: &str) {
     let references = [("PR", 1e-4), ("BFS", 0.0), ("WCC", 0.0), ("SSSP", 1e-4)];
     for (name, its_flags) in [("directed", "--source 1"), ("undirected", "--source 2 --undirected")]
     {
@@ -65,30 +66,18 @@ fn graphalytics(cluster: &Cluster, folder: &std::path::Path, flags: &str) {
     }
 }
 
-/// Checks an answer against the model's, and gives the steps and the visits of edges that it took.
-#[track_caller]
-fn check(scratch: &Scratch, graph: &Graph, algorithm: &str, flags: &str) -> [usize; 2] {
-    let (words, wanted) = graph.answer(algorithm);
-    let line = format!("graph {words} {flags} --stats");
-    let outcome = scratch.run(&line);
-    let tolerance = if algorithm == "pagerank" { 1e-9 } else { 0.0 };
-    assert_close(&line, &values(&outcome.text()), &wanted, tolerance);
-    let stats = stage(&outcome.stderr, "compute").unwrap();
-    ["steps", "visits"].map(|count| stats[count].as_u64().unwrap() as usize)
-}
-
 #[test]
 fn pagerank_converges() {
     let cluster = Cluster::start(1, "");
     // On a ring with one chord most ranks stand still, so its steps are sparse, and go by deltas.
     let mut ring = Graph::path(&(0..2000).chain([0]).collect::<Vec<_>>());
     ring.vertices = 2000;
-    ring.edges.push((0, 1000, 1));
+    ring.edges.push((0, 1000, 1.0));
     for (graph, is_sparse) in [(Graph::random(7, 2000, true), false), (ring, true)] {
         let line =
             format!("graph pagerank {} --workers 3 --damping 0.9 --stats", graph.save(&cluster));
         let outcome = cluster.run(&line);
-        let wanted: Vec<_> = (0..).zip(graph.pagerank(0.9, 400)).collect();
+        let wanted: Vec<_> = (0..).zip(graph.pagerank(0.9, 250)).collect();
         assert_close(&line, &values(&outcome.text()), &wanted, 1e-6);
         let stats = stage(&outcome.stderr, "compute").unwrap();
         let [steps, visits] = ["steps", "visits"].map(|count| stats[count].as_u64().unwrap());
@@ -97,13 +86,28 @@ fn pagerank_converges() {
 }
 
 #[test]
-fn wiki_vote_has_its_known_components() {
-    let Some(file) = public("graphs/wiki-Vote.txt") else { return };
-    let scratch = Scratch::new();
-    let found = values(&Process::spawn(scratch.command("graph wcc").arg(file)).finish().text());
-    let firsts = found.iter().filter(|(id, first)| *id as f64 == *first).count();
-    let largest = found.iter().filter(|(_, first)| *first == found[0].1).count();
-    assert_eq!((found.len(), firsts, largest), (7115, 24, 7066));
+fn public_graphs_have_their_known_answers() {
+    let cluster = Cluster::start(2, &Link::Tcp.flags());
+    for (name, size, components, algorithms) in [
+        ("graphs/wiki-Vote.txt", (7115, 103_689), (24, 7066), &ALGORITHMS[..3]),
+        ("graphs/foodweb-baydry.konect", (128, 2137), (1, 128), &ALGORITHMS),
+    ] {
+        let Some(file) = public(name) else { continue };
+        let text = fs::read_to_string(file).unwrap();
+        cluster.write("graph", text.as_bytes());
+        let (graph, ids) = Graph::parse(&text);
+        assert_eq!((graph.vertices, graph.edges.len()), size);
+        for flags in ["--workers 1", "--workers 2 --engine dsm", "--workers 4"] {
+            for algorithm in algorithms {
+                let answer = graph.answer(algorithm, |vertex| ids[vertex]);
+                check_answer(&cluster, answer, &format!("graph {flags}"));
+            }
+        }
+        let found = values(&cluster.run("graph wcc graph").text());
+        let firsts = found.iter().filter(|(id, first)| *id as f64 == *first).count();
+        let largest = found.iter().filter(|(_, first)| *first == found[0].1).count();
+        assert_eq!((firsts, largest), components);
+    }
 }
 
 #[test]
@@ -138,9 +142,9 @@ fn a_path_that_keeps_changing_workers_costs_no_more() {
 }
 
 #[test]
-fn a_part_may_have_several_rows_of_tiles() {
+fn a_part_may_have_several_rows_of_tiles_and_a_post_several_releases() {
     let (scratch, mut graph) = (Scratch::new(), Graph::random(3, 10_000, true));
     graph.edges.iter_mut().for_each(|(from, to, _)| (*from, *to) = (*from * 111, *to * 111));
     graph.vertices = 1_110_000;
-    check(&scratch, &graph, "sssp", &format!("{} --workers 2", graph.save(&scratch)));
+    check(&scratch, &graph, "sssp", &format!("{} --workers 2 --engine dsm", graph.save(&scratch)));
 }

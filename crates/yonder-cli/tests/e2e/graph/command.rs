@@ -1,5 +1,7 @@
 //! The command's forms and refusals.
 
+use std::collections::BTreeSet;
+
 use super::*;
 
 #[test]
@@ -53,6 +55,12 @@ fn refusals_name_their_cause() {
         let line = format!("pagerank {file} --workers 2 --engine {engine}");
         run(&line).fails(1, "the graph is too large for the cluster");
     }
+    // Its parts would fit, but not its slots as well.
+    let file = Graph::random(1, 9000, true).save(&cluster);
+    for engine in ENGINES {
+        let line = format!("pagerank {file} --workers 4 --engine {engine}");
+        run(&line).fails(1, "the graph is too large for the cluster");
+    }
     await_nothing_left(&cluster);
     let outcome = run("wcc pair --iterations 3 --workers 1");
     assert_eq!(outcome.text(), "1\t1\n2\t1\n");
@@ -64,9 +72,26 @@ fn a_part_goes_elsewhere_if_its_workers_node_is_full() {
     let mut cluster = Cluster::start(1, "--transport tcp --memory 0");
     cluster.add("n2", "--transport tcp");
     let graph = Graph::random(2, 3000, true);
-    let (words, wanted) = graph.answer("sssp");
-    let line = format!("graph {words} {} --via n1 --workers 2", graph.save(&cluster));
-    assert_close(&line, &values(&cluster.run(&line).text()), &wanted, 0.0);
+    check(&cluster, &graph, "sssp", &format!("{} --via n1 --workers 2", graph.save(&cluster)));
+}
+
+#[test]
+fn a_terminal_sees_progress_and_a_pipe_does_not() {
+    let cluster = Cluster::start(1, "");
+    let file = Graph::random(1, 3000, true).save(&cluster);
+    let line = format!("graph pagerank {file} --workers 2 --iterations");
+    assert_eq!(cluster.run(&format!("{line} 50")).stderr, "");
+
+    let line = format!("stty cols 80; exec {} {line} {}", binary().display(), u64::MAX);
+    let mut script = cluster.program("script".as_ref());
+    let script = script.args(["-qefc", &line, "screen"]).env("TERM", "xterm");
+    let _script = Process::spawn(script);
+    let counts = || {
+        let screen = std::fs::read_to_string(cluster.path("screen")).unwrap_or_default();
+        let counts = screen.split("computing ").skip(1).filter_map(|it| it.split_once(" steps"));
+        counts.map(|it| it.0.to_owned()).collect::<BTreeSet<_>>()
+    };
+    until("the count of steps rising", counts, |counts| counts.len() >= 3);
 }
 
 #[test]

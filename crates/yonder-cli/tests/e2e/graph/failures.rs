@@ -45,7 +45,23 @@ fn a_workers_death_ends_the_job() {
         master.finish().fails(1, &cause);
         await_nothing_left(&team.cluster);
         team.cluster.run(&format!("graph wcc {} --group workers", team.file)).ok();
+        assert!(!team.workers[0].has_exited());
     }
+}
+
+#[test]
+fn the_engines_keep_their_slots_in_different_places() {
+    let team = Team::start(Link::Shm);
+    let client = team.cluster.attach("n1");
+    for (engine, spaces) in [("regions", 0), ("dsm", 2)] {
+        let master = team.run_for_ever(&format!("--group workers --engine {engine}"));
+        assert_eq!(yonder_dsm::list(&client).unwrap().len(), spaces);
+        let boards = names(&client).into_iter().filter(|name| name.contains(".board"));
+        assert_eq!(boards.count(), 2 - spaces);
+        drop(master);
+        await_nothing_left(&team.cluster);
+    }
+    until("the spaces going", || yonder_dsm::list(&client).unwrap().len(), |it| *it == 0);
 }
 
 #[test]

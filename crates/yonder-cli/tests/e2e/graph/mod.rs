@@ -20,7 +20,7 @@ const ENGINES: [&str; 2] = ["regions", "dsm"];
 fn public(name: &str) -> Option<PathBuf> {
     let data = env::var_os("YONDER_TEST_DATA");
     if data.is_none() {
-        notice(&format!("YONDER_TEST_DATA is not set, so generated graphs stand in for {name}"));
+        skip(&format!("YONDER_TEST_DATA is not set, so {name} is not at hand"));
     }
     Some(PathBuf::from(data?).join(name))
 }
@@ -43,6 +43,22 @@ fn assert_close(what: &str, found: &[(u64, f64)], wanted: &[(u64, f64)], toleran
         let is_right = found == wanted || (found.0 == wanted.0 && is_close);
         assert!(is_right, "{what}: found {found:?} for {wanted:?}");
     }
+}
+
+/// Checks an answer against the model's, and gives the steps and the visits of edges that it took.
+#[track_caller]
+fn check(scratch: &Scratch, graph: &Graph, algorithm: &str, flags: &str) -> [usize; 2] {
+    check_answer(scratch, graph.answer(algorithm, |vertex| vertex as u64), flags)
+}
+
+#[track_caller]
+fn check_answer(scratch: &Scratch, answer: (String, Vec<(u64, f64)>), flags: &str) -> [usize; 2] {
+    let line = format!("graph {} {flags} --stats", answer.0);
+    let outcome = scratch.run(&line);
+    let tolerance = if answer.0.starts_with("pagerank") { 1e-9 } else { 0.0 };
+    assert_close(&line, &values(&outcome.text()), &answer.1, tolerance);
+    let stats = stage(&outcome.stderr, "compute").unwrap();
+    ["steps", "visits"].map(|count| stats[count].as_u64().unwrap() as usize)
 }
 
 /// What `--stats` has said of a stage.

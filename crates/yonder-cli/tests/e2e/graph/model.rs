@@ -7,8 +7,7 @@ use crate::harness::*;
 
 pub struct Graph {
     pub vertices: usize,
-    /// Weights are whole, so that sums of them are exact.
-    pub edges: Vec<(usize, usize, u64)>,
+    pub edges: Vec<(usize, usize, f64)>,
     pub is_directed: bool,
 }
 
@@ -19,13 +18,13 @@ impl Graph {
         let mut end = || (rng.f64().powi(3) * vertices as f64) as usize * 7919 % vertices;
         let pairs = (0..2 * vertices).map(|_| (end(), end()));
         let pairs: BTreeSet<_> = pairs.filter(|(from, to)| is_directed || from <= to).collect();
-        let edges = pairs.into_iter().map(|(from, to)| (from, to, rng.u64(0..20))).collect();
+        let edges = pairs.into_iter().map(|(from, to)| (from, to, rng.u8(0..20).into())).collect();
         Self { vertices, edges, is_directed }
     }
 
     /// A directed path through the vertices in this order.
     pub fn path(order: &[usize]) -> Self {
-        let edges = order.windows(2).map(|pair| (pair[0], pair[1], 2)).collect();
+        let edges = order.windows(2).map(|pair| (pair[0], pair[1], 2.0)).collect();
         Self { vertices: order.len(), edges, is_directed: true }
     }
 
@@ -34,8 +33,22 @@ impl Graph {
         let (mut rng, vertices) = (rng(5), side * side);
         let across = (0..vertices).filter(|it| (it + 1) % side != 0).map(|it| (it, it + 1));
         let streets = across.chain((side..vertices).map(|it| (it - side, it)));
-        let edges = streets.map(|(from, to)| (from, to, rng.u64(1..100))).collect();
+        let edges = streets.map(|(from, to)| (from, to, 1.0 + 99.0 * rng.f64())).collect();
         Self { vertices, edges, is_directed: false }
+    }
+
+    /// Reads a directed list of SNAP's or KONECT's, and gives each vertex's id too.
+    pub fn parse(text: &str) -> (Self, Vec<u64>) {
+        let row = |line: &str| {
+            let fields: Vec<_> = line.split_whitespace().collect();
+            let ends = [0, 1].map(|it| fields[it].parse::<u64>().unwrap());
+            (ends, fields.get(2).map_or(1.0, |it| it.parse().unwrap()))
+        };
+        let rows: Vec<_> = text.lines().filter(|it| !it.starts_with(['#', '%'])).map(row).collect();
+        let ids = Vec::from_iter(BTreeSet::from_iter(rows.iter().flat_map(|it| it.0)));
+        let index = |id| ids.binary_search(id).unwrap();
+        let edges = rows.iter().map(|([from, to], it)| (index(from), index(to), *it)).collect();
+        (Self { vertices: ids.len(), edges, is_directed: true }, ids)
     }
 
     /// Writes its files, and gives the arguments that read them.
@@ -47,18 +60,19 @@ impl Graph {
         format!("g.e --vertices g.v {}", if self.is_directed { "" } else { "--undirected" })
     }
 
-    /// The words after `yonder graph`, and what they must print.
-    pub fn answer(&self, algorithm: &str) -> (String, Vec<(u64, f64)>) {
+    /// The words after `yonder graph`, and what they must print if the vertices have these ids.
+    pub fn answer(&self, algorithm: &str, id: impl Fn(usize) -> u64) -> (String, Vec<(u64, f64)>) {
+        let source = format!("--source {}", id(0));
         let (flags, values) = match algorithm {
             "pagerank" => ("--iterations 7", self.pagerank(0.85, 7)),
-            "bfs" => ("--source 0", self.distances(|_| 1)),
-            "sssp" => ("--source 0", self.distances(|weight| weight)),
-            _ => ("", self.components()),
+            "bfs" => (&*source, self.distances(|_| 1.0)),
+            "sssp" => (&*source, self.distances(|weight| weight)),
+            _ => ("", self.components().into_iter().map(|it| id(it as usize) as f64).collect()),
         };
-        (format!("{algorithm} {flags}"), (0..).zip(values).collect())
+        (format!("{algorithm} {flags}"), (0..self.vertices).map(id).zip(values).collect())
     }
 
-    pub fn neighbours(&self, both_ways: bool) -> Vec<Vec<(usize, u64)>> {
+    pub fn neighbours(&self, both_ways: bool) -> Vec<Vec<(usize, f64)>> {
         let mut lists = vec![vec![]; self.vertices];
         for &(from, to, weight) in &self.edges {
             lists[from].push((to, weight));
@@ -84,16 +98,16 @@ impl Graph {
         ranks
     }
 
-    fn distances(&self, length: fn(u64) -> u64) -> Vec<f64> {
+    fn distances(&self, length: fn(f64) -> f64) -> Vec<f64> {
         let lists = self.neighbours(!self.is_directed);
         let mut distances = vec![f64::INFINITY; self.vertices];
         let mut heap = BinaryHeap::from([Reverse((0, 0))]);
-        while let Some(Reverse((distance, vertex))) = heap.pop() {
+        // Numbers that are not negative are in the order of their bits.
+        while let Some(Reverse((bits, vertex))) = heap.pop() {
             if distances[vertex].is_infinite() {
-                distances[vertex] = distance as f64;
-                heap.extend(
-                    lists[vertex].iter().map(|&(to, it)| Reverse((distance + length(it), to))),
-                );
+                distances[vertex] = f64::from_bits(bits);
+                let further = |weight| (distances[vertex] + length(weight)).to_bits();
+                heap.extend(lists[vertex].iter().map(|&(to, it)| Reverse((further(it), to))));
             }
         }
         distances

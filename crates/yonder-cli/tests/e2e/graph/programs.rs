@@ -27,7 +27,6 @@ impl<const IS_EAGER: bool> Program for Peel<IS_EAGER> {
     const ZERO: i32 = 0;
 
     fn init(&self, _: Vertex, _: &mut Step) -> u64 {
-        assert!(self.least >= 0, "a count cannot be negative");
         0
     }
 
@@ -43,7 +42,9 @@ impl<const IS_EAGER: bool> Program for Peel<IS_EAGER> {
         a + b
     }
 
-    fn apply(&self, _: Vertex, went: &mut u64, count: i32, step: &mut Step) {
+    fn apply(&self, vertex: Vertex, went: &mut u64, count: i32, step: &mut Step) {
+        // One worker panics, while the others wait for it.
+        assert!(self.least >= 0 || vertex.index != 2, "a count cannot be negative");
         if *went == 0 && count < self.least {
             *went = step.number();
         }
@@ -125,7 +126,12 @@ fn mistakes_are_errors_and_the_crew_goes_on() {
     let rig = Setup::new(Link::Shm, Kind::Attached).start();
     let ((mut crew, _workers), mut graph) = (crew(&rig), edge_list(&Graph::path(&[0, 1, 2])));
     let peel = |least| Peel::<false> { least, gives_deltas: true };
-    refuses(&mut crew, &graph, peel(-1), ErrorKind::Refused, "a count cannot be negative");
+    for engine in [Engine::Regions, Engine::Dsm].repeat(5) {
+        let options = Options::default().engine(engine);
+        let outcome = yonder_graph::run(&mut crew, &graph, &peel(-1), &options);
+        let error = fails(outcome, ErrorKind::Refused);
+        assert_mentions(&error.to_string(), "a count cannot be negative");
+    }
     refuses(&mut crew, &graph, Bfs::new(0), ErrorKind::Unsupported, "bfs");
     refuses(&mut crew, &graph, Bfs::new(3), ErrorKind::NotFound, "source");
     refuses(&mut crew, &graph, Sssp::new(0), ErrorKind::InvalidInput, "needs a weight");
