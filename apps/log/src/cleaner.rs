@@ -41,7 +41,7 @@ struct Sweep {
 /// Makes a chunk ready if the one before it in its place has been swept. False if that has not.
 pub fn open_swept(ring: &Ring, number: u64) -> Result<bool> {
     if let Some(old) = number.checked_sub(ring.shape.places) {
-        if ring.word(SWEPT)? < ring.shape.range(old).end {
+        if ring.swept()? < ring.shape.range(old).end {
             return Ok(false);
         }
         // A restart can have set the seat back by a lap that nobody wrote in.
@@ -61,7 +61,7 @@ impl Cleaner {
         if open_swept(ring, number)? {
             return Ok(Progress::Made);
         }
-        let from = ring.word(SWEPT)?;
+        let from = ring.swept()?;
         let oldest = ring.shape.chunk_at(from);
         if oldest + ring.shape.places > number {
             return Ok(Progress::Made);
@@ -78,7 +78,7 @@ impl Cleaner {
 
     /// Makes room of the chunks below `head`, as far as that needs no wait.
     pub fn reclaim(&mut self, ring: &Ring, head: u64) -> Result<()> {
-        for old in ring.shape.chunk_at(ring.word(SWEPT)?)..ring.shape.chunk_at(head) {
+        for old in ring.shape.chunk_at(ring.swept()?)..ring.shape.chunk_at(head) {
             while !open_swept(ring, old + ring.shape.places)? {
                 if self.prepare(ring, old + ring.shape.places)? != Progress::Made {
                     return Ok(());
@@ -108,12 +108,12 @@ impl Cleaner {
                 Found::Early => return open_swept(ring, number).map(|_| Progress::Made),
                 Found::Gone => break,
             };
-            if ring.word(SWEPT)? != sweep.from {
+            if ring.swept()? != sweep.from {
                 return Ok(Progress::Made);
             }
             for (position, word, mark) in window.marks() {
                 let seen = match mark {
-                    Mark::Unknown => search::mark_at(ring, position)?.unwrap_or((word, mark)),
+                    Mark::Unknown => ring.mark_at(position)?.unwrap_or((word, mark)),
                     _ => (word, mark),
                 };
                 if !sweep.pass(seen) {
@@ -155,7 +155,7 @@ fn finish(ring: &Ring, number: u64, sweep: &Sweep) -> Result<Progress> {
         Some(position) => ring.span_at(position)?.map_or(0, |span| position + span),
         None => 0,
     };
-    if ring.word(SWEPT)? != sweep.from {
+    if ring.swept()? != sweep.from {
         return Ok(Progress::Made);
     }
     if ring.shape.overwrites {
@@ -163,6 +163,10 @@ fn finish(ring: &Ring, number: u64, sweep: &Sweep) -> Result<Progress> {
         step!("trimmed");
     } else if ring.head()? < entries_end {
         return Ok(Progress::Full);
+    }
+    if ring.is_durable() {
+        // So that after a restart it still tells the readers that have been passed.
+        ring.control.persist(HEAD, 8)?;
     }
     if sweep.is_tainted {
         // Before the sweep is published, after which others would take the region for clean.

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use xxhash_rust::xxh3::xxh3_64;
-use yonder::Result;
+use yonder::{Error, Result};
 
 use crate::mark::CELL;
 
@@ -25,6 +25,17 @@ const FORMAT: u8 = 1;
 const PLACES: std::ops::RangeInclusive<u64> = 8..=1024;
 /// Writers wait while the cleaner reads one chunk.
 const GOOD_CHUNK: u64 = 4 << 20;
+
+/// Refuses a tail or sweep that no writer or cleaner could have left.
+#[inline]
+pub fn checked(position: u64) -> Result<u64> {
+    if position.is_multiple_of(CELL) && position < OPEN / 2 { Ok(position) } else { Err(damaged()) }
+}
+
+#[cold]
+pub fn damaged() -> Error {
+    error!(Io, "its control region is damaged")
+}
 
 /// What never changes in a log's life.
 #[derive(Debug, Clone, Copy, PartialEq)]

@@ -6,8 +6,8 @@ use std::time::Duration;
 use yonder::{Client, Error, ErrorKind, Region, RegionOptions, Result};
 
 use crate::LogOptions;
-use crate::chunk::{Found, WINDOW};
-use crate::control::{HEAD, HEADER_LEN, OPEN, SIZES, SWEPT, Shape, TAIL};
+use crate::chunk::{Found, WINDOW, unless_freed};
+use crate::control::{self, HEADER_LEN, OPEN, SIZES, SWEPT, Shape, TAIL};
 use crate::mark::CELL;
 use crate::ring::{self, Ring};
 use crate::wait::Wait;
@@ -57,8 +57,16 @@ pub fn create(client: &Client, name: &str, size: u64, options: &LogOptions) -> R
     };
     match build() {
         Ok(()) => Ok(ring),
-        Err(cause) => Err(cause.uncertain(remove(client, name).is_err())),
+        Err(cause) => Err(cause.uncertain(discard(&ring).is_err())),
     }
+}
+
+/// Undoes a creation. Its name may be another log's by now.
+fn discard(ring: &Ring) -> Result<()> {
+    unless_freed(ring.control.clone().free())?;
+    let start = format!("{}:{:016x}:", ring.name, ring.shape.id);
+    let mut chunks = regions(&ring.client)?.filter(|chunk| chunk.starts_with(&start));
+    chunks.try_for_each(|chunk| ring::free(&ring.client, &format!("{PREFIX}{chunk}")))
 }
 
 pub fn open(client: &Client, name: &str) -> Result<Ring> {
@@ -98,18 +106,17 @@ fn recover(ring: &Ring) -> Result<()> {
         let seat = ring.seat(place)?;
         newest = newest.max(seat.lap.saturating_mul(shape.places).saturating_add(place));
     }
-    let swept = ring.word(SWEPT)?;
+    let swept = ring.swept()?;
     let limit = newest.checked_add(2 * shape.places).and_then(|it| it.checked_mul(shape.chunk_len));
-    let is_inside = |limit: u64| limit < OPEN && swept < limit && swept.is_multiple_of(CELL);
+    let is_inside = |limit: u64| limit < OPEN && swept < limit;
     let head = ring.head()?;
     if !limit.is_some_and(|limit| is_inside(limit) && head < limit) {
-        return Err(error!(Io, "its control region is damaged"));
+        return Err(control::damaged());
     }
     // The power may have failed with only some of these words persisted.
     let oldest = (newest + 1).saturating_sub(shape.places);
     let swept = ring.raise(SWEPT, shape.range(oldest).start)?;
-    let head = ring.raise(HEAD, swept)?;
-    let tail = last_written(ring, oldest, newest)?.max(head).next_multiple_of(CELL);
+    let tail = last_written(ring, oldest, newest)?.max(head).max(swept).next_multiple_of(CELL);
     step!("scanned");
     ring.control.compare_swap(TAIL, 0, OPEN | tail).map(drop)
 }

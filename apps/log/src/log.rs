@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use yonder::{Atomics, Client, Error, Result};
+use yonder::{Atomics, Client, Error, ErrorKind, Result};
 
 use crate::control::HEAD;
 use crate::record::{Draft, ENTRY_OVERHEAD};
@@ -97,7 +97,7 @@ impl Log {
         life::open(client, name).map(Self::new).map_err(cannot("open", name))
     }
 
-    /// Frees a log. Its handles then fail with [`Stale`](yonder::ErrorKind::Stale).
+    /// Frees a log. Its handles then fail with [`Stale`](ErrorKind::Stale).
     pub fn remove(client: &Client, name: &str) -> Result<()> {
         life::remove(client, name).map_err(cannot("remove", name))
     }
@@ -149,7 +149,8 @@ impl Log {
         self.ring.head().map_err(|cause| self.ring.explain(cause))
     }
 
-    /// The position after the last entry. A reader that starts there gets only new ones.
+    /// The position after the last entry. A reader that starts there gets every commit that starts
+    /// afterwards, and perhaps not one that is under way.
     pub fn tail(&self) -> Result<u64> {
         search::end(&self.ring).map_err(|cause| self.ring.explain(cause.uncertain(false)))
     }
@@ -275,11 +276,7 @@ impl Log {
     /// Their space comes free in chunks, of an eighth of the log at most.
     pub fn trim(&self, position: u64) -> Result<u64> {
         self.check_reached(position).map_err(|cause| self.ring.explain(cause))?;
-        let head = match Reader::new(self.ring.clone(), self.timeout, Some(position)).next_entry() {
-            Ok(first) => first.map_or(position, |entry| entry.transaction.min(position)),
-            Err(cause) if cause.kind() == yonder::ErrorKind::OutOfRange => 0,
-            Err(cause) => return Err(cause),
-        };
+        let head = self.transaction_at(position)?;
         self.with_writer(|writer| {
             let (ring, head) = (&*self.ring, self.ring.raise(HEAD, head)?);
             step!("trimmed");
@@ -288,6 +285,20 @@ impl Log {
             let _ = writer.cleaner.reclaim(ring, head);
             Ok(head)
         })
+    }
+
+    /// The start of the transaction that `position` is inside of, or else `position`.
+    fn transaction_at(&self, position: u64) -> Result<u64> {
+        // A dead writer's hole is skipped only by a reader that waits long enough.
+        let timeout = self.timeout.max(self.ring.client.timeout());
+        let mut reader = Reader::new(self.ring.clone(), timeout, Some(position));
+        match reader.next_entry().map(|first| first.map(|entry| entry.transaction)) {
+            Ok(start) => Ok(start.unwrap_or(position).min(position)),
+            Err(cause) if cause.kind() == ErrorKind::OutOfRange => Ok(0),
+            // What is there is damaged.
+            Err(_) if reader.position() > position => Ok(position),
+            Err(cause) => Err(cause),
+        }
     }
 }
 

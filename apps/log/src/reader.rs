@@ -63,6 +63,8 @@ enum Step {
     Moved,
     /// A writer that has not finished comes before one that has.
     Held,
+    /// It has yet to give its first entry, and the oldest has changed meanwhile.
+    Overtaken,
     CaughtUp,
 }
 
@@ -83,7 +85,7 @@ impl Reader {
         }
     }
 
-    /// Where it stands: after the last entry that it gave. Another reader can go on from there, and
+    /// Where it stands: after the last entry or damage that it gave. Another reader can go on from there, and
     /// the log can be trimmed up to there.
     pub fn position(&self) -> u64 {
         self.position
@@ -114,8 +116,10 @@ impl Reader {
             };
             let (position, rest) = (record.position, record.entries.clone());
             let Some(parsed) = record::parse(&self.entries[..rest.end], rest.start) else {
+                let commit = position..record.end;
                 (self.transaction, _) = (None, self.records.pop_front());
-                return Err(self.ring.explain(damaged(position)));
+                let damage = self.pass_damage(commit);
+                return Err(self.ring.explain(damage));
             };
             record.position += (parsed.bytes.end - rest.start) as u64;
             record.entries.start = parsed.bytes.end;
@@ -138,17 +142,16 @@ impl Reader {
     fn refill(&mut self, wait: &mut Wait, follows: bool) -> Result<bool> {
         self.entries.clear();
         while self.records.is_empty() {
-            match self.fetch()? {
-                Step::Moved => {}
+            let obstacle = match self.fetch()? {
+                Step::Moved => continue,
                 Step::CaughtUp if !follows => return Ok(false),
-                _ if wait.pause()? => {}
-                _ if follows => return Ok(false),
-                _ => {
-                    return Err(error!(
-                        TimedOut,
-                        "a slow writer was in the way for {:?}", wait.timeout
-                    ));
-                }
+                Step::Overtaken => "its oldest entries were dropped faster than they could be read",
+                Step::Held | Step::CaughtUp => "a slow writer was in the way",
+            };
+            match wait.pause()? {
+                true => {}
+                false if follows => return Ok(false),
+                false => return Err(error!(TimedOut, "for {:?}, {obstacle}", wait.timeout)),
             }
         }
         Ok(true)
@@ -172,7 +175,7 @@ impl Reader {
         step!("read");
         // The head rises before any space is used again, so this vouches for what has been read.
         let step = match (self.is_kept()?, found) {
-            (false, _) => Ok(Step::Moved),
+            (false, _) => Ok(Step::Overtaken),
             (true, Found::Ready(window)) => self.take(&window),
             (true, Found::Early) => self.wait_for(cursor, Mark::Empty),
             // So it held no entry for this reader.
@@ -237,20 +240,28 @@ impl Reader {
         let mut cells = vec![];
         self.ring.load(position, &mut cells)?;
         if !self.is_kept()? {
-            return Ok(Step::Moved);
+            return Ok(Step::Overtaken);
         }
-        let span = if cells.is_empty() { Some(CELL) } else { self.accept(&cells, position) };
-        self.cursor = Some(position + span.unwrap_or(CELL));
-        span.map(|_| Step::Moved).ok_or_else(|| damaged(position))
+        let end = position + CELL.max(cells.len() as u64);
+        self.cursor = Some(end);
+        match cells.is_empty() || self.accept(&cells, position).is_some() {
+            true => Ok(Step::Moved),
+            false => Err(self.pass_damage(position..end)),
+        }
     }
 
     fn look_again(&mut self, position: u64) -> Result<Step> {
-        let mark = search::mark_at(&self.ring, position)?;
+        let mark = self.ring.mark_at(position)?;
         if self.is_kept()? && matches!(mark, Some((_, Mark::Unknown))) {
             self.cursor = Some(position + CELL);
-            return Err(damaged(position));
+            return Err(self.pass_damage(position..position + CELL));
         }
         Ok(Step::Moved)
+    }
+
+    fn pass_damage(&mut self, commit: Range<u64>) -> Error {
+        (self.position, self.follows_head) = (self.position.max(commit.end), false);
+        error!(Io, "the commit at position {} is damaged", commit.start)
     }
 
     /// A hole matters only once a record follows it. Until then its writer may be waiting for room.
@@ -272,10 +283,6 @@ impl Reader {
 
 pub(crate) fn passed(position: u64, head: u64) -> Error {
     error!(OutOfRange, "position {position} has been trimmed; the oldest that is kept is {head}")
-}
-
-fn damaged(position: u64) -> Error {
-    error!(Io, "the commit at position {position} is damaged")
 }
 
 impl fmt::Debug for Reader {

@@ -6,9 +6,10 @@ use parking_lot::Mutex;
 use yonder::{Client, Error, ErrorKind, Region, RegionOptions, Result};
 
 use crate::chunk::{Chunk, Found, WINDOW, Window, unless_freed};
-use crate::control::{HEAD, OPEN, SEATS, Seat, Shape, TAIL};
-use crate::mark::{CELL, OLDEST};
+use crate::control::{HEAD, OPEN, SEATS, SWEPT, Seat, Shape, TAIL, checked};
+use crate::mark::{self, CELL, Mark, OLDEST};
 use crate::record;
+use crate::wait::Wait;
 
 pub struct Ring {
     pub client: Client,
@@ -51,7 +52,11 @@ impl Ring {
     }
 
     pub fn tail(&self) -> Result<u64> {
-        Ok(self.word(TAIL)? & !OPEN)
+        checked(self.word(TAIL)? & !OPEN)
+    }
+
+    pub fn swept(&self) -> Result<u64> {
+        checked(self.word(SWEPT)?)
     }
 
     /// Makes a control word at least `value`, and returns what it then is.
@@ -120,7 +125,9 @@ impl Ring {
         step!("renewed");
         // One that was paused may have made a region that is long past.
         let is_past = match unless_freed(ended.and_then(|()| self.seat(number)))? {
+            Some(now) if now.lap > seat.lap && !now.is_ready => self.save().map(|()| true)?,
             Some(now) => now.birth() > seat.lap,
+            // After a restart, the region may hold commits.
             None => !self.is_durable(),
         };
         if is_past { free(&self.client, &name) } else { Ok(()) }
@@ -132,10 +139,7 @@ impl Ring {
         if self.is_durable() {
             options = options.durable();
         }
-        let attempt = |options| match self.client.create_with(self.shape.chunk_len, &options) {
-            Err(cause) if cause.kind() == ErrorKind::AlreadyExists => Ok(()),
-            other => other.map(drop),
-        };
+        let attempt = |options| self.ensure(name, &options);
         let home = self.control.placement().into_iter().map(|it| it.node).take(1);
         match attempt(options.clone().on(home)) {
             // A durable log's regions must all restart together.
@@ -143,6 +147,24 @@ impl Ring {
                 if self.is_durable() { Err(cause) } else { attempt(options) }
             }
             other => other,
+        }
+    }
+
+    /// Creates a region unless another has. A creation takes the name first, and can still fail.
+    fn ensure(&self, name: &str, options: &RegionOptions) -> Result<()> {
+        let mut wait = Wait::new(self.client.timeout());
+        loop {
+            match self.client.create_with(self.shape.chunk_len, options) {
+                Err(cause) if cause.kind() == ErrorKind::AlreadyExists => {}
+                other => return other.map(drop),
+            }
+            match self.client.open(name) {
+                Err(cause) if matches!(cause.kind(), ErrorKind::NotFound | ErrorKind::Stale) => {}
+                other => return other.map(drop),
+            }
+            if !wait.pause()? {
+                return Err(error!(TimedOut, "another's creation of {name:?} has not finished"));
+            }
         }
     }
 
@@ -225,10 +247,20 @@ impl Ring {
         let Found::Ready(chunk) = self.copy(position..position + CELL, &mut cell)? else {
             return Ok(None);
         };
+        // The last cell vouches for the length. Without that, reading the record fails its checksum.
+        let back = record::span(record::stated_len(&cell).min(self.most_entries())) / CELL - 1;
+        let is_last = |(word, mark)| mark == Mark::Inner && mark::back(word) == back;
+        let is_long = back > 0 && self.mark_at(position + back * CELL)?.is_some_and(is_last);
         let is_current = self.seat(chunk.number)?.lap == self.lap(chunk.number);
-        let len = record::stated_len(&cell);
-        // Reading a record whose length is damaged then fails its checksum.
-        Ok(is_current.then(|| if len > self.most_entries() { CELL } else { record::span(len) }))
+        Ok(is_current.then_some(if is_long { (back + 1) * CELL } else { CELL }))
+    }
+
+    /// The word at `position`, in one piece, and what it means. None unless its chunk is ready.
+    pub fn mark_at(&self, position: u64) -> Result<Option<(u64, Mark)>> {
+        let Found::Ready(chunk) = self.find(self.shape.chunk_at(position))? else {
+            return Ok(None);
+        };
+        Ok(chunk.word(position)?.map(|word| (word, Mark::of(word, chunk.age))))
     }
 
     /// The most bytes of entries in a record, with their lengths.

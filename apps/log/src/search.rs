@@ -69,23 +69,17 @@ fn last_record(ring: &Ring) -> Result<Option<(u64, Mark)>> {
 /// A position that no record lies beyond. The tail itself can be far ahead, where writers wait.
 pub fn reach(ring: &Ring) -> Result<u64> {
     let tail = ring.tail()?;
-    let swept = ring.word(crate::control::SWEPT)?;
+    let swept = ring.swept()?;
     let last = ring.shape.range(ring.shape.chunk_at(swept) + ring.shape.places);
-    Ok(tail.min(last.end) / CELL * CELL)
+    Ok(tail.min(last.end))
 }
 
 /// The cell from which to read, to meet every entry from `position` on.
 pub fn seek(ring: &Ring, position: u64) -> Result<u64> {
     let cell = position / CELL * CELL;
-    let Some((word, Mark::Inner)) = mark_at(ring, cell)? else { return Ok(cell) };
+    let Some((word, Mark::Inner)) = ring.mark_at(cell)? else { return Ok(cell) };
     let start = cell.saturating_sub(mark::back(word) * CELL);
-    let is_inside = mark_at(ring, start)?.is_some_and(|it| it.1.starts_record())
+    let is_inside = ring.mark_at(start)?.is_some_and(|it| it.1.starts_record())
         && ring.span_at(start)?.is_some_and(|span| position < start + span);
     Ok(if is_inside { start } else { cell })
-}
-
-/// The word at `position`, in one piece, and what it means. None unless its chunk is ready.
-pub fn mark_at(ring: &Ring, position: u64) -> Result<Option<(u64, Mark)>> {
-    let Found::Ready(chunk) = ring.find(ring.shape.chunk_at(position))? else { return Ok(None) };
-    Ok(chunk.word(position)?.map(|word| (word, Mark::of(word, chunk.age))))
 }

@@ -23,6 +23,11 @@ impl Wait {
         self.start.map_or(Duration::ZERO, |start| start.elapsed())
     }
 
+    /// For a step that needs no pause.
+    pub fn is_over(&mut self) -> bool {
+        self.start.get_or_insert_with(Instant::now).elapsed() >= self.timeout
+    }
+
     /// Pauses for an eighth of the time waited so far. False if the time is up.
     pub fn pause(&mut self) -> Result<bool> {
         let waited = self.start.get_or_insert_with(Instant::now).elapsed();

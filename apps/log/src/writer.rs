@@ -3,11 +3,11 @@
 use std::ops::Range;
 use std::time::Duration;
 
-use yonder::{Batch, Error, Result};
+use yonder::{Batch, Error, ErrorKind, Result};
 
 use crate::chunk::{Chunk, Found, unless_freed};
 use crate::cleaner::{Cleaner, Progress};
-use crate::control::{OPEN, TAIL};
+use crate::control::{OPEN, TAIL, checked};
 use crate::mark::{CELL, COMMIT, HALF, Mark};
 use crate::record::{self, Draft};
 use crate::ring::Ring;
@@ -59,7 +59,7 @@ impl Writer {
             self.await_chunk(ring, ring.shape.chunk_at(ring.tail()? + span - 1), true, wait)?;
             self.was_refused = false;
         }
-        let start = ring.control.fetch_add(TAIL, span)? & !OPEN;
+        let start = checked(ring.control.fetch_add(TAIL, span)? & !OPEN)?;
         step!("reserved");
         if let [chunk] = &self.chunks[..]
             && chunk.range.start <= start
@@ -98,6 +98,7 @@ impl Writer {
         is_first: bool,
         wait: &mut Wait,
     ) -> Result<Option<Chunk>> {
+        let mut cleaning = Wait::new(wait.timeout.max(ring.client.timeout()));
         loop {
             match ring.find(number)? {
                 Found::Ready(chunk) => return Ok(Some(chunk)),
@@ -105,11 +106,17 @@ impl Writer {
                 Found::Early => {}
             }
             let progress = match is_first || wait.waited() >= DEFERENCE.min(wait.timeout / 2) {
-                true => self.cleaner.prepare(ring, number)?,
-                false => Progress::Held,
+                true => self.cleaner.prepare(ring, number),
+                false => Ok(Progress::Held),
             };
-            if progress != Progress::Made && !wait.pause()? {
-                return Err(no_room(progress, wait.timeout));
+            let may_go_on = match &progress {
+                Ok(Progress::Made) => !cleaning.is_over(),
+                // The region that is being replaced may not have given its memory back yet.
+                Err(cause) => cause.kind() == ErrorKind::OutOfMemory && wait.pause()?,
+                Ok(_) => wait.pause()?,
+            };
+            if !may_go_on {
+                return Err(no_room(progress?, wait.timeout));
             }
         }
     }
@@ -129,9 +136,10 @@ impl Writer {
             return ring.check_gone(first.number).map(|()| false);
         };
         step!("marked");
-        let is_mine = Mark::of(former, first.age) == Mark::Empty;
+        let is_mine = Mark::of(former, first.age) == Mark::Empty
+            && Mark::of(former + add, first.age).starts_record();
         if is_mine && ring.is_durable() {
-            self.persist(&space, former + HALF)?;
+            self.persist(ring, &space, former + HALF)?;
         }
         Ok(is_mine)
     }
@@ -157,7 +165,7 @@ impl Writer {
     }
 
     /// Takes a prepared record to the disk, and only then shows it to readers.
-    fn persist(&mut self, space: &Range<u64>, prepared: u64) -> Result<()> {
+    fn persist(&mut self, ring: &Ring, space: &Range<u64>, prepared: u64) -> Result<()> {
         // That rides along if it can. It lets a restart tell damage from a commit that was torn.
         if self.unsaved.as_ref().is_some_and(|it| it.0.number != self.chunks[0].number) {
             self.save_mark();
@@ -167,7 +175,10 @@ impl Writer {
             let part = inside(space, chunk, chunk.range.start);
             let ranges = earlier.take().into_iter().chain(Some(part.start as u64..part.end as u64));
             let persisted = chunk.region.persist_ranges(&ranges.collect::<Vec<_>>());
-            persisted.map_err(|cause| cause.uncertain(true))?;
+            if unless_freed(persisted).map_err(|cause| cause.uncertain(true))?.is_none() {
+                // The cleaner finishes a prepared commit before it passes it.
+                return ring.check_gone(chunk.number).map_err(|cause| cause.uncertain(true));
+            }
             step!("persisted");
         }
         let (first, mark) = (&self.chunks[0], self.chunks[0].offset(space.start));
@@ -206,6 +217,7 @@ fn did_not_happen(cause: Error) -> Error {
 fn no_room(progress: Progress, timeout: Duration) -> Error {
     match progress {
         Progress::Full => error!(TimedOut, "it is full, and was not trimmed within {timeout:?}"),
-        _ => error!(TimedOut, "a slow writer held up the cleaning for all of {timeout:?}"),
+        Progress::Held => error!(TimedOut, "a slow writer held up the cleaning for {timeout:?}"),
+        Progress::Made => error!(TimedOut, "the cleaning did not reach the tail in {timeout:?}"),
     }
 }

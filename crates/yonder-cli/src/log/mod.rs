@@ -121,7 +121,7 @@ fn list(client: &Client, json: bool) -> Result<()> {
     });
     let logs: Vec<_> = described.collect();
     if json {
-        return output::print_json(&logs);
+        return output::print_json(&serde_json::json!({ "logs": logs }));
     }
     let rows = logs.into_iter().map(|log| {
         [

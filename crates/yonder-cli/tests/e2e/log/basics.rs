@@ -14,7 +14,7 @@ fn a_log_matches_a_model_as_it_wraps(setup: Setup) {
         let most = [20, 200, log.max_entry_len() / count as usize - 30][rng.usize(..3)];
         let ids: Vec<_> = (0..count).map(|index| Id(0, 3 * round + index)).collect();
         let mut positions = vec![];
-        let transactions = ids.iter().map(|id| id.entries(rng.usize(..=most)));
+        let transactions = ids.iter().map(|id| id.entries(rng.usize(1..=most)));
         log.commit_many(transactions, &mut positions).unwrap();
         model.extend(positions.into_iter().zip(ids));
         history.catch_up(&mut reader);

@@ -27,7 +27,7 @@ fn the_commands_keep_a_book_byte_for_byte() {
     run(&format!("trim book {position}")).ok();
     run("read book --from 0").fails(1, "trimmed");
     assert_eq!(run("read book -z").ok(), b"no end\0");
-    let json = run("ls --json").json();
+    let json = &run("ls --json").json()["logs"];
     assert_eq!((&json[0]["name"], json[0]["head"].to_string()), (&"book".into(), position.into()));
     assert_mentions(&run("ls").text(), "waits");
 
@@ -37,7 +37,7 @@ fn the_commands_keep_a_book_byte_for_byte() {
     assert_eq!(run("read book").ok(), b"");
     run("rm book").ok();
     run("read book").fails(1, "not found");
-    assert_eq!(cluster.run("region ls --json").json(), serde_json::json!([]));
+    assert_eq!(cluster.run("region ls --json").json()["regions"], serde_json::json!([]));
 }
 
 #[test]

@@ -88,3 +88,26 @@ fn all_readers_see_one_order(setup: Setup) {
         assert_eq!(found, Ok(Id(commit[1] as u32, commit[2] as u32)));
     }
 }
+
+/// Each lap of a durable log replaces its regions, and the writers that wait for one race to make it.
+#[test]
+fn writers_race_to_replace_regions() {
+    let site = Site::plain();
+    site.create(4 * KIB, LogOptions::new().overwrite().durable());
+    std::thread::scope(|scope| {
+        for (writer, node) in (0..).zip(["n1", "n2", "n1", "n2"]) {
+            let log = Log::open(&site.cluster.attach(node), "log").unwrap();
+            let hasty = move |number| loop {
+                // A short timeout shortens the deference to the first of them.
+                let log = log.with_timeout(Duration::ZERO);
+                match log.commit(Id(writer, number).entries(900)) {
+                    Err(cause) if cause.kind() == ErrorKind::TimedOut => {}
+                    other => break other.map(drop).unwrap(),
+                }
+            };
+            scope.spawn(move || (0..10).for_each(hasty));
+        }
+    });
+    assert!(!History::of(Log::open(&site.client, "log").unwrap().read()).seen.is_empty());
+    until("no region being left over", || names(&site.client).len(), |&it| it <= 9);
+}

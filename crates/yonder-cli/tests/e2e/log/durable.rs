@@ -58,6 +58,26 @@ fn a_handle_from_before_a_restart_commits_nothing() {
     assert_eq!(texts(new.read()), ["kept", "new", "after a slow recovery"]);
 }
 
+#[test]
+fn a_restart_passes_no_reader_that_has_missed_nothing() {
+    let mut site = Site::plain();
+    let log = site.create(4 * KIB, LogOptions::new().durable());
+    log.append("read").unwrap();
+    let head = log.trim(log.tail().unwrap()).unwrap();
+    let mut actor = site.spawn(|parent| {
+        let log = Log::open(&parent.connect(), "log").unwrap();
+        for log in vec![log; 4] {
+            Stopping::start(Gate::new(), at("reserved"), move || log.append([0; 880])).step();
+        }
+        parent.say("reserved a lap");
+        parent.expect("never");
+    });
+    actor.expect("reserved a lap");
+    log.append("unread").unwrap();
+    site.cut_power_and_start_over();
+    assert_eq!(texts(Log::open(&site.client, "log").unwrap().read_from(head).unwrap()), ["unread"]);
+}
+
 /// The file of the region whose name ends in `end`.
 fn file_of(site: &Site, end: &str) -> PathBuf {
     let mut paths =

@@ -94,3 +94,23 @@ fn a_creation_or_removal_that_is_cut_short_can_be_removed() {
     }
     assert_eq!(names(&site.client), [""; 0]);
 }
+
+#[test]
+fn a_slow_creation_spares_the_next_log_of_its_name() {
+    let site = Site::plain();
+    let mut actor = site.spawn(|parent| {
+        let (client, gate) = (parent.connect(), Gate::new());
+        let creator = Stopping::start(gate, after(1), move || Log::create(&client, "log", 4096));
+        parent.say(creator.step());
+        parent.expect("go on");
+        gate.open();
+        fails(creator.join(), ErrorKind::Stale);
+    });
+    actor.expect("named");
+    Log::remove(&site.client, "log").unwrap();
+    let log = site.create(4 * KIB, LogOptions::new());
+    log.append("kept").unwrap();
+    actor.say("go on");
+    actor.finish();
+    assert_eq!((texts(log.read()), names(&site.client).len()), (vec!["kept".into()], 9));
+}

@@ -3,6 +3,7 @@
 mod basics;
 mod command;
 mod crowd;
+mod damage;
 mod durable;
 mod lives;
 mod space;

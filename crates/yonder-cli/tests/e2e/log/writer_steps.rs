@@ -97,14 +97,19 @@ impl Witness {
     fn commit(&mut self, bytes: u64) {
         let goal = self.reader.position() + bytes;
         while self.reader.position() < goal {
+            self.trim();
             self.count += 1;
             let id = Id(3, self.count);
             let position = self.log.commit(id.entries(self.count as usize * 331 % 1400)).unwrap();
             self.history.catch_up(&mut self.reader);
             assert_eq!(self.history.position_of(id), Some(position), "after {}", self.step);
-            if !self.log.overwrites() {
-                self.log.trim(self.reader.position().saturating_sub(SIZE / 2)).unwrap();
-            }
+        }
+        self.trim();
+    }
+
+    fn trim(&self) {
+        if !self.log.overwrites() {
+            self.log.trim(self.reader.position().saturating_sub(SIZE / 2)).unwrap();
         }
     }
 
