@@ -72,6 +72,12 @@
 // The most bytes in a value of a store.
 #define YONDER_MAX_VALUE_LEN 67108864
 
+// A flag of a log: when space runs out, the oldest entries are trimmed.
+#define YONDER_OVERWRITE 4
+
+// As a position to read from: the oldest entry that is kept.
+#define YONDER_OLDEST 9223372036854775807
+
 // Room for any segment's layout, with its NUL.
 #define YONDER_LAYOUT_SIZE 4097
 
@@ -566,6 +572,39 @@ typedef struct {
 typedef struct {
     uint64_t id;
 } yonder_store_t;
+
+// How to create a log.
+typedef struct {
+    size_t struct_size;
+    // The node that holds it. By default that is the daemon with the most free memory.
+    const char *node;
+    // A `yonder_atomics_t`.
+    uint32_t atomics;
+    // Any of `YONDER_DURABLE` and `YONDER_OVERWRITE`.
+    uint32_t flags;
+} yonder_log_options_t;
+
+// One of a tenant's shared logs.
+typedef struct {
+    uint64_t id;
+} yonder_log_t;
+
+// Reads a log from some position on.
+typedef struct {
+    uint64_t id;
+} yonder_log_reader_t;
+
+// An entry of a log.
+typedef struct {
+    // Its bytes, which stay there until the next call on its reader.
+    const void *data;
+    size_t len;
+    // Its place in the log. Positions rise, with gaps.
+    uint64_t position;
+    // The position of the first entry of its transaction.
+    uint64_t transaction;
+    bool ends_transaction;
+} yonder_log_entry_t;
 
 // Another tenant's access to a region.
 typedef struct {
@@ -1353,6 +1392,78 @@ yonder_status_t yonder_store_delete_async(yonder_store_t store,
 // Closes a handle, and waits for the operations that it has started. If another thread is in a call
 // on it, that call waits for them instead.
 yonder_status_t yonder_store_close(yonder_store_t store);
+
+// Creates a log that takes `size` bytes of memory, from 4 KiB up.
+yonder_status_t yonder_log_create(yonder_client_t client,
+                                  const char *name,
+                                  uint64_t size,
+                                  const yonder_log_options_t *options,
+                                  yonder_log_t *log);
+
+// Opens one of this tenant's logs.
+yonder_status_t yonder_log_open(yonder_client_t client, const char *name, yonder_log_t *log);
+
+// Frees a log. Its handles then fail with `YONDER_STALE`, and must still be closed.
+yonder_status_t yonder_log_remove(yonder_client_t client, const char *name);
+
+// Another handle of the same log, with another limit on the wait for room or for a slow writer.
+yonder_status_t yonder_log_with_timeout(yonder_log_t log, int64_t timeout_us, yonder_log_t *other);
+
+// The longest entry. It also limits a transaction, in which each further entry counts 4 bytes more.
+yonder_status_t yonder_log_max_entry_len(yonder_log_t log, size_t *len);
+
+// The position up to which a log has been trimmed.
+yonder_status_t yonder_log_head(yonder_log_t log, uint64_t *position);
+
+// The position after a log's last entry.
+yonder_status_t yonder_log_tail(yonder_log_t log, uint64_t *position);
+
+// Commits one entry. `position` may be NULL.
+yonder_status_t yonder_log_append(yonder_log_t log,
+                                  const void *data,
+                                  size_t len,
+                                  uint64_t *position);
+
+// Commits `count` entries as one transaction. `position` gets that of the first, and may be NULL.
+yonder_status_t yonder_log_commit(yonder_log_t log,
+                                  const yonder_bytes_t *entries,
+                                  size_t count,
+                                  uint64_t *position);
+
+// Commits `count` transactions in their order, in shared round trips. Each takes as many of
+// `entries` as its number in `sizes` says, or one if `sizes` is NULL. `committed` gets how many are
+// committed, also after a failure, and `positions` the position of each of those. Both may be NULL.
+yonder_status_t yonder_log_commit_many(yonder_log_t log,
+                                       const yonder_bytes_t *entries,
+                                       const size_t *sizes,
+                                       size_t count,
+                                       uint64_t *positions,
+                                       size_t *committed);
+
+// Drops the transactions that lie wholly before `position`. `head` gets the new head, and may be NULL.
+yonder_status_t yonder_log_trim(yonder_log_t log,
+                                uint64_t position,
+                                uint64_t *head);
+
+// Closes a handle. The log stays, and so do the handle's readers.
+yonder_status_t yonder_log_close(yonder_log_t log);
+
+// Makes a reader that starts at `position`: that of an entry, a reader, the head or the tail, or
+// `YONDER_OLDEST`.
+yonder_status_t yonder_log_read(yonder_log_t log, uint64_t position, yonder_log_reader_t *reader);
+
+// Gives the next entry, or returns `YONDER_NOT_READY` if none comes in time. With
+// `YONDER_DEFAULT_TIMEOUT` it returns that once it has given every commit that had returned before
+// the call. `YONDER_OUT_OF_RANGE` says that the cleaner has passed it. One thread at a time may.
+yonder_status_t yonder_log_reader_next(yonder_log_reader_t reader,
+                                       int64_t timeout_us,
+                                       yonder_log_entry_t *entry);
+
+// Where a reader stands: after the last entry that it gave.
+yonder_status_t yonder_log_reader_position(yonder_log_reader_t reader, uint64_t *position);
+
+// Closes a reader. Another thread's wait goes on until its entry or its timeout.
+yonder_status_t yonder_log_reader_close(yonder_log_reader_t reader);
 
 // Shows this tenant's regions and those granted to it, by name.
 yonder_status_t yonder_list_regions(yonder_client_t client,

@@ -71,6 +71,10 @@ impl<T> In<T> {
         unsafe { self.0.as_ref() }
     }
 
+    pub(crate) fn is_given(&self) -> bool {
+        !self.0.is_null()
+    }
+
     #[inline]
     pub(crate) fn get(&self, what: &str) -> Result<&T> {
         self.optional().ok_or_else(|| null(what))

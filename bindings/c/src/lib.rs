@@ -17,6 +17,7 @@ mod handle;
 mod heap;
 mod inbox;
 mod listing;
+mod log;
 mod message;
 mod pending;
 mod records;

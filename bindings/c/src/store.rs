@@ -75,7 +75,7 @@ unsafe fn value_at<'a>(data: *const c_void, len: usize) -> Result<&'a [u8]> {
 impl In<yonder_bytes_t> {
     /// # Safety
     /// As for [`Self::array`].
-    unsafe fn slices(&self, count: usize, what: &str) -> Result<Vec<&[u8]>> {
+    pub(crate) unsafe fn slices(&self, count: usize, what: &str) -> Result<Vec<&[u8]>> {
         // SAFETY: as the caller says, and each length came with its pointer.
         unsafe {
             self.array(count, what)?.iter().map(|it| bytes(it.data, it.len, "data")).collect()

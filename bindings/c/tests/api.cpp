@@ -253,6 +253,17 @@ void a_durable_region_is_persisted(const Client &client) {
     THROWS_SAYING(yonder::Error, client.create(yonder::unnamed, 8).persist(0, 8), "durable");
 }
 
+void a_log_takes_a_series(const Client &client) {
+    const auto log = client.create_log("series", 4096);
+    const std::string large(log.max_entry_len() + 1, 'x');
+    std::vector<std::uint64_t> positions;
+    THROWS(TooLarge, log.commit_many({{"a", "b"}, {"c"}, {large}}, positions));
+    CHECK(positions.size() == 2);
+    const auto reader = log.read(positions.back());
+    CHECK(reader.next().value_or(yonder::Entry{}).bytes == "c" && !reader.wait(1ms));
+    client.remove_log("series");
+}
+
 void a_store_gives_optional_values(const Client &client) {
     using Values = std::vector<yonder::Store::Value>;
     auto store = client.store("default", {1min, 64});
@@ -290,6 +301,7 @@ const test_case cases[] = {
     CPP_CASE(a_client_waits_for_its_daemon_and_reconnects),
     CPP_CASE(a_lease_keeps_its_record_for_its_scope),
     CPP_CASE(a_durable_region_is_persisted),
+    CPP_CASE(a_log_takes_a_series),
     CPP_CASE(a_store_gives_optional_values),
     {},
 };

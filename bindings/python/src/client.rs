@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use pyo3::prelude::*;
 use yonder::{AttachOptions, Node, NodeOptions, RegionOptions, ServiceOptions};
+use yonder_log::LogOptions;
 use yonder_store::StoreOptions;
 
 use crate::arguments::{Seconds, Size, parse};
@@ -12,6 +13,7 @@ use crate::buffer::Buffer;
 use crate::errors::raise;
 use crate::handle::{Closable, Family, Handle, Held, Resource, object};
 use crate::info::{self, Info};
+use crate::log::Log;
 use crate::python::call;
 use crate::records::Records;
 use crate::region::{Opened, Region};
@@ -348,6 +350,45 @@ impl Client {
         options.cursors = cursors.map_or(options.cursors, |count| count.0 as usize);
         let store = self.held.wait(py, |it| yonder_store::Store::open_with(it, name, &options))?;
         Store::new(py, &self.family, store)
+    }
+
+    /// Creates a log that takes `size` bytes of memory, from 4 KiB up, on the node `on`.
+    ///
+    /// When it is full its writers wait for a trim, unless it is to `overwrite` its oldest entries.
+    #[pyo3(signature = (
+        name, size, *, on = None, durable = false, overwrite = false, atomics = "cpu"
+    ))]
+    fn create_log(
+        this: &Bound<'_, Self>,
+        name: &str,
+        size: Size,
+        on: Option<&str>,
+        durable: bool,
+        overwrite: bool,
+        atomics: &str,
+    ) -> PyResult<Py<Log>> {
+        let (py, client) = (this.py(), this.get());
+        let options =
+            on.into_iter().fold(LogOptions::new().atomics(parse(atomics)?), LogOptions::on);
+        let options = if durable { options.durable() } else { options };
+        let options = if overwrite { options.overwrite() } else { options };
+        let create = |it: &_| yonder_log::Log::create_with(it, name, size.0, &options);
+        Log::new(py, &client.family, client.held.wait(py, create)?)
+    }
+
+    /// Opens one of this tenant's logs.
+    fn open_log(&self, py: Python<'_>, name: &str) -> PyResult<Py<Log>> {
+        Log::new(py, &self.family, self.held.wait(py, |it| yonder_log::Log::open(it, name))?)
+    }
+
+    /// Frees a log and its entries.
+    fn remove_log(&self, py: Python<'_>, name: &str) -> PyResult<()> {
+        self.held.wait(py, |client| yonder_log::Log::remove(client, name))
+    }
+
+    /// The names of this tenant's logs.
+    fn logs(&self, py: Python<'_>) -> PyResult<Vec<String>> {
+        self.held.wait(py, yonder_log::Log::list)
     }
 
     /// The cluster's members and what they hold.

@@ -120,6 +120,11 @@ impl<T: Resource> Held<T> {
         seen.ok_or_else(closed::<T>)
     }
 
+    /// Whether this process has closed it.
+    pub fn is_closed_here(&self) -> bool {
+        self.origin.is_here() && self.is_closed.load(Relaxed)
+    }
+
     /// Fails if it has been closed or inherited.
     pub fn check(&self) -> PyResult<()> {
         self.with(|_| ())

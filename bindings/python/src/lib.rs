@@ -13,6 +13,7 @@ mod client;
 mod errors;
 mod handle;
 mod info;
+mod log;
 mod operation;
 mod python;
 mod records;
@@ -33,6 +34,7 @@ mod _native {
         buffer::Buffer,
         client::{Client, attach, default_dir, embed},
         handle::Handle,
+        log::{Entry, Log, LogReader},
         operation::Bell,
         operation::Operation,
         records::{Lease, Records, Watch},

@@ -9,33 +9,18 @@ use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyMapping, PyString};
 use yonder_store::{MAX_KEY_LEN, MAX_VALUE_LEN, Pending};
 
-use crate::errors::raise;
 use crate::handle::{Family, Handle, Held, Resource};
 use crate::operation::{Coroutine, coroutine, nothing};
-use crate::view::View;
+use crate::view::copy_of;
 
 type Object<'a, 'py> = &'a Bound<'py, PyAny>;
 
-/// A copy, since the store's checksum would not match bytes that another thread changed meanwhile.
-fn copy(object: Object, what: &str, most: usize) -> PyResult<Vec<u8>> {
-    let copy = |bytes: &[u8]| match bytes.len() {
-        len if len <= most => Ok(bytes.to_vec()),
-        len => {
-            Err(raise("TooLarge", format!("a {what} of {len} bytes is over the limit of {most}")))
-        }
-    };
-    match object.cast::<PyString>() {
-        Ok(text) => copy(text.to_str()?.as_bytes()),
-        Err(_) => copy(View::readable(object)?.bytes()),
-    }
-}
-
 fn key_of(object: Object) -> PyResult<Vec<u8>> {
-    copy(object, "key", MAX_KEY_LEN)
+    copy_of(object, "key", MAX_KEY_LEN)
 }
 
 fn pair_of(key: Object, value: Object) -> PyResult<(Vec<u8>, Vec<u8>)> {
-    Ok((key_of(key)?, copy(value, "value", MAX_VALUE_LEN)?))
+    Ok((key_of(key)?, copy_of(value, "value", MAX_VALUE_LEN)?))
 }
 
 fn keys_of(keys: Object) -> PyResult<Vec<Vec<u8>>> {

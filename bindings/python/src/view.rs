@@ -7,7 +7,7 @@ use std::sync::Arc;
 use pyo3::exceptions::PyTypeError;
 use pyo3::ffi;
 use pyo3::prelude::*;
-use pyo3::types::PyTuple;
+use pyo3::types::{PyString, PyTuple};
 use yonder::Message;
 
 use crate::buffer;
@@ -169,5 +169,19 @@ impl Windows {
     pub fn slices(&mut self) -> Vec<&mut [u8]> {
         // SAFETY: they are writable.
         self.0.iter().map(|view| unsafe { view.bytes_mut() }).collect()
+    }
+}
+
+/// A copy of a buffer or a str, since a checksum would not match bytes that another thread changed.
+pub fn copy_of(object: &Bound<'_, PyAny>, what: &str, most: usize) -> PyResult<Vec<u8>> {
+    let copy = |bytes: &[u8]| match bytes.len() {
+        len if len <= most => Ok(bytes.to_vec()),
+        len => {
+            Err(raise("TooLarge", format!("a {what} of {len} bytes is over the limit of {most}")))
+        }
+    };
+    match object.cast::<PyString>() {
+        Ok(text) => copy(text.to_str()?.as_bytes()),
+        Err(_) => copy(View::readable(object)?.bytes()),
     }
 }

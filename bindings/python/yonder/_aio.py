@@ -76,6 +76,16 @@ async def undoable(
     return await _on_thread(functools.partial(wait, timeout), undo)
 
 
+async def next_or_stop(
+    take: Callable[[float | None], T | None], undo: Callable[[T | None], object]
+) -> T:
+    """The same as a step of `async for`, which None ends."""
+    taken = await undoable(take, None, undo)
+    if taken is None:
+        raise StopAsyncIteration
+    return taken
+
+
 async def _on_thread(call: Callable[[], T], undo: Callable[[T], object] | None) -> T:
     # A bounded pool could fill up with waiters whose release is queued behind them.
     loop, stop = asyncio.get_running_loop(), _native.Stop()

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <yonder/arena.hpp>
+#include <yonder/log.hpp>
 #include <yonder/options.hpp>
 #include <yonder/records.hpp>
 #include <yonder/service.hpp>
@@ -116,6 +117,17 @@ public:
         const yonder_store_options_t raw{sizeof raw, options.timeout.micros(), options.cursors};
         return Store(detail::get<yonder_store_t>(yonder_store_open, raw_, name.raw(), &raw));
     }
+
+    Log create_log(Name name, std::uint64_t size, const LogOptions &options = {}) const {
+        const yonder_log_options_t raw{
+            sizeof raw, options.node.empty() ? nullptr : options.node.c_str(), options.atomics,
+            (options.durable ? YONDER_DURABLE : 0U) | (options.overwrite ? YONDER_OVERWRITE : 0U)};
+        return Log(detail::get<yonder_log_t>(yonder_log_create, raw_, name.raw(), size, &raw));
+    }
+    Log open_log(Name name) const {
+        return Log(detail::get<yonder_log_t>(yonder_log_open, raw_, name.raw()));
+    }
+    void remove_log(Name name) const { check(yonder_log_remove(raw_, name.raw())); }
 
     Arena arena(const ArenaOptions &options = {}) const {
         const yonder_arena_options_t raw{sizeof raw, options.base, options.size};

@@ -144,6 +144,20 @@ pub struct yonder_store_t {
     pub id: u64,
 }
 
+/// One of a tenant's shared logs.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct yonder_log_t {
+    pub id: u64,
+}
+
+/// Reads a log from some position on.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct yonder_log_reader_t {
+    pub id: u64,
+}
+
 /// A client's way to segments.
 #[repr(C)]
 #[derive(Clone, Copy)]
@@ -227,4 +241,6 @@ kinds! {
     19, "a departure": yonder_departure_t => yonder_segment::Departure;
     20, "an inbox": yonder_inbox_t => yonder_segment::Inbox;
     21, "a store": yonder_store_t => yonder_store::Store;
+    22, "a log": yonder_log_t => yonder_log::Log;
+    23, "a log reader": yonder_log_reader_t => Mutex<yonder_log::Reader>;
 }
