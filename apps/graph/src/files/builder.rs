@@ -26,6 +26,16 @@ pub struct EdgeList {
     pub notes: Vec<String>,
 }
 
+impl EdgeList {
+    /// Puts the edges into the order and form that the fields promise.
+    pub(super) fn tidy(&mut self) {
+        if !self.is_directed {
+            sort::map(&mut self.edges, |[one, other]| [one.min(other), one.max(other)]);
+        }
+        sort::merge(&mut self.edges, self.weights.as_mut());
+    }
+}
+
 /// Builds an [`EdgeList`] from edges in memory.
 ///
 /// ```
@@ -42,10 +52,10 @@ pub struct EdgeList {
 #[derive(Debug)]
 pub struct Builder {
     is_directed: bool,
-    keys: Keys,
-    small: KeySet,
-    edges: Vec<[u32; 2]>,
-    weights: Option<Vec<f64>>,
+    pub(super) keys: Keys,
+    pub(super) small: KeySet,
+    pub(super) edges: Vec<[u32; 2]>,
+    pub(super) weights: Option<Vec<f64>>,
 }
 
 impl Builder {
@@ -94,14 +104,18 @@ impl Builder {
 
     /// Numbers the vertices, and sorts and merges the edges.
     pub fn finish(self) -> EdgeList {
-        let Self { is_directed, keys, small, mut edges, mut weights } = self;
+        let mut graph = self.number();
+        graph.tidy();
+        graph
+    }
+
+    /// Numbers the vertices, and leaves the edges as they came.
+    pub(super) fn number(self) -> EdgeList {
+        let Self { is_directed, keys, small, mut edges, weights } = self;
         let (ids, ranks) = keys.into_ranks(small);
-        for edge in &mut edges {
-            let [source, target] = edge.map(|key| ranks.of(key));
-            *edge =
-                if is_directed || source < target { [source, target] } else { [target, source] };
+        if !ranks.are_keys() {
+            sort::map(&mut edges, |[source, target]| [ranks.of(source), ranks.of(target)]);
         }
-        sort::merge(&mut edges, weights.as_mut());
         EdgeList { ids, edges, weights, is_directed, notes: vec![] }
     }
 

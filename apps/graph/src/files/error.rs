@@ -79,6 +79,20 @@ impl Error {
         self
     }
 
+    pub(super) fn interrupted() -> Self {
+        Self::new(ErrorKind::Interrupted, "interrupted")
+    }
+
+    /// Adds a flag to the remedy.
+    pub(super) fn or_by(self, flag: &str) -> Self {
+        let remedy = self.remedy().map_or(format!("pass {flag}"), |it| format!("{it}, or {flag}"));
+        self.settled_by(remedy)
+    }
+
+    pub(super) fn at_any(self, line: Option<u64>) -> Self {
+        line.into_iter().fold(self, Self::at)
+    }
+
     /// Blames `line`, unless the error has its place already.
     pub(super) fn at(mut self, line: u64) -> Self {
         if self.0.file.is_none() {

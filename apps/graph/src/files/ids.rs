@@ -4,6 +4,8 @@ use std::cmp::Ordering;
 use std::fmt::{self, Display};
 use std::io::Write;
 
+use unicode_normalization::UnicodeNormalization;
+
 use super::error::Printable;
 
 /// A vertex as its file calls it.
@@ -79,7 +81,7 @@ pub(super) fn whole_number(text: &[u8]) -> Option<(bool, &[u8])> {
     let unsigned = text.strip_prefix(b"-").or(text.strip_prefix(b"+")).unwrap_or(text);
     let (digits, rest) = split_digits(unsigned);
     let is_whole = match rest {
-        [] => true,
+        [] | [b',', b'0'] | [b',', b'0', b'0'] => true,
         [b'.', zeros @ ..] => zeros.iter().all(|it| *it == b'0'),
         _ => false,
     };
@@ -145,6 +147,11 @@ impl Texts {
 
     pub fn iter(&self) -> impl ExactSizeIterator<Item = &[u8]> + Clone {
         (0..self.len()).map(|index| self.get(index))
+    }
+
+    pub fn clear(&mut self) {
+        self.bytes.clear();
+        self.ends.clear();
     }
 
     pub fn push(&mut self, text: &[u8]) {
@@ -218,10 +225,11 @@ impl Ids {
             (Table::Numbers(all), _) => all.binary_search(&number()?).ok().map(|it| it as u32),
             (Table::Names(all), Id::Number(number)) => search(all, number.to_string().as_bytes()),
             (Table::Names(all), Id::Name(name)) => search(all, name).or_else(|| {
-                // A terminal sends UTF-8, whatever the file's encoding.
-                let letters = str::from_utf8(name).ok()?.chars();
-                let latin_1: Option<Vec<u8>> = letters.map(|it| it.try_into().ok()).collect();
-                search(all, &latin_1?)
+                // A terminal sends UTF-8, whatever the file's encoding and form.
+                let text = str::from_utf8(name).ok()?;
+                let latin_1: Option<Vec<u8>> = text.nfc().map(|it| it.try_into().ok()).collect();
+                let forms = [text.nfc().collect(), text.nfd().collect()].map(String::into_bytes);
+                forms.iter().chain(&latin_1).find_map(|form| search(all, form))
             }),
         }
     }

@@ -35,12 +35,12 @@ impl Keys {
         self.numbers.len() + self.names.len()
     }
 
-    fn next_key(&self) -> Result<u32> {
+    pub fn next_key(&self) -> Result<u32> {
         let key = SMALL + self.len() as u32;
         if key < u32::MAX - 1 {
             return Ok(key);
         }
-        Err(Error::new(ErrorKind::TooLarge, "there are more vertices than 32 bits can number"))
+        Err(too_many())
     }
 
     fn of_large(&mut self, number: u64) -> Result<u32> {
@@ -89,8 +89,12 @@ impl Keys {
     }
 }
 
+pub(super) fn too_many() -> Error {
+    Error::new(ErrorKind::TooLarge, "there are more vertices than 32 bits can number")
+}
+
 /// The texts in natural order, and the place that each went to.
-fn sort(texts: &Texts) -> (Texts, Vec<u32>) {
+pub(super) fn sort(texts: &Texts) -> (Texts, Vec<u32>) {
     let mut order: Vec<(&[u8], usize)> = texts.iter().zip(0..).collect();
     order.sort_unstable_by(|left, right| natural_order(left.0, right.0));
     let (mut sorted, mut places) = (Texts::default(), vec![0; texts.len()]);
@@ -113,6 +117,11 @@ impl KeySet {
             self.0.resize(word + 1, 0);
         }
         self.0[word] |= 1 << (key % 64);
+    }
+
+    #[inline]
+    pub fn contains(&self, key: u32) -> bool {
+        self.0.get(key as usize / 64).is_some_and(|word| word >> (key % 64) & 1 == 1)
     }
 
     fn len(&self) -> usize {
@@ -142,6 +151,16 @@ impl Ranks {
         let count =
             |sum: &mut u32, word: &u64| Some(std::mem::replace(sum, *sum + word.count_ones()));
         Self { before: small.0.iter().scan(0, count).collect(), small, large, places: None }
+    }
+
+    /// Whether each key is its own vertex number.
+    pub fn are_keys(&self) -> bool {
+        let end = self
+            .small
+            .0
+            .last()
+            .map_or(0, |it| 64 * self.small.0.len() - it.leading_zeros() as usize);
+        self.large.is_empty() && self.small.len() == end
     }
 
     #[inline]

@@ -10,15 +10,43 @@
 //! }
 //! # Ok::<(), files::Error>(())
 //! ```
-#![allow(dead_code)]
 
+// A file is read once. Its first rows (`sample`) decide its `layout`, and each later row must fit
+// that. Rows of plain numbers take a short cut (`plain`), and all end up in the `collector`.
+mod adjacency;
 mod builder;
+mod census;
+mod collector;
+mod columns;
+mod declared;
+mod edges;
 mod error;
+mod foreign;
+#[cfg(test)]
+mod fuzz;
+mod graphalytics;
+mod header;
 mod ids;
 mod keys;
+mod layout;
+mod lines;
+mod market;
+mod matrix;
 mod options;
+mod plain;
+mod row;
+mod sample;
 mod sort;
+mod source;
+mod spelling;
+mod table;
+mod twins;
+mod unnamed;
+mod utf16;
+mod vertices;
+mod weight;
 
+use std::cell::RefCell;
 use std::ops::ControlFlow;
 use std::path::Path;
 
@@ -27,48 +55,73 @@ pub use error::{Error, ErrorKind};
 pub use ids::{Id, Ids};
 pub use options::{Column, Format, IdKind, Options, Progress, Weights};
 
+use self::collector::Collector;
+use self::declared::Declared;
+use self::error::Result;
+use self::lines::{Lines, Watch};
+use self::sample::Sample;
+
 /// Reads the graph in the file at `path`, or on standard input if that is `-`.
 ///
-/// `progress` is called several times a second, and stops the reading if it returns `Break`.
+/// `progress` is called several times a second until the file ends, even while a pipe is silent.
+/// It stops the reading if it returns `Break`.
 pub fn read(
     path: impl AsRef<Path>,
     options: &Options,
-    mut progress: impl FnMut(Progress) -> ControlFlow<()>,
-) -> Result<EdgeList, Error> {
-    let is_directed = options.is_directed != Some(false);
-    let mut builder = if is_directed { Builder::directed() } else { Builder::undirected() };
-    if let Some(path) = &options.vertices {
-        rows(path, &mut progress, |row| builder.vertex(row[0]))?;
-    }
-    rows(path.as_ref(), &mut progress, |row| match (row, options.weights) {
-        ([source, target, ..], Weights::Ignored) => builder.edge(*source, *target),
-        ([source, target, ..], Weights::Unit) => builder.weighted_edge(*source, *target, 1.0),
-        ([source, target, weight, ..], _) => {
-            builder.weighted_edge(*source, *target, weight.parse().unwrap_or(f64::NAN))
-        }
-        _ => Err(Error::broken("a field is missing")),
-    })?;
-    Ok(builder.finish())
+    progress: impl FnMut(Progress) -> ControlFlow<()>,
+) -> Result<EdgeList> {
+    let progress = RefCell::new(progress);
+    read_path(path.as_ref(), options, &|so_far| match progress.borrow_mut()(so_far) {
+        ControlFlow::Continue(()) => Ok(()),
+        ControlFlow::Break(()) => Err(Error::interrupted()),
+    })
 }
 
-fn rows(
-    path: &Path,
-    progress: &mut dyn FnMut(Progress) -> ControlFlow<()>,
-    mut take: impl FnMut(&[&str]) -> Result<(), Error>,
-) -> Result<(), Error> {
-    let name = path.to_string_lossy();
-    let text = std::fs::read_to_string(if name == "-" { "/dev/stdin".as_ref() } else { path });
-    let text = text.map_err(|error| Error::io(&error).within(&name))?;
-    if progress(Progress { bytes: text.len() as u64, total_bytes: None }).is_break() {
-        return Err(Error::new(ErrorKind::Interrupted, "interrupted"));
+fn read_path(path: &Path, options: &Options, watch: Watch) -> Result<EdgeList> {
+    let mut collector = Collector::new(options);
+    if let Some(list) = options.vertices.clone().or_else(|| graphalytics::sibling(path, "v")) {
+        if list == Path::new("-") && path == list {
+            return Err(Error::broken("standard input cannot hold both vertices and edges"));
+        }
+        let mut lines = Lines::open(&list, watch)?;
+        vertices::read(&mut lines, &mut collector).map_err(|error| error.within(&lines.name))?;
     }
-    let mut row = vec![];
-    for (line, number) in text.lines().zip(1..).filter(|it| !it.0.starts_with(['#', '%'])) {
-        row.clear();
-        row.extend(line.split_ascii_whitespace());
-        if !row.is_empty() {
-            take(&row).map_err(|error| error.at(number).within(&name))?;
+    let declared = graphalytics::declared(path, watch)?;
+    let mut lines = Lines::open(path, watch)?;
+    read_edges(&mut lines, declared, collector).map_err(|error| error.within(&lines.name))
+}
+
+fn read_edges(
+    lines: &mut Lines,
+    mut declared: Declared,
+    mut collector: Collector,
+) -> Result<EdgeList> {
+    let options = collector.options;
+    lines.skip_to(options.skip_lines.unwrap_or(0).saturating_add(1))?;
+    declared.read(lines)?;
+    if market::is_meant(lines, &declared, options)? {
+        market::read(lines, &mut declared, &mut collector)?;
+        return collector.finish(&declared);
+    }
+    let head = lines.head()?;
+    if options.format.is_none() {
+        foreign::refuse_other_format(&head.text).map_err(|error| error.at(head.line))?;
+    }
+    let sample = Sample::of_edges(&head, options.separator.or(declared.separator), options)?;
+    let format = match options.format {
+        Some(format) => format,
+        None if declared.is_edge_list => Format::Edges,
+        None if matrix::is_meant(&sample)? => Format::Matrix,
+        None if adjacency::is_meant(&sample, &lines.name) => Format::Adjacency,
+        None => Format::Edges,
+    };
+    match format {
+        Format::Adjacency => adjacency::read(lines, &sample, &mut collector)?,
+        Format::Matrix => matrix::read(lines, &sample, &mut collector)?,
+        _ => {
+            let layout = table::open(lines, sample, &mut declared, &mut collector)?;
+            edges::read(lines, layout, &declared, &mut collector)?;
         }
     }
-    Ok(())
+    collector.finish(&declared)
 }

@@ -34,6 +34,17 @@ pub struct Options {
     pub has_decimal_comma: Option<bool>,
     /// `--ignore-counts`: disregard the numbers of vertices and edges that the file declares.
     pub ignores_counts: bool,
+    /// `--add-vertices`: accept edges whose ends the file of vertices does not list.
+    pub adds_vertices: bool,
+    /// `--skip-incomplete`: leave out rows that lack an id.
+    pub skips_incomplete_rows: bool,
+    /// `--bipartite`: sources and targets are two sets of vertices, whose ids get an `L` or an `R`.
+    pub is_bipartite: bool,
+    /// `--no-quotes`: `"` is an ordinary character.
+    pub ignores_quotes: bool,
+    /// `--comments` or `--no-comments`: whether a line such as `#rust,go` is a comment. One with a
+    /// space after its `#` or `%` always is.
+    pub has_comments: Option<bool>,
 }
 
 /// What becomes of the edges' weights.
@@ -43,7 +54,7 @@ pub enum Weights {
     /// They are not read, whatever they hold.
     #[default]
     Ignored,
-    /// Every edge must have a finite weight that is not negative.
+    /// Each must be finite and not negative. In a file that has none, every edge weighs 1.
     Needed,
     /// `--unit-weights`: every edge weighs 1, whatever the file says.
     Unit,
@@ -57,6 +68,8 @@ pub enum Format {
     Edges,
     /// In each row, a vertex and then its neighbours.
     Adjacency,
+    /// A table with a row and a column for each vertex, with or without labels.
+    Matrix,
     /// A Matrix Market file, in coordinate or array form.
     MatrixMarket,
 }

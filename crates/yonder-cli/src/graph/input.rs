@@ -56,6 +56,24 @@ pub struct Input {
     /// Disregard the numbers of vertices and edges that the file declares
     #[arg(long)]
     ignore_counts: bool,
+    /// Accept edges whose ends the file of vertices does not list
+    #[arg(long)]
+    add_vertices: bool,
+    /// Leave out rows that lack an id
+    #[arg(long)]
+    skip_incomplete: bool,
+    /// Sources and targets are two sets of vertices, whose ids get an L or an R
+    #[arg(long, conflicts_with = "vertices")]
+    bipartite: bool,
+    /// A double quote is an ordinary character
+    #[arg(long)]
+    no_quotes: bool,
+    /// Every line that starts with # or % is a comment
+    #[arg(long, conflicts_with = "no_comments")]
+    comments: bool,
+    /// Ids may start with # or %, as hashtags do
+    #[arg(long)]
+    no_comments: bool,
 }
 
 #[derive(ValueEnum, Clone, Copy, Debug)]
@@ -64,6 +82,8 @@ enum Layout {
     Edges,
     /// In each row, a vertex and then its neighbours
     Adjacency,
+    /// A table with a row and a column for each vertex
+    Matrix,
     /// Matrix Market
     Mtx,
 }
@@ -97,6 +117,7 @@ impl Input {
         options.format = self.format.map(|layout| match layout {
             Layout::Edges => Format::Edges,
             Layout::Adjacency => Format::Adjacency,
+            Layout::Matrix => Format::Matrix,
             Layout::Mtx => Format::MatrixMarket,
         });
         options.separator = self.separator;
@@ -112,6 +133,11 @@ impl Input {
         });
         options.has_decimal_comma = self.decimal.map(|mark| mark == Mark::Comma);
         options.ignores_counts = self.ignore_counts;
+        options.adds_vertices = self.add_vertices;
+        options.skips_incomplete_rows = self.skip_incomplete;
+        options.is_bipartite = self.bipartite;
+        options.ignores_quotes = self.no_quotes;
+        options.has_comments = either(self.comments, self.no_comments);
         options
     }
 }

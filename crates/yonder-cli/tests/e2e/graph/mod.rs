@@ -3,6 +3,7 @@
 mod answers;
 mod command;
 mod failures;
+mod files;
 mod model;
 mod programs;
 
