@@ -1,0 +1,52 @@
+//! Locks and barriers.
+
+use yonder::{Barrier, Client, Lock, LockGuard};
+
+use crate::fields::{Fields, fields};
+use crate::handles::{Held, timed_objects};
+
+timed_objects!(Lock = "lock", Barrier = "barrier");
+
+/// Java's guard is only a number, so that its collection releases nothing.
+fn keep(guard: LockGuard) -> Fields {
+    fields![guard.dead_holder(), guard.keep()]
+}
+
+natives! {
+    fn openLock(_, client: Held<Client>, name: String) -> i64 {
+        client.family().issue(client.lock(&name)?)
+    }
+
+    fn acquire(env, lock: Held<Lock>) -> Fields {
+        Ok(keep(lock.awaited(env).acquire()?))
+    }
+
+    fn tryAcquire(_, lock: Held<Lock>) -> Option<Fields> {
+        Ok(lock.try_acquire()?.map(keep))
+    }
+
+    fn unlock(env, lock: Held<Lock>, fencing_number: i64) -> () {
+        env.is_patient.set(true);
+        Ok(lock.unlock(fencing_number as u64)?)
+    }
+
+    fn lockWaiting(_, lock: Held<Lock>) -> u64 {
+        Ok(lock.waiting()? as u64)
+    }
+
+    fn lockHome(_, lock: Held<Lock>) -> Fields {
+        Ok(fields![lock.home()])
+    }
+
+    fn joinBarrier(_, client: Held<Client>, name: String, parties: u64) -> i64 {
+        client.family().issue(client.barrier(&name, parties as u32)?)
+    }
+
+    fn awaitBarrier(env, barrier: Held<Barrier>) -> u64 {
+        Ok(barrier.awaited(env).wait()?)
+    }
+
+    fn barrierWaiting(_, barrier: Held<Barrier>) -> u64 {
+        Ok(barrier.waiting()? as u64)
+    }
+}
