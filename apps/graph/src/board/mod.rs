@@ -19,7 +19,7 @@ use crate::{Step, TOTALS};
 
 /// A post is first read this far, so that a short one takes a single round trip.
 const GLANCE: usize = 512;
-/// Slots start at multiples of this, so that no page has two writers.
+/// Slots start at multiples of this, so that no page is written while it is read.
 const ALIGNMENT: usize = 64 << 10;
 
 /// The slots of all workers, as one of them sees them.

@@ -138,14 +138,16 @@ impl<'a, P: Program> Engine<'a, P> {
             }
         }
         if wakes_all {
-            // A local copy can stay in registers.
-            let mut local = step.clone();
-            (0..self.sums.sums.len() as u32).for_each(|own| self.apply_one(own, &mut local));
-            *step = local;
+            let (mut own, end) = (0, self.sums.sums.len());
+            while own < end && !self.is_dense {
+                self.apply_one(own as u32, step);
+                own += 1;
+            }
+            self.vertices.apply_from(own, &self.sums.sums[own..], step);
         }
     }
 
-    #[inline(always)]
+    #[inline]
     fn apply_one(&mut self, own: u32, step: &mut Step) {
         let change = self.vertices.apply(own, self.sums.sums[own as usize], step);
         if !self.is_dense

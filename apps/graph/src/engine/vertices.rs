@@ -41,7 +41,31 @@ impl<'a, P: Program> Vertices<'a, P> {
         (bytes_of(&old) != bytes_of(&new)).then_some([old, new])
     }
 
+    /// Applies all own vertices from this one on, and does not look for changes.
+    pub fn apply_from(&mut self, own: usize, sums: &[P::Sum], step: &mut Step) {
+        let (first, degrees) = (self.first + own as u32, &self.degrees[own..]);
+        let vertices = degrees.iter().zip(first..).map(|(&degree, index)| Vertex { index, degree });
+        let (states, signals) = (&mut self.states[own..], &mut self.signals[first as usize..]);
+        apply_each(self.program, vertices, sums, states, signals, step);
+    }
+
     pub fn own_signals(&self) -> &[P::Signal] {
         &self.signals[self.first as usize..][..self.states.len()]
+    }
+}
+
+/// As a function it knows that its arguments are apart, and keeps the totals in registers.
+#[inline(never)]
+fn apply_each<P: Program>(
+    program: &P,
+    vertices: impl Iterator<Item = Vertex>,
+    sums: &[P::Sum],
+    states: &mut [P::State],
+    signals: &mut [P::Signal],
+    step: &mut Step,
+) {
+    for (((&sum, state), signal), vertex) in sums.iter().zip(states).zip(signals).zip(vertices) {
+        program.apply(vertex, state, sum, step);
+        *signal = program.signal(vertex, state);
     }
 }

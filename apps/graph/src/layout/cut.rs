@@ -8,8 +8,11 @@ use super::{SOURCE_BITS, Share, TILE_SOURCES, TILE_TARGETS, columns, write_all};
 use crate::Direction;
 use crate::files::EdgeList;
 
-/// Parts start at multiples of a grain of vertices, and there are at most so many grains.
-const MAX_GRAINS: usize = 1 << 16;
+/// Parts start at multiples of a grain of vertices. With so few grains their tables stay in the
+/// caches, and with any fewer one could be larger than a tile.
+const GRAINS: usize = (1 << 32) / TILE_TARGETS;
+/// Many workers get more grains, so that their shares can still be even.
+const GRAINS_A_WORKER: usize = 256;
 /// A vertex costs a step as much as this many arcs do.
 const VERTEX_COST: u64 = 4;
 /// How many edges pass between two reports of progress.
@@ -81,7 +84,8 @@ struct Tiled {
 impl<'a> Cut<'a> {
     pub fn new(arcs: Arcs<'a>, workers: usize, advance: Advance) -> Result<Self> {
         let vertices = arcs.vertices() as usize;
-        let shift = vertices.div_ceil(MAX_GRAINS).next_power_of_two().ilog2();
+        let grains = GRAINS.max(GRAINS_A_WORKER * workers);
+        let shift = vertices.div_ceil(grains).next_power_of_two().ilog2();
         let mut counts = vec![0u64; vertices.div_ceil(1 << shift)];
         arcs.each(advance, |_, target, _| counts[(target >> shift) as usize] += 1)?;
 
