@@ -1,19 +1,16 @@
-"""PageRank in NetworKit, from file to answer: FILE ITERATIONS THREADS. It reports as --stats does."""
+"""PageRank in NetworKit, from file to answer: FILE ITERATIONS THREADS. It reports like --stats."""
 
 import json
 import sys
 import time
 
 import networkit as nk
-import numpy as np
 
 path, iterations, threads = sys.argv[1], int(sys.argv[2]), int(sys.argv[3])
 nk.setNumberOfThreads(threads)
 
-# NetworKit's own readers look for each edge among those they have, and are slower than this.
-sources, targets = np.loadtxt(path, dtype=np.uint64, delimiter="\t").T.copy()
-vertices = int(max(sources.max(), targets.max())) + 1
-graph = nk.GraphFromCoo((sources, targets), n=vertices, directed=True)
+# This is quicker than EdgeListReader, and than GraphFromCoo on numpy's arrays.
+graph = nk.graphio.SNAPGraphReader(directed=True, remapNodes=False).read(path)
 
 start = time.perf_counter()
 # The graph has no sinks, so NetworKit is spared their handling.
