@@ -92,7 +92,8 @@ pub fn run(args: &Args, location: &Location) -> Result<()> {
         }
         Algorithm::Wcc => {
             let (firsts, ids) = (run.compute(&Wcc::default())?, &run.graph.ids);
-            results::print(ids, &firsts, |first, line| ids.get(first).write_to(line))
+            let write_id = results::id_writer();
+            results::print(ids, &firsts, |first, line| write_id(ids.get(first), line))
         }
         Algorithm::Sssp => {
             let distances = run.compute(&Sssp::new(run.source()?))?;

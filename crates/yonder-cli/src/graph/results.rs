@@ -1,10 +1,10 @@
 //! The lines that `yonder graph` prints.
 
-use std::io::{self, Write};
+use std::io::{self, IsTerminal, Write};
 
 use anyhow::Result;
 use yonder_graph::algorithms::Bfs;
-use yonder_graph::files::Ids;
+use yonder_graph::files::{Id, Ids};
 
 use crate::interrupt;
 use crate::output::stdout_error;
@@ -13,8 +13,9 @@ const BUFFER: usize = 64 << 10;
 
 pub fn print<T: Copy>(ids: &Ids, values: &[T], write: impl Fn(T, &mut Vec<u8>)) -> Result<()> {
     let (mut out, mut lines) = (io::stdout().lock(), Vec::with_capacity(2 * BUFFER));
+    let write_id = id_writer();
     for (id, &value) in ids.iter().zip(values) {
-        id.write_to(&mut lines);
+        write_id(id, &mut lines);
         lines.push(b'\t');
         write(value, &mut lines);
         lines.push(b'\n');
@@ -25,6 +26,15 @@ pub fn print<T: Copy>(ids: &Ids, values: &[T], write: impl Fn(T, &mut Vec<u8>)) 
         }
     }
     out.write_all(&lines).and_then(|()| out.flush()).map_err(stdout_error)
+}
+
+/// Ids go byte for byte to a file or pipe. On a terminal their control bytes are spelled out.
+pub fn id_writer() -> impl Fn(Id, &mut Vec<u8>) {
+    let is_terminal = io::stdout().is_terminal();
+    move |id, line| match is_terminal {
+        true => line.extend_from_slice(id.to_string().as_bytes()),
+        false => id.write_to(line),
+    }
 }
 
 /// The fewest digits that read back as the same number.

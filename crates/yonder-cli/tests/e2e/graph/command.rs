@@ -95,6 +95,18 @@ fn a_terminal_sees_progress_and_a_pipe_does_not() {
 }
 
 #[test]
+fn names_stay_text_on_a_terminal() {
+    let scratch = Scratch::new();
+    scratch.write("g", b"a\x1b[2J b\nb c\n");
+    let line = "graph wcc g --workers 1 --no-header";
+    assert!(scratch.run(line).text().starts_with("a\x1b[2J\ta\x1b[2J\n"));
+    let line = format!("{} {line} 2>/dev/null", binary().display());
+    let mut script = scratch.program("script".as_ref());
+    let screen = Process::spawn(script.args(["-qec", &line, "/dev/null"])).finish().text();
+    assert!(screen.matches("[2J").count() == 4 && !screen.contains('\x1b'), "{screen:?}");
+}
+
+#[test]
 fn the_benchmark_runs() {
     let line = "bench graph --edges 200000 --iterations 3 --rounds 1 --tenfold-rounds 0 --json";
     let report = Scratch::new().run(line).json();

@@ -1,6 +1,8 @@
 //! Deaths and interrupts, in the middle of a job that would never end.
 
-use rustix::process::Signal;
+use std::fs;
+
+use rustix::process::{Pid, Signal, kill_process};
 
 use super::*;
 
@@ -65,13 +67,32 @@ fn the_engines_keep_their_slots_in_different_places() {
 }
 
 #[test]
+fn a_local_workers_death_ends_the_job_and_the_others() {
+    let team = Team::start(Link::Shm);
+    for engine in ENGINES {
+        let master = team.run_for_ever(&format!("--workers 3 --engine {engine}"));
+        let threads = fs::read_dir(format!("/proc/{}/task", master.id())).unwrap().flatten();
+        let lists: String =
+            threads.flat_map(|it| fs::read_to_string(it.path().join("children"))).collect();
+        let workers: Vec<u32> = lists.split_whitespace().map(|it| it.parse().unwrap()).collect();
+        assert_eq!(workers.len(), 3);
+        kill_process(Pid::from_raw(workers[1] as i32).unwrap(), Signal::KILL).unwrap();
+        master.finish().fails(1, &format!("(process {} on node", workers[1]));
+        assert!(!workers.into_iter().any(is_running));
+        await_nothing_left(&team.cluster);
+    }
+}
+
+#[test]
 fn a_paused_worker_is_given_up() {
-    let team = Team::start(Link::Tcp);
-    let master = team.run_for_ever("--group workers --silence 3");
-    team.workers[0].pause();
-    master.finish().fails(1, "has died");
-    team.workers[0].signal(Signal::CONT);
-    await_nothing_left(&team.cluster);
+    for engine in ENGINES {
+        let team = Team::start(Link::Tcp);
+        let master = team.run_for_ever(&format!("--group workers --silence 3 --engine {engine}"));
+        team.workers[0].pause();
+        master.finish().fails(1, "has died");
+        team.workers[0].signal(Signal::CONT);
+        await_nothing_left(&team.cluster);
+    }
 }
 
 #[test]
