@@ -6,6 +6,7 @@ mod cluster;
 mod config;
 mod doctor;
 mod drain;
+mod dsm;
 mod etcd;
 mod graph;
 mod interrupt;
@@ -87,6 +88,9 @@ enum Command {
     Cache(cache::Args),
     /// Run and use a replicated, durable key-value store
     Store(store::Args),
+    /// Serve, list and remove spaces of distributed shared memory
+    #[command(subcommand)]
+    Dsm(dsm::Command),
     /// Count the words of text files, with MapReduce
     Wordcount(Box<wordcount::Args>),
     /// Run PageRank, breadth-first search, weak components or shortest paths on a graph file
@@ -146,6 +150,7 @@ fn run(Cli { command, location }: Cli) -> Result<ExitCode> {
         Command::Tenant(command) => tenant::run(&command, &location)?,
         Command::Cache(args) => cache::run(args, &location)?,
         Command::Store(args) => store::run(args, &location)?,
+        Command::Dsm(command) => dsm::run(command, &location)?,
         Command::Wordcount(args) => wordcount::run(&args, &location)?,
         Command::Graph(args) => graph::run(&args, &location)?,
         Command::Worker(args) => job::worker::run(&args, &location)?,

@@ -9,6 +9,7 @@ mod cli;
 mod cluster;
 mod conformance;
 mod directory;
+mod dsm;
 mod durable;
 mod graph;
 mod limits;

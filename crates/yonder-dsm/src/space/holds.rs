@@ -115,7 +115,8 @@ impl Cache {
         }
         let blank: Vec<_> =
             hold.ranges.iter().filter(|_| is_blank).map(|it| self.whole_pages(it)).collect();
-        for pages in &blank {
+        // A page that was fetched explicitly must outlast an undoing, and so gets its twin.
+        for pages in blank.iter().filter(|_| self.memory.is_lazy()) {
             self.holds.twins.extend(self.table.within(pages.clone()).map(|(page, _)| (page, None)));
         }
         let all = hold.pages(&self.layout);

@@ -33,7 +33,7 @@ pub fn build_examples() -> Vec<PathBuf> {
 fn every_example_runs_to_its_end() {
     let programs = build_examples();
     let examples = |name| fs::read_dir(format!("{WORKSPACE}/crates/{name}/examples")).unwrap();
-    for source in examples("yonder").chain(examples("yonder-segment")) {
+    for source in ["yonder", "yonder-segment", "yonder-dsm"].into_iter().flat_map(examples) {
         let source = source.unwrap().path();
         if source.ends_with("echo.rs") {
             continue; // It takes arguments, and bindings/c/test runs it against other languages.
