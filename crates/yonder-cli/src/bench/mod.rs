@@ -8,6 +8,7 @@ mod cache;
 mod charts;
 mod compare;
 mod defences;
+mod dsm;
 mod facebook;
 mod findings;
 mod graph;
@@ -73,6 +74,8 @@ pub enum Command {
     Ycsb(ycsb::Args),
     /// Count the words of a generated text, beside plain threads and Hadoop
     Wordcount(wordcount::Args),
+    /// Measure a shared space's hits, misses, scans and releases, beside their floors
+    Dsm(dsm::Args),
     /// Run PageRank on a generated graph, on both engines and beside NetworKit
     Graph(graph::Args),
     /// Serve `rpc`, `message` and `migrate` with `--on NODE` from NODE's host, until interrupted
@@ -159,6 +162,7 @@ pub fn run(command: Command, location: &Location) -> Result<()> {
         Command::Ycsb(args) => ycsb::run(&args),
         Command::Wordcount(args) => wordcount::run(&args),
         Command::ThreadedCount(count) => count.run(),
+        Command::Dsm(args) => dsm::run(&args),
         Command::Graph(args) => graph::run(&args),
         Command::Serve(args) => service::serve(&args, location),
         Command::Compare(args) => compare::run(&args),

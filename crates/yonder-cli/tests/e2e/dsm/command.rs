@@ -1,4 +1,4 @@
-//! `yonder dsm`.
+//! `yonder dsm` and `yonder bench dsm`.
 
 use rustix::process::Signal;
 
@@ -40,4 +40,15 @@ fn the_commands_serve_list_and_remove_a_space() {
     home.signal(Signal::TERM);
     home.finish().ok();
     assert_eq!(yonder_dsm::list(&client).unwrap().len(), 1);
+}
+
+#[test]
+fn the_benchmark_reports_each_target() {
+    let scratch = Scratch::new();
+    let report = scratch.run("bench dsm --transport tcp --size 1M --rounds 1 --json").json();
+    let costs = report["costs"].as_array().unwrap();
+    assert_eq!(report["link"], "tcp");
+    assert_eq!(costs.iter().filter(|cost| cost["met"].is_boolean()).count(), 4);
+    assert_eq!(costs[4]["figure"]["max"], 2.0);
+    scratch.run("bench dsm --size 1k").fails(2, "1M");
 }
