@@ -6,7 +6,7 @@ project(yonder_examples C CXX)
 find_package(yonder REQUIRED)
 find_package(Threads REQUIRED)
 
-foreach(name hello calls messages lock barrier echo migrate store log)
+foreach(name hello calls messages lock barrier echo migrate store log matrix)
   foreach(language c cpp)
     add_executable(${name}-${language} ${name}.${language})
     target_link_libraries(${name}-${language} PRIVATE yonder::yonder Threads::Threads)

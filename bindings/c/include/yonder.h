@@ -81,6 +81,13 @@
 // Room for any segment's layout, with its NUL.
 #define YONDER_LAYOUT_SIZE 4097
 
+// Does without `userfaultfd`. Only pages that have been fetched or acquired can then be touched. They
+// stay, and are kept up to date, until they are evicted.
+#define YONDER_EXPLICIT_FETCH 1
+
+// Maps a space wherever there is room, and not where the other processes have it.
+#define YONDER_ANY_ADDRESS 2
+
 // What a tenant may do with a region. Each level includes those before it.
 enum yonder_access_t
 #ifdef __cplusplus
@@ -747,6 +754,50 @@ typedef struct {
 
 // Sees a segment's progress.
 typedef void (*yonder_progress_visitor_t)(void *context, const yonder_progress_t *progress);
+
+// The shape of a new shared space.
+typedef struct {
+    size_t struct_size;
+    // How many homes share its pages, with the one that creates it. The default is 1.
+    size_t homes;
+    // How many bytes in a row have one home, rounded up to whole pages. The default is 64 KiB.
+    size_t stripe;
+} yonder_home_options_t;
+
+// Serves a share of a shared space's pages.
+typedef struct {
+    uint64_t id;
+    // Its place among the homes.
+    size_t index;
+} yonder_home_t;
+
+// How one process uses a shared space.
+typedef struct {
+    size_t struct_size;
+    // The most bytes to cache, from 256 pages on. The default is 1 GiB. Acquired pages stay until
+    // their release, even beyond this.
+    size_t cache;
+    // `YONDER_EXPLICIT_FETCH` and `YONDER_ANY_ADDRESS`.
+    uint32_t flags;
+    // Must be 0.
+    uint32_t reserved;
+} yonder_space_options_t;
+
+// Memory that processes on several nodes share, mapped into this one.
+typedef struct {
+    uint64_t id;
+    // Its bytes, which are there until the handle and all its holds are closed.
+    void *base;
+    size_t size;
+} yonder_space_t;
+
+// The right to write some ranges of a shared space.
+typedef struct {
+    uint64_t id;
+    // The range that was acquired, or the first of several.
+    void *data;
+    size_t len;
+} yonder_hold_t;
 
 #ifdef __cplusplus
 extern "C" {
@@ -1628,6 +1679,91 @@ yonder_status_t yonder_segment_finish_migration(yonder_segment_t segment);
 yonder_status_t yonder_segment_progress(yonder_segment_t segment,
                                         yonder_progress_visitor_t visit,
                                         void *context);
+
+// Makes a shared space of `size` zeros, and serves its share of the pages on a thread of its own,
+// from the memory of the client's node. The space can be opened once its other homes have joined.
+yonder_status_t yonder_home_create(yonder_client_t client,
+                                   const char *name,
+                                   size_t size,
+                                   const yonder_home_options_t *options,
+                                   yonder_home_t *home);
+
+// Becomes the home of this `index`, or with 0 the next one. It waits for the space, up to the
+// client's timeout.
+yonder_status_t yonder_home_join(yonder_client_t client,
+                                 const char *name,
+                                 size_t index,
+                                 yonder_home_t *home);
+
+// Waits until the space is removed, or returns `YONDER_NOT_READY` after the timeout, whose default is
+// none. It fails if the home has ended for another reason, such as the death of its daemon.
+yonder_status_t yonder_home_wait(yonder_home_t home,
+                                 int64_t timeout_us);
+
+// Ends a home, once no thread waits through this handle. Its pages are lost.
+yonder_status_t yonder_home_close(yonder_home_t home);
+
+// Stops all homes of a space, and returns once its memory and its name are free.
+yonder_status_t yonder_space_remove(yonder_client_t client, const char *name);
+
+// Maps a shared space at the address that it has in every process. Plain loads fetch and cache its
+// pages. A store to a page that has no acquired byte, or a touch of one whose home is gone, raises
+// `SIGSEGV`. Where `userfaultfd` is forbidden it returns `YONDER_UNSUPPORTED`, unless the options ask
+// for explicit fetches.
+yonder_status_t yonder_space_open(yonder_client_t client,
+                                  const char *name,
+                                  const yonder_space_options_t *options,
+                                  yonder_space_t *space);
+
+// Waits until nobody else has any of a range of bytes, takes it, and refreshes. Any thread may then
+// write it, until the hold is released or abandoned. The timeout also limits that release.
+yonder_status_t yonder_space_acquire(yonder_space_t space,
+                                     size_t offset,
+                                     size_t len,
+                                     int64_t timeout_us,
+                                     yonder_hold_t *hold);
+
+// The same for up to 1,024 ranges, in any order, which are then released together.
+yonder_status_t yonder_space_acquire_all(yonder_space_t space,
+                                         const yonder_range_t *ranges,
+                                         size_t count,
+                                         int64_t timeout_us,
+                                         yonder_hold_t *hold);
+
+// Acquires a range that is to be written anew. It starts as zeros, and is not fetched.
+yonder_status_t yonder_space_overwrite(yonder_space_t space,
+                                       size_t offset,
+                                       size_t len,
+                                       int64_t timeout_us,
+                                       yonder_hold_t *hold);
+
+// Sends all that has changed to its homes, or nothing, and closes the hold either way. It returns
+// `YONDER_NOT_HOLDER` if a byte was written that lies on one of its pages and was not acquired.
+yonder_status_t yonder_hold_release(yonder_hold_t hold);
+
+// Undoes a hold's writes, and closes it.
+yonder_status_t yonder_hold_abandon(yonder_hold_t hold);
+
+// Makes every release that has returned by now, in any process, show in this one.
+yonder_status_t yonder_space_refresh(yonder_space_t space);
+
+// Does `yonder_barrier_wait`, and then refreshes. It releases nothing.
+yonder_status_t yonder_space_barrier(yonder_space_t space,
+                                     yonder_barrier_t barrier,
+                                     int64_t timeout_us,
+                                     uint64_t *round);
+
+// Caches a range now. Unlike a touch, it can return an error.
+yonder_status_t yonder_space_fetch(yonder_space_t space, size_t offset, size_t len);
+
+// Drops the pages that a range lies on from the cache, except those that are acquired.
+yonder_status_t yonder_space_evict(yonder_space_t space, size_t offset, size_t len);
+
+// Copies bytes as they were last released, straight from their homes and past the cache.
+yonder_status_t yonder_space_read(yonder_space_t space, size_t offset, void *data, size_t len);
+
+// Closes a handle. The space stays mapped until its holds have ended too.
+yonder_status_t yonder_space_close(yonder_space_t space);
 
 #ifdef __cplusplus
 } // extern "C"

@@ -18,7 +18,7 @@ target_link_libraries(process-tests PRIVATE yonder::static Threads::Threads)
 add_compile_options(-fsanitize=address)
 add_link_options(-fsanitize=address)
 add_executable(c-tests harness.c cases.c durable.c handles.c log.c migration.c records.c
-               regions.c segments.c services.c store.c sync.c)
+               regions.c segments.c services.c spaces.c store.c sync.c)
 add_executable(cpp-tests harness.c api.cpp containers.cpp migratable.cpp)
 target_link_libraries(c-tests PRIVATE yonder::yonder Threads::Threads)
 target_link_libraries(cpp-tests PRIVATE yonder::yonder Threads::Threads)

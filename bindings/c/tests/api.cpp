@@ -291,6 +291,38 @@ void a_store_gives_optional_values(const Client &client) {
     THROWS(NotFound, client.store("absent"));
 }
 
+void an_exception_undoes_a_holds_writes(const Client &client) {
+    const auto first = client.create_home("sums", 1 << 20, {2, 4096});
+    const auto second = client.join_home("sums");
+    const auto space = client.open_space("sums");
+    const auto other = client.open_space("sums", {0, true, true});
+    uint64_t *sums = space.data<uint64_t>(4088), seen[2] = {};
+    const auto add = [&](bool throws) {
+        auto hold = space.acquire_at(sums, 2);
+        sums[0] += 1;
+        hold.data<uint64_t>()[1] += 2;
+        throws ? throw std::range_error("halfway") : hold.release();
+        return hold;
+    };
+    other.fetch(4088, 16);
+    THROWS(BadHandle, add(false).release());
+    THROWS_SAYING(std::range_error, add(true), "halfway");
+    CHECK(other.barrier(client.barrier("alone", 1)) == 0 && second.index() == 1);
+    other.read(4088, seen);
+    CHECK(sums[0] == 1 && seen[1] == 2 && *other.data<uint64_t>(4096) == 2);
+
+    auto hold = other.acquire_all({{4096, 8}, {0, 8}});
+    THROWS(TimedOut, space.overwrite(0, 1, 100ms));
+    hold.abandon();
+    space.overwrite(4088, 16).release();
+    other.evict(0, 4096);
+    other.refresh();
+    CHECK(*other.data<uint64_t>(4096) == 0 && faults(other.data()) && !first.wait(1ms));
+    THROWS(OutOfRange, space.acquire_at(seen));
+    client.remove_space("sums");
+    CHECK(first.wait() && second.wait());
+}
+
 const test_case cases[] = {
     CPP_CASE(handles_close_themselves),
     CPP_CASE(ranges_and_values_pass_as_bytes),
@@ -303,6 +335,7 @@ const test_case cases[] = {
     CPP_CASE(a_durable_region_is_persisted),
     CPP_CASE(a_log_takes_a_series),
     CPP_CASE(a_store_gives_optional_values),
+    CPP_CASE(an_exception_undoes_a_holds_writes),
     {},
 };
 

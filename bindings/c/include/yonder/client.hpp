@@ -6,6 +6,7 @@
 #include <yonder/options.hpp>
 #include <yonder/records.hpp>
 #include <yonder/service.hpp>
+#include <yonder/space.hpp>
 #include <yonder/store.hpp>
 #include <yonder/sync.hpp>
 #include <yonder/target.hpp>
@@ -128,6 +129,23 @@ public:
         return Log(detail::get<yonder_log_t>(yonder_log_open, raw_, name.raw()));
     }
     void remove_log(Name name) const { check(yonder_log_remove(raw_, name.raw())); }
+
+    // Makes a shared space, and becomes its first home.
+    Home create_home(Name name, std::size_t size, const HomeOptions &options = {}) const {
+        const yonder_home_options_t raw{sizeof raw, options.homes, options.stripe};
+        return Home(detail::get<yonder_home_t>(yonder_home_create, raw_, name.raw(), size, &raw));
+    }
+    // Becomes the home of this index, or with 0 the next.
+    Home join_home(Name name, std::size_t index = 0) const {
+        return Home(detail::get<yonder_home_t>(yonder_home_join, raw_, name.raw(), index));
+    }
+    Space open_space(Name name, const SpaceOptions &options = {}) const {
+        const uint32_t flags = (options.explicit_fetch ? YONDER_EXPLICIT_FETCH : 0U) |
+                               (options.any_address ? YONDER_ANY_ADDRESS : 0U);
+        const yonder_space_options_t raw{sizeof raw, options.cache, flags, 0};
+        return Space(detail::get<yonder_space_t>(yonder_space_open, raw_, name.raw(), &raw));
+    }
+    void remove_space(Name name) const { check(yonder_space_remove(raw_, name.raw())); }
 
     Arena arena(const ArenaOptions &options = {}) const {
         const yonder_arena_options_t raw{sizeof raw, options.base, options.size};

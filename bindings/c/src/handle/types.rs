@@ -194,6 +194,35 @@ pub struct yonder_inbox_t {
     pub id: u64,
 }
 
+/// Serves a share of a shared space's pages.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct yonder_home_t {
+    pub id: u64,
+    /// Its place among the homes.
+    pub index: usize,
+}
+
+/// Memory that processes on several nodes share, mapped into this one.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct yonder_space_t {
+    pub id: u64,
+    /// Its bytes, which are there until the handle and all its holds are closed.
+    pub base: *mut c_void,
+    pub size: usize,
+}
+
+/// The right to write some ranges of a shared space.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct yonder_hold_t {
+    pub id: u64,
+    /// The range that was acquired, or the first of several.
+    pub data: *mut c_void,
+    pub len: usize,
+}
+
 macro_rules! kinds {
     ($($kind:literal, $name:literal: $handle:ty => $object:ty;)*) => {
         /// By kind, for errors. No handle has the kind 0.
@@ -243,4 +272,7 @@ kinds! {
     21, "a store": yonder_store_t => yonder_store::Store;
     22, "a log": yonder_log_t => yonder_log::Log;
     23, "a log reader": yonder_log_reader_t => Mutex<yonder_log::Reader>;
+    24, "a home": yonder_home_t => yonder_dsm::Home;
+    25, "a space": yonder_space_t => yonder_dsm::Space;
+    26, "a hold": yonder_hold_t => yonder_dsm::Guard;
 }
