@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use yonder::{Error, MAX_SHORT_LEN, Message, Result};
 use yonder_fabric::error;
+use yonder_fabric::wait::Deadline;
 
 use super::Shared;
 use super::holds::Hold;
@@ -99,12 +100,21 @@ impl Shared {
         self.homes.check(home)?;
         let header =
             wire::encode(&Request::Stage { number, pieces: std::mem::take(&mut parcel.pieces) });
-        let message = parcel.items.drain(..).fold(Message::short().item(&header), Message::item);
+        let send = |time| {
+            let message =
+                parcel.items.iter().copied().fold(Message::short().item(&header), Message::item);
+            self.homes.target(home, time).send(message)
+        };
+        // A send fails once if any earlier message of the client's was lost. That need not concern this
+        // release, whose bytes the home counts, and takes only once.
+        let deadline = Deadline::after(timeout);
+        let sent = send(timeout).or_else(|cause| match deadline.passed() {
+            true => Err(cause),
+            false => send(deadline.left()),
+        });
+        sent.map_err(|cause| self.homes.explain(home, cause))?;
+        parcel.items.clear();
         parcel.staged += std::mem::take(&mut parcel.len) as u64;
-        self.homes
-            .target(home, timeout)
-            .send(message)
-            .map_err(|cause| self.homes.explain(home, cause))?;
         step!("staged");
         Ok(())
     }

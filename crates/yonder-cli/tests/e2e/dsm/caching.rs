@@ -13,10 +13,8 @@ cases!(on [tcp]:
 fn resident_pages(space: &Space) -> usize {
     let mut flags = vec![0; space.size().div_ceil(page())];
     // SAFETY: the range is mapped, and there is a byte for each of its pages.
-    assert_eq!(
-        unsafe { libc::mincore(space.as_ptr().cast(), space.size(), flags.as_mut_ptr()) },
-        0
-    );
+    let status = unsafe { libc::mincore(space.as_ptr().cast(), space.size(), flags.as_mut_ptr()) };
+    assert_eq!(status, 0);
     flags.iter().filter(|&&flag| flag & 1 == 1).count()
 }
 

@@ -35,7 +35,10 @@ impl Case {
     }
 }
 
-thread_local!(static TRAIL: Cell<Option<(Vec<String>, usize, mpsc::Sender<String>)>> = const { Cell::new(None) });
+/// The steps so far, how many to take, and where to tell of them.
+type Trail = (Vec<String>, usize, mpsc::Sender<String>);
+
+thread_local!(static TRAIL: Cell<Option<Trail>> = const { Cell::new(None) });
 static GATE: RwLock<()> = RwLock::new(());
 
 /// Says each case's steps up to its stop, or `done`. When told to go on, it says how each has ended.
