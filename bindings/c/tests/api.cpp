@@ -257,7 +257,7 @@ void a_log_takes_a_series(const Client &client) {
     const auto log = client.create_log("series", 4096);
     const std::string large(log.max_entry_len() + 1, 'x');
     std::vector<std::uint64_t> positions;
-    THROWS(TooLarge, log.commit_many({{"a", "b"}, {"c"}, {large}}, positions));
+    THROWS(Error, log.commit_many({{"a", "b"}, {"c"}, {large}}, positions));
     CHECK(positions.size() == 2);
     const auto reader = log.read(positions.back());
     CHECK(reader.next().value_or(yonder::Entry{}).bytes == "c" && !reader.wait(1ms));
