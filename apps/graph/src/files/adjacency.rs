@@ -8,7 +8,7 @@ use super::graphalytics::has_extension;
 use super::lines::Lines;
 use super::row::Row;
 use super::sample::{Sample, values};
-use super::spelling::Spelling;
+use super::spelling::{Spelling, is_whole};
 
 /// Whether the file's name says so, or rows of many lengths each start with another vertex.
 pub(super) fn is_meant(sample: &Sample, name: &str) -> bool {
@@ -17,7 +17,7 @@ pub(super) fn is_meant(sample: &Sample, name: &str) -> bool {
     let fields = || rows.iter().flat_map(Row::iter).filter(|it| !it.is_empty());
     let has_only_ids = match sample.is_all {
         true => fields().all(|it| heads.contains(it)),
-        false => widths.len() > 4 && fields().all(super::spelling::is_whole),
+        false => widths.len() > 4 && fields().all(is_whole),
     };
     has_extension(name, "adjlist")
         || (heads.len() == rows.len() && widths.len() > 2 && has_only_ids)
@@ -27,6 +27,10 @@ pub(super) fn read(lines: &mut Lines, sample: &Sample, collector: &mut Collector
     let options = collector.options;
     if options.format.is_none() {
         collector.notes.push("each row is read as a vertex and its neighbours".into());
+    }
+    if let Some(row) = sample.rows.iter().find(|row| row.get(1).starts_with(b"{")) {
+        let error = Error::broken("this looks like a multiline adjacency list, which is not read");
+        return Err(error.settled_by("save it with NetworkX's `write_edgelist`").at(row.line));
     }
     let fields = sample.rows.iter().flat_map(Row::iter).map(without_colon);
     let spelling = Spelling::of(fields, options.ids);

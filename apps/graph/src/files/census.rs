@@ -42,7 +42,7 @@ pub(super) fn fill(graph: &mut EdgeList, count: &Count, first: u64) -> Result<()
     let range = Ids(Table::Range { first, count: count.as_vertices()? });
     let place = |id| {
         range.find(id).filter(|_| matches!(id, Id::Number(_))).ok_or_else(|| {
-            let (Count { value, place, line }, found) = (count, graph.ids.len());
+            let (Count { value, line, .. }, place, found) = (count, count.here(), graph.ids.len());
             let cause = format!(
                 "{place} declares {value} vertices and {found} are named, \
                  but with an id such as {id} the others cannot be told"
@@ -106,7 +106,7 @@ fn refuse_hollow(count: &Count, edges: usize) -> Result<()> {
         return Ok(());
     }
     let cause =
-        format!("{} declares {} vertices on a side, for {edges} edges", count.place, count.value);
+        format!("{} declares {} vertices on a side, for {edges} edges", count.here(), count.value);
     let remedy = "pass --ignore-counts to leave out those that have none";
     Err(Error::new(ErrorKind::TooLarge, cause).settled_by(remedy).at_any(count.line))
 }

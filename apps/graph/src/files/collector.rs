@@ -3,7 +3,7 @@
 use super::builder::{Builder, EdgeList};
 use super::census;
 use super::declared::{Count, Declared};
-use super::error::{Error, ErrorKind, Result};
+use super::error::{Error, ErrorKind, Result, quote};
 use super::ids::Id;
 use super::keys::SMALL;
 use super::options::{Options, Weights};
@@ -33,6 +33,8 @@ struct List {
     name: String,
     /// The first key that it did not use.
     next_key: u32,
+    /// Its first id, if that might be a header.
+    doubted: Option<Vec<u8>>,
 }
 
 impl<'a> Collector<'a> {
@@ -55,9 +57,9 @@ impl<'a> Collector<'a> {
     }
 
     /// From now on, the vertices so far are all that there are.
-    pub fn close(&mut self, name: String) -> Result<()> {
+    pub fn close(&mut self, name: String, doubted: Option<Vec<u8>>) -> Result<()> {
         self.twins.forgive();
-        self.list = Some(List { name, next_key: self.builder.keys.next_key()? });
+        self.list = Some(List { name, next_key: self.builder.keys.next_key()?, doubted });
         Ok(())
     }
 
@@ -156,8 +158,17 @@ impl<'a> Collector<'a> {
             count
         });
         let rows = graph.edges.len() as u64 + skipped;
+        if graph.edges.is_empty() {
+            graph.notes.push("the file has no edges".into());
+        }
         if let Some(row) = self.doubted.filter(|_| !is_listed && skipped == 0) {
             unnamed::check_first_row(&mut graph, &row).map_err(|error| error.at(row.line))?;
+        }
+        if let Some(List { name, doubted: Some(id), .. }) = &self.list
+            && graph.ids.find(&id[..]).is_some_and(|it| !graph.edges.as_flattened().contains(&it))
+        {
+            let id = quote(id);
+            graph.notes.push(format!("{id}, the first vertex in {name}, has no edges; if it is a header, pass it to --id-column"));
         }
         self.twins.check(&mut graph)?;
         let is_bipartite = options.is_bipartite || declared.is_bipartite;

@@ -31,7 +31,8 @@ const OTHERS: &str = "label type kind count score rating sign key color relation
 const INDEXES: &str = "id index edge edgeid no";
 /// Words for a vertex, which are likelier to name a column than a vertex.
 const KINDS: &str = "node vertex id name user item person friend actor movie author paper page \
-    link gene protein city country airport station word character col column var v x";
+    link gene protein city country airport station word character winner loser manager employee player team account customer product \
+    host site term col column var v x";
 
 fn is_among(words: &str, name: &str) -> bool {
     words.split(' ').any(|it| it == name)

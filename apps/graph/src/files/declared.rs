@@ -8,7 +8,7 @@ use super::row::Remark;
 #[derive(Clone, Debug)]
 pub(super) struct Count {
     pub value: u64,
-    /// Where, as in "the 7 edges that line 2 declares".
+    /// Where it stands, as in "line 2".
     pub place: String,
     pub line: Option<u64>,
 }
@@ -24,9 +24,14 @@ impl Count {
         is_count.then(|| Self { value, place: format!("line {line}"), line: Some(line) })
     }
 
+    /// The same, for a message that is about its own line.
+    pub fn here(&self) -> &str {
+        if self.line.is_some() { "the file" } else { &self.place }
+    }
+
     /// The file has `found` instead.
     pub fn belied(&self, found: u64, what: &str) -> Error {
-        let Self { value, place, line } = self;
+        let (Self { value, line, .. }, place) = (self, self.here());
         let hint = if found < *value { ", so it may be cut short" } else { "" };
         let cause = format!("{place} declares {value} {what}, but there are {found}{hint}");
         Error::broken(cause).settled_by(Self::REMEDY).at_any(*line)
@@ -34,7 +39,7 @@ impl Count {
 
     pub fn as_vertices(&self) -> Result<u32> {
         u32::try_from(self.value).ok().filter(|it| *it < u32::MAX).ok_or_else(|| {
-            let Self { value, place, line } = self;
+            let (Self { value, line, .. }, place) = (self, self.here());
             let cause = format!("the graph is too large: {place} declares {value} vertices");
             let remedy = "32 bits must number them; pass --ignore-counts if the count is wrong";
             Error::new(ErrorKind::TooLarge, cause).settled_by(remedy).at_any(*line)
@@ -59,6 +64,8 @@ pub(super) struct Declared {
     pub is_konect: bool,
     /// The format says that each row is an edge, with its ends first.
     pub is_edge_list: bool,
+    /// NetworkX dates its adjacency lists, and not its edge lists.
+    pub is_adjacency_list: bool,
     /// The line that says that some rows remove edges.
     pub dynamic: Option<u64>,
     /// The line and words of a Matrix Market banner.
@@ -105,8 +112,10 @@ impl Declared {
         let text = Remark::text(line);
         let previous = self.last_comment.replace((number, text.to_vec())).map(|it| it.0);
         let text = String::from_utf8_lossy(&text[..text.len().min(1024)]).to_lowercase();
-        let words: Vec<&str> =
-            text.split([' ', '\t', '\n', ':', '=']).filter(|it| !it.is_empty()).collect();
+        let words: Vec<&str> = text
+            .split(|it: char| it.is_whitespace() || it == ':' || it == '=')
+            .filter(|it| !it.is_empty())
+            .collect();
         let is_percent = line.trim_ascii_start().starts_with(b"%");
         let count = |word: &str| Count::parse(word, number);
         match words[..] {
@@ -114,6 +123,9 @@ impl Declared {
                 self.banner = Some((number, words[1..].iter().map(|it| (*it).into()).collect()));
             }
             _ if self.banner.is_some() => {}
+            ["gmt", "mon" | "tue" | "wed" | "thu" | "fri" | "sat" | "sun", ..] if number == 2 => {
+                self.is_adjacency_list = true;
+            }
             [kind @ ("sym" | "asym" | "bip"), ..] if is_percent && previous.is_none() => {
                 (self.is_konect, self.is_edge_list, self.is_bipartite) =
                     (true, true, kind == "bip");

@@ -2,7 +2,7 @@
 
 use super::collector::Collector;
 use super::declared::Declared;
-use super::error::{Error, Result, quote};
+use super::error::{Error, ErrorKind, Result, quote};
 use super::layout::{Fit, Layout};
 use super::lines::Lines;
 use super::plain::{Batch, Scanner};
@@ -33,7 +33,9 @@ pub(super) fn read(
             return Ok(());
         }
         take(&row, &mut layout, collector, &mut spare).map_err(|error| {
-            let may_be_title = row.line == layout.start && layout.header.is_none();
+            let may_be_title = row.line == layout.start
+                && layout.header.is_none()
+                && error.kind() != ErrorKind::Weight;
             let remedy = format!("--skip-lines {} if the edges start below", row.line);
             if may_be_title && !declared.is_edge_list { error.or_by(&remedy) } else { error }
                 .at(row.line)
@@ -91,6 +93,9 @@ fn missing_end(row: &Row, layout: &Layout, side: usize) -> Error {
                 error(format!("{} is only one field, and an edge has two", quote(row.get(0))));
             let error = error.or_by("--separator");
             if layout.fit == Fit::Exact { error.or_by("--format adjacency") } else { error }
+        }
+        b"" if column == 0 && row.line == layout.start && layout.header.is_none() => {
+            error("the first row has nothing in column 1".into()).or_by("--format matrix")
         }
         b"" => error(format!("the edge has no {end} in column {}", column + 1)),
         field => error(format!("the {end} {} stands for a missing value", quote(field)))

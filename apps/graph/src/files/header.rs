@@ -2,6 +2,7 @@
 
 use super::columns;
 use super::error::{Error, Result};
+use super::ids::plain_number;
 use super::options::{Column, Options};
 use super::row::Row;
 use super::sample::{Sample, cells, usual_width};
@@ -32,6 +33,18 @@ pub(super) fn find(sample: &Sample, options: &Options) -> Result<Top> {
     let titles = if rows.get(titles).is_some_and(|row| row.filled() > 1) { titles } else { 0 };
     if options.has_header == Some(false) {
         return Ok(Top { titles, has_header: false });
+    }
+    if let Some((row, below)) =
+        rows[titles..].split_first().filter(|_| options.has_header.is_none())
+        && has_numbers_for_names(row, 0)
+        && !is_numbered(row, below)
+        && !sample.dialect.is_blanks()
+        && below.len() > 3
+        && (2..row.len())
+            .any(|column| cells(below, column).all(|it| it.iter().any(|it| b".,".contains(it))))
+    {
+        let cause = "this row may be an edge, or number the columns as pandas does";
+        return Err(Error::ambiguous(cause, "pass --header or --no-header").at(row.line));
     }
     let above = unlike_the_rest(rows).min(most + 1);
     if above <= titles {
@@ -165,11 +178,15 @@ fn unlike_the_rest(rows: &[Row]) -> usize {
     (0..rows.len().saturating_sub(1).min(MOST_TITLES)).take_while(is_unlike).count()
 }
 
+/// Whether the fields after the first `skip` are 0, 1, 2 and so on.
+pub(super) fn has_numbers_for_names(row: &Row, skip: usize) -> bool {
+    row.iter().skip(skip).zip(0..).all(|(name, at)| plain_number(name) == Some(at))
+}
+
 /// pandas numbers the columns that have no names: `,0,1` with its index, and `0,1` without.
 fn is_numbered(row: &Row, below: &[Row]) -> bool {
     let has_index = row.get(0).is_empty();
-    let mut names = row.iter().skip(has_index.into()).zip(0..);
-    let counts = names.all(|(name, at)| name == format!("{at}").as_bytes());
+    let counts = has_numbers_for_names(row, has_index.into());
     let is_unlike = |it: &Row| match has_index {
         true => !it.get(0).is_empty(),
         false => !is_number(it.get(0)) && !is_number(it.get(1)),

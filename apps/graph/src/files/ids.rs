@@ -110,6 +110,33 @@ pub(super) fn natural_order(left: &[u8], right: &[u8]) -> Ordering {
     order.then_with(|| left.cmp(right))
 }
 
+/// Where these differ for two texts, they are in [`natural_order`].
+pub(super) fn rough_order(mut text: &[u8]) -> u128 {
+    let mut key = [0; 16];
+    let mut rest = &mut key[..];
+    if matches!(text, [b'-', b'0'..=b'9', ..]) {
+        return 0;
+    }
+    // Writing to a slice stops when it is full.
+    while let (Some(first), false) = (text.first(), rest.is_empty()) {
+        let (digits, after) = split_digits(text);
+        if digits.is_empty() {
+            let _ = rest.write(&[*first]);
+            text = &text[1..];
+            continue;
+        }
+        let digits = without_zeros(digits);
+        let len = u8::try_from(digits.len()).unwrap_or(u8::MAX);
+        let _ = rest.write(&[b'0', len]);
+        if len == u8::MAX {
+            break;
+        }
+        let _ = rest.write(digits);
+        text = after;
+    }
+    u128::from_be_bytes(key)
+}
+
 fn by_runs(mut left: &[u8], mut right: &[u8]) -> Ordering {
     while let (Some(a), Some(b)) = (left.first(), right.first()) {
         let order = if a.is_ascii_digit() && b.is_ascii_digit() {

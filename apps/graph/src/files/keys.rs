@@ -6,7 +6,7 @@ use hashbrown::HashTable;
 use hashbrown::hash_table::Entry;
 
 use super::error::{Error, ErrorKind, Result};
-use super::ids::{Id, Ids, Table, Texts, natural_order};
+use super::ids::{Id, Ids, Table, Texts, natural_order, rough_order};
 
 /// A number below this is its own key, so most files need no hashing.
 pub(super) const SMALL: u32 = 1 << 26;
@@ -16,10 +16,20 @@ pub(super) const SMALL: u32 = 1 << 26;
 pub(super) struct Keys {
     hasher: foldhash::fast::RandomState,
     numbers: HashTable<(u64, u32)>,
-    /// The index in `texts`, and the key.
-    names: HashTable<(u32, u32)>,
+    names: HashTable<Name>,
     texts: Texts,
 }
+
+/// Most names are told apart without a look into `texts`, which would miss the cache twice more.
+#[derive(Debug)]
+struct Name {
+    /// The length and bytes of a short name, or `LONG` and the hash of any other.
+    digest: [u8; 16],
+    index: u32,
+    key: u32,
+}
+
+const LONG: u8 = 16;
 
 impl Keys {
     #[inline]
@@ -50,12 +60,21 @@ impl Keys {
     }
 
     fn of_name(&mut self, name: &[u8]) -> Result<u32> {
-        let (key, hash) = (self.next_key()?, |name: &[u8]| self.hasher.hash_one(name));
-        let text = |entry: &(u32, u32)| self.texts.get(entry.0 as usize);
-        match self.names.entry(hash(name), |it| text(it) == name, |it| hash(text(it))) {
-            Entry::Occupied(entry) => Ok(entry.get().1),
+        let (key, mut digest) = (self.next_key()?, [LONG; 16]);
+        if name.len() < LONG.into() {
+            digest[0] = name.len() as u8;
+            digest[1..=name.len()].copy_from_slice(name);
+        } else {
+            digest[8..].copy_from_slice(&self.hasher.hash_one(name).to_ne_bytes());
+        }
+        let hash = |digest| self.hasher.hash_one(u128::from_ne_bytes(digest));
+        let is_same = |it: &Name| {
+            it.digest == digest && (digest[0] < LONG || self.texts.get(it.index as usize) == name)
+        };
+        match self.names.entry(hash(digest), is_same, |it| hash(it.digest)) {
+            Entry::Occupied(entry) => Ok(entry.get().key),
             Entry::Vacant(entry) => {
-                entry.insert((self.texts.len() as u32, key));
+                entry.insert(Name { digest, index: self.texts.len() as u32, key });
                 self.texts.push(name);
                 Ok(key)
             }
@@ -77,7 +96,7 @@ impl Keys {
         if self.names.is_empty() {
             return (Ids(Table::Numbers(numbers)), ranks);
         }
-        for (index, key) in self.names {
+        for Name { index, key, .. } in self.names {
             ranks.large[(key - SMALL) as usize] = numbers.len() as u32 + index;
         }
         let mut texts = Texts::default();
@@ -95,10 +114,13 @@ pub(super) fn too_many() -> Error {
 
 /// The texts in natural order, and the place that each went to.
 pub(super) fn sort(texts: &Texts) -> (Texts, Vec<u32>) {
-    let mut order: Vec<(&[u8], usize)> = texts.iter().zip(0..).collect();
-    order.sort_unstable_by(|left, right| natural_order(left.0, right.0));
+    let mut order: Vec<_> =
+        texts.iter().zip(0..).map(|(it, at)| (rough_order(it), it, at)).collect();
+    order.sort_unstable_by(|left, right| {
+        left.0.cmp(&right.0).then_with(|| natural_order(left.1, right.1))
+    });
     let (mut sorted, mut places) = (Texts::default(), vec![0; texts.len()]);
-    for (text, index) in order {
+    for (_, text, index) in order {
         places[index] = sorted.len() as u32;
         sorted.push(text);
     }

@@ -49,7 +49,8 @@ impl Layout {
         let (others, remedy) = match self.fit {
             Fit::Header if found > usual => (
                 "the header has",
-                "quote any field that holds the separator, or pass --format edges to ignore the rest",
+                "quote any field that holds the separator, or pass --row-names if the first column \
+                 has no name, or --format edges to ignore the last",
             ),
             Fit::Format if found < usual => ("the banner calls for", "correct either"),
             Fit::Weighted if found == 2 || (found == 3 && is_fraction(row.get(2))) => return Ok(()),

@@ -43,7 +43,12 @@ pub(super) fn read(
         Some((line, words)) => {
             Banner::parse(words, collector.needs_weights()).map_err(|error| error.at(*line))?
         }
-        None => Banner { is_array: false, parts: None, symmetry: Symmetry::General },
+        None => {
+            collector
+                .notes
+                .push("the matrix has no banner, so it is taken not to be symmetric".into());
+            Banner { is_array: false, parts: None, symmetry: Symmetry::General }
+        }
     };
     let (sides, entries) = size(lines, declared, &banner)?;
     let [rows, columns] = sides.each_ref().map(|it| it.value);

@@ -4,14 +4,15 @@ use super::collector::Collector;
 use super::error::{Error, Result, quote};
 use super::ids::Id;
 use super::lines::Lines;
+use super::options::IdKind;
 use super::row::Row;
-use super::sample::Sample;
+use super::sample::{Sample, cells, most};
 use super::spelling::{Spelling, is_missing};
 use super::weight::{Notation, is_number};
 
 /// Whether the rows have the labels of the columns. A square without labels is refused.
 pub(super) fn is_meant(sample: &Sample) -> Result<bool> {
-    let rows = &sample.rows[..];
+    let rows = without_titles(&sample.rows);
     let is_square = |rows: &[Row], side: usize| {
         rows.len() == side || (!sample.is_all && (1..side).contains(&rows.len()))
     };
@@ -19,16 +20,18 @@ pub(super) fn is_meant(sample: &Sample) -> Result<bool> {
         rows.iter().zip(skip..).all(|(row, column)| is_zero(row.get(column)))
     };
     if let Some(labels) = labels(rows) {
-        let are_numbers = |row: &Row| row.iter().skip(1).all(|it| is_number(it) || is_missing(it));
+        let are_numbers =
+            |column| !most(&rows[1..], column, |it| !is_number(it) && !is_missing(it));
         // pandas gives a few edges in unnamed columns the same labels.
         let is_clear = labels.len() > 3 || labels[0] != b"0" || has_no_loops(&rows[1..], 1);
         return Ok(is_square(&rows[1..], labels.len())
-            && rows[1..].iter().all(are_numbers)
+            && (1..=labels.len()).all(are_numbers)
             && is_clear);
     }
-    let side = rows.first().map_or(0, Row::len);
-    let is_even = rows.iter().all(|row| row.len() == side && row.iter().all(is_number));
-    let are_bits = || rows.iter().flat_map(Row::iter).all(|it| it == b"0" || it == b"1");
+    let side = rows.first().map_or(0, Row::width);
+    let is_even =
+        rows.iter().all(|row| row.width() == side && row.iter().take(side).all(is_number));
+    let are_bits = || rows.iter().flat_map(Row::iter).all(|it| matches!(it, b"" | b"0" | b"1"));
     if side >= 3 && is_square(rows, side) && is_even && (has_no_loops(rows, 0) || are_bits()) {
         let cause = "the table is square, so it may be an adjacency matrix";
         return Err(
@@ -38,8 +41,13 @@ pub(super) fn is_meant(sample: &Sample) -> Result<bool> {
     Ok(false)
 }
 
+fn without_titles(rows: &[Row]) -> &[Row] {
+    let is_title = |row: &&Row| row.width() == 1 && !is_number(row.get(0));
+    &rows[rows.iter().take_while(is_title).count()..]
+}
+
 fn is_zero(cell: &[u8]) -> bool {
-    cell.iter().all(|byte| b"0.,e+".contains(byte))
+    cell == b"0" || (cell.starts_with(b"0") && cell.iter().all(|byte| b"0.,eE+".contains(byte)))
 }
 
 /// The first row without its corner, if the other rows start with the same labels.
@@ -47,22 +55,32 @@ fn labels(rows: &[Row]) -> Option<Vec<&[u8]>> {
     let [top, next, ..] = rows else { return None };
     // R leaves the corner out.
     let has_corner = top.len() == next.len();
-    let labels: Vec<&[u8]> = top.iter().skip(has_corner.into()).collect();
+    let labels: Vec<&[u8]> = top.iter().take(top.width()).skip(has_corner.into()).collect();
     let is_label = !is_number(top.get(0)) || (!has_corner && top.is_quoted(0));
-    let match_up = labels.iter().zip(&rows[1..]).all(|(label, row)| *label == row.get(0));
-    (labels.len() >= 2 && labels.len() + 1 == next.len() && is_label && match_up).then_some(labels)
+    let (mut one, mut other, spelling) = (vec![], vec![], Spelling::Given(IdKind::Numbers));
+    let match_up = labels.iter().zip(cells(&rows[1..], 0)).all(|(label, head)| {
+        let ids = (spelling.id(label, &mut one), spelling.id(head, &mut other));
+        *label == head || matches!(ids, (Ok(one), Ok(other)) if one == other)
+    });
+    (labels.len() >= 2
+        && (next.width()..=next.len()).contains(&(labels.len() + 1))
+        && is_label
+        && match_up)
+        .then_some(labels)
 }
 
 /// A cell that is neither empty nor 0 is an edge from its row to its column.
 pub(super) fn read(lines: &mut Lines, sample: &Sample, collector: &mut Collector) -> Result<()> {
     let (options, dialect, mut row) = (collector.options, sample.dialect, Row::default());
-    let Some(top) = sample.rows.first() else { return Ok(()) };
+    let rows = without_titles(&sample.rows);
+    let Some(top) = rows.first().or(sample.rows.first()) else { return Ok(()) };
+    lines.skip_to(top.line)?;
     if options.format.is_none() {
         collector
             .notes
             .push("the table is read as an adjacency matrix, from rows to columns".into());
     }
-    let is_labelled = labels(&sample.rows).is_some() || !top.iter().all(is_number);
+    let is_labelled = labels(rows).is_some() || !top.iter().take(top.width()).all(is_number);
     let skip = usize::from(options.has_header.unwrap_or(is_labelled));
     let spelling = Spelling::of(top.iter(), options.ids);
     let comments = sample.comments(spelling, 0);
@@ -71,12 +89,12 @@ pub(super) fn read(lines: &mut Lines, sample: &Sample, collector: &mut Collector
     };
     let mut columns = vec![];
     if skip == 1 && lines.next(dialect, comments, &mut row)? {
-        let lacks_corner = sample.rows.get(1).is_some_and(|next| next.width() > top.len());
+        let lacks_corner = rows.get(1).is_some_and(|next| next.width() > top.len());
         for field in row.iter().take(row.width()).skip(usize::from(!lacks_corner)) {
             columns.push(label(field, row.line, collector)?);
         }
     }
-    let cells = sample.rows[skip..].iter().flat_map(|row| row.iter().skip(skip));
+    let cells = rows.iter().skip(skip).flat_map(|row| row.iter().skip(skip));
     let (mut notation, mut count) = (Notation::of(cells, dialect, options), 0);
     while lines.next(dialect, comments, &mut row)? {
         let line = row.line;
@@ -95,7 +113,7 @@ pub(super) fn read(lines: &mut Lines, sample: &Sample, collector: &mut Collector
             _ => label(row.get(0), line, collector)?,
         };
         for (cell, target) in row.iter().skip(skip).zip(&columns) {
-            if is_missing(cell) || is_zero(cell) {
+            if (is_missing(cell) && !cell.starts_with(b"#")) || is_zero(cell) {
                 continue;
             }
             if !is_number(cell) {

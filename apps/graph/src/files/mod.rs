@@ -111,6 +111,7 @@ fn read_edges(
     let format = match options.format {
         Some(format) => format,
         None if declared.is_edge_list => Format::Edges,
+        None if declared.is_adjacency_list => Format::Adjacency,
         None if matrix::is_meant(&sample)? => Format::Matrix,
         None if adjacency::is_meant(&sample, &lines.name) => Format::Adjacency,
         None => Format::Edges,

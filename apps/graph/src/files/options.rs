@@ -20,6 +20,8 @@ pub struct Options {
     pub has_header: Option<bool>,
     /// `--skip-lines`: how many lines come before the header or the first edge.
     pub skip_lines: Option<u64>,
+    /// `--row-names`: the first column numbers or names the rows, and the header leaves it out.
+    pub has_row_names: bool,
     /// `--source-column`.
     pub source_column: Option<Column>,
     /// `--target-column`.

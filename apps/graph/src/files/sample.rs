@@ -129,8 +129,17 @@ fn by_names(all: &[Sample]) -> Result<usize> {
     let mut split: Vec<usize> = (0..WORDS).filter(|it| all[*it].is_split()).collect();
     split.sort_by_key(|it| std::cmp::Reverse(merit(*it)));
     let Some(&best) = split.first() else { return Ok(WORDS) };
-    // Names have spaces more often than they have commas, so blanks must do better to win.
-    if all[WORDS].is_split() && all[WORDS].is_even() && merit(WORDS) > merit(best) {
+    // Names have spaces more often than commas, so blanks must show more, as `a b 0,5` does.
+    let words = &all[WORDS];
+    let holds_it = |is_quoted| {
+        let holds = |row: &Row, at| {
+            row.is_quoted(at) == is_quoted && row.get(at).contains(&SEPARATORS[best])
+        };
+        words.rows.iter().any(|row| holds(row, 0) || holds(row, 1))
+    };
+    let is_better =
+        merit(WORDS) > merit(best) && (words.is_weighted() || most(&all[best].rows, 1, is_number));
+    if words.is_split() && words.is_even() && !holds_it(false) && (is_better || holds_it(true)) {
         return Ok(WORDS);
     }
     match split.get(1) {

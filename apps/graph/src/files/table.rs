@@ -30,7 +30,7 @@ pub(super) fn open(
         _ => take_top(lines, &mut sample, collector)?,
     };
     let (rows, dialect) = (&sample.rows[..], sample.dialect);
-    if let Some(header) = header.as_mut().filter(|it| has_row_names(it, rows)) {
+    if let Some(header) = header.as_mut().filter(|it| has_row_names(it, rows, options)) {
         header.shift();
     }
     let names = header.clone().or(commented);
@@ -48,7 +48,9 @@ pub(super) fn open(
     };
     let is_sure = options.has_header.is_some() || options.skip_lines.is_some();
     if names.is_none() && !is_sure && !declared.is_edge_list && ends == [0, 1] {
-        collector.doubted = rows.first().cloned();
+        // Most lists start with `0 1`, and pandas seldom uses spaces.
+        let is_usual = |row: &&Row| dialect.is_blanks() && header::has_numbers_for_names(row, 0);
+        collector.doubted = rows.first().filter(|row| !is_usual(row)).cloned();
     }
     Ok(Layout {
         dialect,
@@ -97,10 +99,18 @@ fn take_top(
 }
 
 /// R's `write.table` numbers the rows, and gives that column no name.
-fn has_row_names(header: &Row, rows: &[Row]) -> bool {
+fn has_row_names(header: &Row, rows: &[Row], options: &Options) -> bool {
+    if options.has_row_names {
+        return rows.first().is_some_and(|row| row.len() > header.len());
+    }
     let is_longer = !rows.is_empty() && rows.iter().all(|row| row.len() == header.len() + 1);
-    let is_quoted = rows.iter().all(|row| row.is_quoted(0) && is_whole(row.get(0)));
-    is_longer && usual_width(rows) > header.len() && (is_quoted || unnamed::are_counted(rows))
+    let is_set_apart = |row: &Row| {
+        is_whole(row.get(0))
+            && (row.is_quoted(0) || !(is_number(row.get(1)) || is_number(row.get(2))))
+    };
+    is_longer
+        && usual_width(rows) > header.len()
+        && (rows.iter().all(is_set_apart) || unnamed::are_counted(rows))
 }
 
 /// The comment above the first edge, if it names the columns as SNAP's and NumPy's do.
@@ -168,6 +178,7 @@ fn ends(
         }
         (None, Some(source), None) => [source, usize::from(source == 0)],
         (None, None, Some(target)) => [usize::from(target == 0), target],
+        (None, None, None) if options.has_row_names => [1, 2],
         (None, None, None) if declared.is_edge_list => [0, 1],
         (None, None, None) => unnamed::ends(sample, declared, options)?,
     };

@@ -1,6 +1,7 @@
 //! Ids that differ in their bytes, and may yet mean one vertex.
 
 use std::borrow::Cow;
+use std::hash::BuildHasher;
 
 use foldhash::HashMap;
 use unicode_normalization::{UnicodeNormalization, is_nfc};
@@ -64,10 +65,15 @@ impl Twins {
             }
         }
         if let (Table::Names(names), false) = (&graph.ids.0, self.is_literal) {
-            let mut seen = HashMap::default();
+            let hasher = foldhash::fast::RandomState::default();
             // Single letters in either case are common, and meant.
-            let mut words = names.iter().filter(|it| it.len() > 1);
-            let pair = words.find_map(|name| Some([seen.insert(look(name)?, name)?, name]));
+            let words = names.iter().filter(|it| it.len() > 1);
+            let mut looks: Vec<_> =
+                words.filter_map(|it| Some((hasher.hash_one(look(it)?), it))).collect();
+            looks.sort_unstable();
+            let pairs =
+                looks.windows(2).filter(|it| it[0].0 == it[1].0).map(|it| [it[0].1, it[1].1]);
+            let pair = pairs.filter(|[one, other]| look(one) == look(other)).min();
             graph.notes.extend(pair.map(|pair| pair.map(quote)).map(|[one, other]| {
                 format!("{one} and {other} look alike, but are different vertices")
             }));

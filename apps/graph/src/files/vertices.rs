@@ -40,8 +40,10 @@ pub(super) fn read(lines: &mut Lines, collector: &mut Collector) -> Result<()> {
         (None, None) => 0,
     };
     let spelling = Spelling::of(cells(rows, column), options.ids);
+    let mut total = None;
     while lines.next(dialect, sample.comments(spelling, 0), &mut row)? {
         let (field, line) = (row.get(column), row.line);
+        total = (row.filled() < row.len() && is_total(field)).then_some(line);
         if spelling.is_missing(field, row.is_quoted(column)) {
             let error = Error::broken(format!("there is no id in column {}", column + 1));
             let error = error.settled_by("pass --skip-incomplete to leave out such rows");
@@ -50,7 +52,17 @@ pub(super) fn read(lines: &mut Lines, collector: &mut Collector) -> Result<()> {
             collector.key(spelling.id(field, &mut spare).map_err(|it| it.at(line))?, 0, line)?;
         }
     }
-    collector.close(quote(lines.name.as_bytes()))
+    if let Some(line) = total.filter(|_| options.ids.is_none()) {
+        let cause = "the last row may be a vertex, or sum up the others";
+        return Err(Error::ambiguous(cause, "delete it, or pass --ids names").at(line));
+    }
+    let first = cells(rows, column).next().filter(|it| it.len() > 1 && !is_number(it));
+    collector.close(quote(lines.name.as_bytes()), first.filter(|_| header.is_none()).map(Vec::from))
+}
+
+fn is_total(field: &[u8]) -> bool {
+    ["total", "totals", "grandtotal", "sum", "summe", "gesamt", "totale"]
+        .contains(&&*columns::plain(field))
 }
 
 /// Spaces belong to the ids, unless they set numbers apart.

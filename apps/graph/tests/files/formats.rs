@@ -48,7 +48,8 @@ fn matrix_market() {
         let refused = matrix(banner, "2 2 1\n2 1 1 1\n").fails(1, "--unit-weights");
         refused.with(|it| it.weights = Weights::Ignored).is("1-2");
     }
-    named("a.mtx", "3 3 1\n1 2\n").is("1>2 3");
+    named("a.mtx", "3 3 1\n1 2\n").is("1>2 3").notes("no banner");
+    file("%%MatrixMarket\u{a0}matrix coordinate pattern symmetric\n2 2 1\n2 1\n").is("1-2");
     let general = |rest| matrix("coordinate real general", rest);
     general("2 3 1\n1 3 7\n")
         .fails(3, "not square ... --bipartite")
@@ -84,7 +85,9 @@ fn graphalytics() {
 #[test]
 fn adjacency_lists() {
     file("1 2 3 4\n2 3\n3\n4 1\n").is("1>2 1>3 1>4 2>3 4>1").notes("neighbours");
-    named("g.adjlist", "#x.py\n# GMT Mon\n# \na b c\nb\n").is("a>b a>c");
+    named("g.adjlist", "a b c\n").is("a>b a>c");
+    file("#x.py\n# GMT Mon Jan  4 10:00:00 2021\n# \n1 2 3\n2 3 1\n").is("1>2 1>3 2>1 2>3");
+    file("#x.py\n# GMT Mon Jan  4 10:00:00 2021\n# \n1 1\n2 {}\n2 0\n").fails(5, "multiline");
     file("1: 2 3\n2: 3\n").with(|it| it.format = Some(Format::Adjacency)).is("1>2 1>3 2>3");
 }
 
@@ -94,6 +97,8 @@ fn adjacency_matrices() {
         weighted(format!("{top}a;0;1,5\nb;2;0\n")).is("a>b:1.5 b>a:2").notes("matrix");
     }
     file(",0,1,2\n0,0.0,1.0,0.0\n1,0.0,0.0,0.0\n2,0.0,0.0,0.0\n").is("0>1 2");
+    file("Links,,,\n,1,2,\n1.0,,1,\n2.0,0,0,\n").is("1>2");
+    file(",a,b,c\na,0,1,0\nb,0,0,#REF!\nc,0,0,0\n").fails(3, "`#REF!` is not a number");
     let bare = file("0 1 0\n0 0 1\n1 0 0\n").fails(1, "--format matrix or --format edges");
     let bare = bare.with(|it| it.format = Some(Format::Matrix)).is("0>1 1>2 2>0");
     let bare = bare.beside("graph.txt", "0 1 0\n0 0\n").fails(2, "2 cells, not 3");

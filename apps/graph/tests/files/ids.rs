@@ -12,6 +12,8 @@ fn numbers_of_any_size_and_sign() {
     file(format!("{most} 0\n67108864 67108863\n-3 0\n"))
         .is(&format!("-3>0 67108864>67108863 {most}>0"));
     file("18446744073709551616 1\n1 2\n2 3\n").is("1>2 2>3 18446744073709551616>1");
+    let (a, b) = ("http://example.org/page9", "http://example.org/page10");
+    file(format!("{b} {a}\n{a} {b}\n")).is(&format!("{a}>{b} {b}>{a}"));
     file("n10 n9\nn9 7\n").is("n9>7 n10>n9");
 }
 
@@ -66,6 +68,13 @@ fn files_of_vertices() {
         .with_vertices("n,code\n1,a\n2,b\n3,c\n")
         .with(|it| it.id_column = Some("Code".into()))
         .is("a>b c");
+    let list = file("Oslo Voss\n")
+        .with_vertices("town\nOslo\nVoss\n")
+        .is("Oslo>Voss town")
+        .notes("--id-column");
+    list.with(|it| it.id_column = Some("town".into())).is("Oslo>Voss");
+    let total = file("a b\n").with_vertices("Id,Label,Size\na,x,1\nb,y,2\nTotal,,3\n");
+    assert_eq!(total.read().unwrap_err().line(), Some(4));
     for id in ["3", "x", "99999999999"] {
         let edges = file(format!("1 2\n2 {id}\n{}", "1 2\n".repeat(4)))
             .with(|it| it.ids = Some(IdKind::Names));

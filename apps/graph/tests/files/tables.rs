@@ -24,6 +24,9 @@ fn any_usual_separator() {
         .fails(1, "one field ... --separator")
         .with(|it| it.separator = Some(b':'))
         .is("1>2 2>3");
+    file("Room 1,Room 2\nRoom 3,Room 4\n").is("Room 1>Room 2 Room 3>Room 4");
+    file("a a\tb a\nc a\td a\n").is("a a>b a c a>d a");
+    weighted("a b 0,5\nc d 1,5\n").is("a>b:0.5 c>d:1.5");
     file("a -> b\nb -> c\n").is("a>b b>c");
     file("2 -- 1\n2 -- 3\n").is("1-2 2-3");
 }
@@ -33,6 +36,7 @@ fn quotes() {
     file("from,to\n\"a,b\",\"say \"\"hi\"\"\"\n\"two\nlines\",x\n")
         .is("a,b>say \"hi\" two\\nlines>x");
     file("\"1\",\"2\"\n\"2\",\"3\"\n").is("1>2 2>3");
+    file("\"a, b\" \"c, d\"\n\"e, f\" \"g, h\"\n").is("a, b>c, d e, f>g, h");
     file("\"a b\" c\nc \"d e\"\n").is("a b>c c>d e");
     file("from,to\n\"two\nlines\",x\ny,\n").fails(4, "no target");
     let stray = file("a\tb\n\"c\tb\nb\td\n").fails(2, "none closes it ... --no-quotes");
@@ -75,14 +79,17 @@ fn edges_that_resemble_a_header_stay() {
     file("n1 n2\nn3 n4\n").is("n1>n2 n3>n4");
     file("node1,node2\nnode2,node3\n").is("node1>node2 node2>node3");
     weighted("source target 3\nsource a 1\n").is("source>a:1 source>target:3");
-    file("Ann,Bob\nCy,Di\n").is("Ann>Bob Cy>Di").notes("--header");
+    file("Ann,Bob\nCy,Di\nDi,Ed\n").is("Ann>Bob Cy>Di Di>Ed").notes("--header");
 }
 
 #[test]
 fn a_doubtful_first_row_needs_a_flag() {
-    let doubt = file("winner,loser\nAnn,Bob\nBob,Cy\n").fails(1, "--header or --no-header");
+    let doubt = file("hunter,prey\nAnn,Bob\nBob,Cy\n").fails(1, "--header or --no-header");
     let doubt = doubt.with(|it| it.has_header = Some(true)).is("Ann>Bob Bob>Cy");
-    doubt.with(|it| it.has_header = Some(false)).is("Ann>Bob Bob>Cy winner>loser");
+    doubt.with(|it| it.has_header = Some(false)).is("Ann>Bob Bob>Cy hunter>prey");
+    file("hunter,prey\nAnn,Bob\nCy,Di\n").fails(1, "--header or --no-header");
+    file(format!("hunter,prey\n{}", many(|one, other| format!("n{one},n{other}"))))
+        .fails(1, "--header");
     file("start end\nstart a\na end\n").fails(1, "--header or --no-header");
     let counts = file("4 3\n1 2\n2 3\n3 1\n").fails(1, "count ... --skip-lines 1");
     counts.with(|it| it.skip_lines = Some(1)).is("1>2 2>3 3>1");
@@ -97,6 +104,7 @@ fn doubtful_columns_need_a_flag() {
     file("p,q,r\n1,2,3\n4,5,6\n").fails(1, "--source-column").with_ends("3", "q").is("3>2 6>5");
     file("p,q\n1,2\n").with_ends("p", "z").fails(1, "no column `z` among `p`, `q`");
     file("a knows b\nb likes c\n").fails(1, "such as 1 and 3").with_ends("1", "3").is("a>b b>c");
+    file(",a,1.5\n,b,2\n").fails(1, "column 3 holds fractions");
     file("0.5 1 2\n1.5 2 3\n").fails(1, "fractions ... such as 2 and 3");
     file("0,5,6\n1,6,7\n2,7,5\n3,5,8\n4,8,6\n").fails(1, "number the rows");
     file("1 2\n").with_ends("2", "2").fails(0, "both the source and the target");
@@ -113,6 +121,14 @@ fn what_pandas_r_and_gephi_save() {
     file("\"\",\"from\",\"to\"\n\"1\",7,1e+05\n\"2\",7,8\n").is("7>8 7>100000");
     weighted("\"from\" \"to\" \"weight\"\n\"1\" 2 3 0.5\n\"2\" 3 4 2\n").is("2>3:0.5 3>4:2");
     file("from\tto\n1\t7\t8\n2\t8\t9\n").is("7>8 8>9");
+    file("from,to\n4,a,b\n9,b,c\n").is("a>b b>c");
+    let filtered = file("from,to\n4,1,2\n9,2,3\n").fails(2, "--row-names");
+    filtered.with(|it| it.has_row_names = true).is("1>2 2>3");
+    file("0,1\n17,25\n25,31\n").fails(1, "--header or --no-header");
+    file("0 1\n5 6\n6 7\n").is("0>1 5>6 6>7");
+    file("0,1\n2,3\n").is("0>1 2>3");
+    let numbered = weighted("0,1,2\n0,1,0.5\n1,2,1.0\n2,3,2.0\n3,0,1.5\n").fails(1, "--header");
+    numbered.with(|it| it.has_header = Some(true)).is("0>1:0.5 1>2:1 2>3:2 3>0:1.5");
     file("\"1\" 7 8\n\"2\" 8 9\n").is("7>8 8>9");
     let gephi = |kind| {
         format!(

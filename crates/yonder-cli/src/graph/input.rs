@@ -32,6 +32,9 @@ pub struct Input {
     /// Skip this many lines, such as a title, before the header or the first edge
     #[arg(long, value_name = "N")]
     skip_lines: Option<u64>,
+    /// The first column numbers the rows, and the header, if any, leaves it out
+    #[arg(long)]
+    row_names: bool,
     /// The column where edges start, by name or counted from 1
     #[arg(long, value_name = "COLUMN")]
     source_column: Option<Column>,
@@ -123,6 +126,7 @@ impl Input {
         options.separator = self.separator;
         options.has_header = either(self.header, self.no_header);
         options.skip_lines = self.skip_lines;
+        options.has_row_names = self.row_names;
         options.source_column = self.source_column.clone();
         options.target_column = self.target_column.clone();
         options.weight_column = self.weight_column.clone();
