@@ -52,6 +52,11 @@ impl Layout {
                 "quote any field that holds the separator, or pass --row-names if the first column \
                  has no name, or --format edges to ignore the last",
             ),
+            // Between blanks an empty cell vanishes, and those after it move up.
+            Fit::Header if self.dialect.is_blanks() && row.len() < usual.min(self.len) => (
+                "the header has",
+                "fill its empty cells, or pass --format edges if they are the last",
+            ),
             Fit::Format if found < usual => ("the banner calls for", "correct either"),
             Fit::Weighted if found == 2 || (found == 3 && is_fraction(row.get(2))) => return Ok(()),
             Fit::Exact | Fit::Weighted if !is_exact => (

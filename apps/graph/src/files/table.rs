@@ -35,6 +35,12 @@ pub(super) fn open(
     }
     let names = header.clone().or(commented);
     let ends = ends(names.as_ref(), &sample, declared, collector)?;
+    if let Some(names) = names.as_ref().filter(|_| header.is_none() && ends != [0, 1]) {
+        let ([source, target], line) = (ends.map(|it| it.saturating_add(1)), names.line);
+        collector
+            .notes
+            .push(format!("by line {line}, edges lead from column {source} to {target}"));
+    }
     let width = header.as_ref().map_or_else(|| usual_width(rows).max(2), Row::len);
     let spelling = Spelling::of(ends.iter().flat_map(|it| cells(rows, *it)), options.ids);
     let weight = match &options.weight_column {
@@ -122,6 +128,8 @@ fn commented_header(
 ) -> Result<Option<Row>> {
     let width = usual_width(&sample.rows);
     let names = |text: &[u8], line| {
+        // As in `Format: source target`.
+        let text = memchr::memmem::find(text, b": ").map_or(text, |at| &text[at + 2..]);
         [sample.dialect.separator].iter().chain(&SEPARATORS).find_map(|&separator| {
             let row = Row::of(text, line, Dialect { separator, ..sample.dialect })?;
             let (ends, is_sure) = header::names_ends(&row, options)?;

@@ -92,10 +92,11 @@ fn header(rows: &[Row], options: &Options) -> Option<usize> {
         Some(column @ Column::Name(_)) => columns::find(column, Some(row), "").is_ok(),
         _ => named(row).is_some() && !row.iter().any(is_number),
     };
-    let is_title = |row: &&Row| row.filled() < width && !is_header(row) && !is_whole(row.get(0));
+    let is_title = |row: &&Row| row.filled() < width && !is_whole(row.get(0));
     let titles = rows.iter().take(MOST_TITLES).take_while(is_title).count();
-    if rows.get(titles).is_some_and(is_header) {
-        return Some(titles);
+    // A title may be `Nodes`, so the lowest such row is the header.
+    if let Some(at) = rows.iter().take(titles + 1).rposition(is_header) {
+        return Some(at);
     }
     let (first, rest) = rows.split_first()?;
     let is_unlike = |column| !is_number(first.get(column)) && most(rest, column, is_number);

@@ -53,7 +53,7 @@ fn files_of_vertices() {
         "1\n2\n9\n",
         "# all\nid\n9\n2\n1",
         "Label,Id\n\"a, b\",1\nc,2\nd,9\n",
-        "Cities;;\nId;Label;timeset\n1;a;\n2;b;\n9;c;\n",
+        "Nodes;;\nId;Label;timeset\n1;a;\n2;b;\n9;c;\n",
         ",0\n0,1\n1,2\n2,9\n",
         "\"x\"\n\"1\" 9\n\"2\" 1\n\"3\" 2\n",
         "1 Oslo\n2 New York\n9 Voss\n",

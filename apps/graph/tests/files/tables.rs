@@ -151,7 +151,8 @@ fn titles_comments_and_empty_rows() {
     file(";;\n;1;2\n;2;3\n").is("1>2 2>3");
     file("```\n| from | to |\n|---|---|\n| a | b |\n```\n").is("a>b");
     file("#made by hand\n1 2 # first\n% more\n#3 4\n// less\n2 3\n").is("1>2 2>3");
-    file("# target source\n1 2\n").is("2>1");
+    file("# target source\n1 2\n").is("2>1").notes("from column 2 to 1");
+    file("# Format: source target\n1 2 3\n").is("1>2");
     file("#source,target\na,b\nb,c\n").is("a>b b>c");
     file("#rust,#go\n#go,#c\n").is("#go>#c #rust>#go");
     let doubt = file("a,b\n#c,a\nb,d\n").fails(2, "--comments or --no-comments");
@@ -180,6 +181,7 @@ fn a_broken_row_is_named_wherever_it_is() {
     }
     let total = file("from,to,n\na,b,1\nTotal,,1\n").fails(3, "--skip-incomplete");
     total.with(|it| it.skips_incomplete_rows = true).is("a>b").notes("line 3");
+    file("from to weight\n1 2 3\n1  3\n").fails(3, "2 fields, and the header has 3");
     file("Oslo Bergen\nNew York Oslo\nBergen Voss\n").fails(2, "3 fields, and others have 2");
     let ragged = file("1 2\n2 3 4\n3 4\n").fails(2, "--format adjacency ... --format edges");
     let ragged = ragged.with(|it| it.format = Some(Format::Edges)).is("1>2 2>3 3>4");
