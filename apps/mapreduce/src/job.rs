@@ -55,40 +55,87 @@ pub struct Split<'a> {
     pub offset: u64,
 }
 
-/// Takes what a map emits, and combines it at once with the key's earlier values.
+/// Takes what a map emits, and combines it with the key's earlier values.
 pub struct Emitter<'a, M: MapReduce> {
     job: &'a M,
     table: &'a mut Table<M::Value>,
-    split: &'a [u8],
+    text: &'a [u8],
+    /// Short keys with their hashes and values, whose slots are on their way from memory.
+    pending: Vec<(u64, Key, M::Value)>,
     too_long: Option<usize>,
 }
+
+const BATCH: usize = 128;
 
 impl<M: MapReduce> Emitter<'_, M> {
     /// Adds a value to a key. A key that is a slice of the split is quickest.
     #[inline(always)]
     pub fn emit(&mut self, key: &[u8], value: M::Value) {
-        let combine = |into: &mut M::Value, other| self.job.combine(into, other);
-        match Key::within(self.split, key) {
-            Some(short) => self.table.add_short(short, value, combine),
-            None if key.len() <= MAX_RECORD_LEN => self.table.add(key, value, combine),
-            None => self.too_long = Some(key.len()),
+        match Key::within(self.text, key) {
+            Some(short) => self.emit_short(short, value),
+            None => self.emit_other(key, value),
+        }
+    }
+
+    #[inline(always)]
+    fn emit_short(&mut self, key: Key, value: M::Value) {
+        self.pending.push((self.table.prepare(key), key, value));
+        if self.pending.len() == BATCH {
+            self.settle();
+        }
+    }
+
+    #[inline(never)]
+    fn emit_other(&mut self, key: &[u8], value: M::Value) {
+        match Key::short(key) {
+            Some(short) => self.emit_short(short, value),
+            None if key.len() > MAX_RECORD_LEN => self.too_long = Some(key.len()),
+            None => self.table.add_long(key, value, |into, other| self.job.combine(into, other)),
+        }
+    }
+
+    #[inline(never)]
+    fn settle(&mut self) {
+        for (hash, key, value) in self.pending.drain(..) {
+            self.table.add_short(hash, key, value, |into, other| self.job.combine(into, other));
         }
     }
 }
 
-pub fn map_into<M: MapReduce>(job: &M, split: &Split, table: &mut Table<M::Value>) -> Result<()> {
-    let mut emitter = Emitter { job, table, split: split.bytes, too_long: None };
-    job.map(split, &mut emitter)?;
+/// Adds what `emit` emits to the table. Its keys mostly lie in `text`.
+pub fn fill<M: MapReduce>(
+    job: &M,
+    table: &mut Table<M::Value>,
+    text: &[u8],
+    emit: impl FnOnce(&mut Emitter<M>) -> Result<()>,
+) -> Result<()> {
+    let mut emitter =
+        Emitter { job, table, text, pending: Vec::with_capacity(BATCH), too_long: None };
+    emit(&mut emitter)?;
+    emitter.settle();
     emitter.too_long.map_or(Ok(()), |len| {
         let text = format!("a key of {len} bytes is over the limit of {MAX_RECORD_LEN}");
         Err(Error::new(ErrorKind::TooLarge, text))
     })
 }
 
-/// A key with its result.
-pub type Row<'a, M> = (&'a [u8], &'a <M as MapReduce>::Output);
+pub fn map_into<M: MapReduce>(job: &M, split: &Split, table: &mut Table<M::Value>) -> Result<()> {
+    fill(job, table, split.bytes, |out| job.map(split, out))
+}
 
+/// A key's [`prefix`], the key, and its result.
+pub type Row<'a, M> = (u64, &'a [u8], &'a <M as MapReduce>::Output);
+
+/// A number that orders most keys as their bytes do, and no two otherwise.
 #[inline]
+pub fn prefix(key: &[u8]) -> u64 {
+    match key.first_chunk() {
+        Some(eight) => u64::from_be_bytes(*eight),
+        None => key.iter().rev().fold(0, |rest, byte| u64::from(*byte) << 56 | rest >> 8),
+    }
+}
+
+#[inline(always)]
 pub fn compare<M: MapReduce>(job: &M, a: Row<M>, b: Row<M>) -> Ordering {
-    job.order(a.1, b.1).then_with(|| a.0.cmp(b.0))
+    job.order(a.2, b.2).then(a.0.cmp(&b.0)).then_with(|| a.1.cmp(b.1))
 }

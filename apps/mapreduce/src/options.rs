@@ -6,7 +6,7 @@
 pub struct Options {
     /// Keeps only this many results, from the first on.
     pub limit: Option<u64>,
-    /// The bytes of a split, unless a record is longer. The default is 1 MiB. It is cut down where
+    /// The bytes of a split, unless a record is longer. The default is 2 MiB. It is cut down where
     /// the master's node has little memory.
     pub split_size: usize,
     /// A worker moves its table to a region, and starts another, when that takes more bytes than
@@ -22,7 +22,7 @@ pub struct Options {
 
 impl Default for Options {
     fn default() -> Self {
-        let (split_size, table_size) = (1 << 20, 256 << 20);
+        let (split_size, table_size) = (2 << 20, 256 << 20);
         Self { limit: None, split_size, table_size, spool_size: None, max_deaths: None }
     }
 }

@@ -5,51 +5,68 @@ use std::{fmt, vec};
 
 use yonder::{Region, Result};
 
-use crate::job::{Row, compare};
+use crate::job::{Row, compare, prefix};
 use crate::{MapReduce, record, regions};
 
 /// A job's results, in order. They lie in regions that go when this is dropped, and need no worker.
 pub struct Results<M: MapReduce> {
     job: M,
-    /// Each with its next result, and the one whose result comes first at the end.
-    runs: Vec<(Box<Run>, M::Output)>,
-    /// Whether that result has been given out.
+    /// A binary heap of the runs, each with its next result.
+    heads: Vec<(Box<Run>, M::Output)>,
+    /// Whether the first of those has been given out.
     has_begun: bool,
     left: u64,
 }
 
 impl<M: MapReduce> Results<M> {
     pub(crate) fn new(job: M, runs: Vec<Run>, limit: Option<u64>) -> Result<Self> {
-        let left = limit.unwrap_or(u64::MAX);
-        let mut results = Self { job, runs: Vec::new(), has_begun: false, left };
-        runs.into_iter().try_for_each(|run| results.advance(Box::new(run)))?;
-        Ok(results)
+        let mut heads = Vec::new();
+        for mut run in runs {
+            heads.extend(run.advance()?.map(|output| (Box::new(run), output)));
+        }
+        heads.sort_by(|a, b| compare(&job, row::<M>(a), row::<M>(b)));
+        Ok(Self { job, heads, has_begun: false, left: limit.unwrap_or(u64::MAX) })
     }
 
     /// The next key and its result. After an error there are no more.
+    #[inline]
     pub fn next_row(&mut self) -> Result<Option<(&[u8], &M::Output)>> {
         if self.left == 0 {
             return Ok(None);
         }
-        if let Some((run, _)) = self.runs.pop_if(|_| self.has_begun) {
-            self.advance(run).inspect_err(|_| self.left = 0)?;
+        if self.has_begun {
+            self.advance().inspect_err(|_| self.left = 0)?;
         }
         (self.has_begun, self.left) = (true, self.left - 1);
-        Ok(self.runs.last().map(row::<M>))
+        Ok(self.heads.first().map(|(run, output)| (run.key(), output)))
     }
 
-    fn advance(&mut self, mut run: Box<Run>) -> Result<()> {
-        if let Some(output) = run.advance()? {
-            let new = (run, output);
-            let is_later = |other: &_| compare(&self.job, row::<M>(other), row::<M>(&new)).is_gt();
-            self.runs.insert(self.runs.partition_point(is_later), new);
+    /// Replaces the first result with the next of its run, and lets that sink to its place.
+    fn advance(&mut self) -> Result<()> {
+        let Self { job, heads, .. } = self;
+        let Some((run, output)) = heads.first_mut() else { return Ok(()) };
+        match run.advance()? {
+            Some(next) => *output = next,
+            None => drop(heads.swap_remove(0)),
+        }
+        let is_before = |a: &_, b: &_| compare(job, row::<M>(a), row::<M>(b)).is_lt();
+        let (mut at, mut child) = (0, 1);
+        while child < heads.len() {
+            child +=
+                usize::from(heads.get(child + 1).is_some_and(|it| is_before(it, &heads[child])));
+            if !is_before(&heads[child], &heads[at]) {
+                break;
+            }
+            heads.swap(at, child);
+            (at, child) = (child, 2 * child + 1);
         }
         Ok(())
     }
 }
 
+#[inline(always)]
 fn row<M: MapReduce>((run, output): &(Box<Run>, M::Output)) -> Row<'_, M> {
-    (&run.block[run.key.clone()], output)
+    (run.prefix, run.key(), output)
 }
 
 impl<M: MapReduce> fmt::Debug for Results<M> {
@@ -65,15 +82,22 @@ pub struct Run {
     offset: u64,
     block: Vec<u8>,
     key: Range<usize>,
+    prefix: u64,
     unread: Range<usize>,
 }
 
 impl Run {
     pub fn new(region: Region, lens: Vec<u64>) -> Self {
         let lens = lens.into_iter();
-        Self { region, lens, offset: 0, block: Vec::new(), key: 0..0, unread: 0..0 }
+        Self { region, lens, offset: 0, block: Vec::new(), key: 0..0, prefix: 0, unread: 0..0 }
     }
 
+    #[inline(always)]
+    fn key(&self) -> &[u8] {
+        &self.block[self.key.clone()]
+    }
+
+    #[inline]
     fn advance<O: serde::de::DeserializeOwned>(&mut self) -> Result<Option<O>> {
         while self.unread.is_empty() {
             let Some(len) = self.lens.next() else { return Ok(None) };
@@ -85,6 +109,7 @@ impl Run {
         let (key, output, rest) = record::take(&self.block[self.unread.clone()])?;
         let start = key.as_ptr().addr() - self.block.as_ptr().addr();
         (self.key, self.unread.start) = (start..start + key.len(), self.unread.end - rest.len());
+        self.prefix = prefix(key);
         Ok(Some(output))
     }
 }

@@ -7,10 +7,13 @@ use std::thread;
 use yonder::{Error, Result};
 
 use crate::input::{Chunk, Splitter};
-use crate::job::{compare, map_into};
+use crate::job::{compare, fill, map_into, prefix};
 use crate::table::Table;
 use crate::task::bucket_of;
-use crate::{Input, MapReduce, Options, Split};
+use crate::{Input, MapReduce, Split};
+
+/// A thread pays no call for a split, so it does best with one that stays in its cache.
+const SPLIT_SIZE: usize = 256 << 10;
 
 /// Maps, reduces and sorts on `threads` threads, and calls `each` with the results in order.
 pub fn run_in_threads<M, E: From<Error>>(
@@ -23,7 +26,7 @@ where
     M: MapReduce<Value: Send, Output: Send> + Sync,
 {
     let names: Vec<_> = inputs.iter().map(|input| input.name().to_owned()).collect();
-    let splitter = Mutex::new(Splitter::new(inputs, Options::default().split_size, Some(0)));
+    let splitter = Mutex::new(Splitter::new(inputs, SPLIT_SIZE, Some(0)));
     let mapped = in_parallel(0..threads, |_| {
         let (mut table, mut chunk) = (Table::default(), Chunk::default());
         let next = |chunk: &mut Chunk| {
@@ -41,11 +44,14 @@ where
     for hands in mapped {
         shares.iter_mut().zip(hands).for_each(|(share, hand)| share.push(hand));
     }
-    let sorted = in_parallel(shares.into_iter(), |share| gather(job, share).reduce(job, None))?;
-    let mut runs: Vec<_> = sorted.iter().map(|run| run.iter().peekable()).collect();
+    let sorted = in_parallel(shares.into_iter(), |share| gather(job, share)?.reduce(job, None))?;
+    let mut runs: Vec<_> = sorted
+        .iter()
+        .map(|run| run.iter().map(|(key, it)| (prefix(key), key, it)).peekable())
+        .collect();
     loop {
         let heads = runs.iter_mut().filter_map(|run| Some((*run.peek()?, run)));
-        let Some(((key, output), run)) = heads.min_by(|a, b| compare(job, a.0, b.0)) else {
+        let Some(((_, key, output), run)) = heads.min_by(|a, b| compare(job, a.0, b.0)) else {
             return Ok(());
         };
         each(key, output)?;
@@ -67,16 +73,19 @@ fn deal<V>(table: Table<V>, count: usize) -> Result<Vec<Hand<V>>> {
     Ok(hands)
 }
 
-fn gather<M: MapReduce>(job: &M, hands: Vec<Hand<M::Value>>) -> Table<M::Value> {
+fn gather<M: MapReduce>(job: &M, hands: Vec<Hand<M::Value>>) -> Result<Table<M::Value>> {
     let mut table = Table::default();
     for (keys, values) in hands {
-        let mut start = 0;
-        for (len, value) in values {
-            table.add(&keys[start..][..len], value, |into, other| job.combine(into, other));
-            start += len;
-        }
+        fill(job, &mut table, &keys, |out| {
+            let mut start = 0;
+            for (len, value) in values {
+                out.emit(&keys[start..][..len], value);
+                start += len;
+            }
+            Ok(())
+        })?;
     }
-    table
+    Ok(table)
 }
 
 fn in_parallel<I: Send, O: Send>(

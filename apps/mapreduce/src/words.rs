@@ -69,12 +69,19 @@ pub fn for_each_word<'a>(text: &'a [u8], mut each: impl FnMut(&'a [u8])) {
     }
 }
 
-/// A bit for each byte that is no space. The compiler makes vector instructions of the first line.
+/// A bit for each byte that is no space. The compiler makes vector instructions of the first loop.
 #[inline(always)]
 fn word_bits(block: &[u8; 64]) -> u64 {
-    let flags: [u8; 64] = std::array::from_fn(|at| u8::from(!is_space(block[at])));
-    let gather = |eight: &[u8; 8]| u64::from_le_bytes(*eight).wrapping_mul(0x0102_0408_1020_4080);
-    flags.as_chunks().0.iter().rev().fold(0, |bits, eight| bits << 8 | gather(eight) >> 56)
+    let (mut flags, mut bits) = ([0; 64], 0);
+    for at in 0..64 {
+        flags[at] = u8::from(!is_space(block[at]));
+    }
+    for (index, eight) in flags.as_chunks().0.iter().enumerate() {
+        // The product's top byte has the low bit of each of the eight.
+        bits |=
+            (u64::from_le_bytes(*eight).wrapping_mul(0x0102_0408_1020_4080) >> 56) << (8 * index);
+    }
+    bits
 }
 
 /// Writes the places of the bits that are set, and perhaps rubbish after them. Returns their count.

@@ -7,7 +7,7 @@ use std::mem;
 use yonder::{Error, Region, Result};
 use yonder_workers::{Context, Handler, Worker};
 
-use crate::job::map_into;
+use crate::job::{fill, map_into};
 use crate::table::Table;
 use crate::task::{self, Answer, BUCKETS, Piece, Published, Setup, Task};
 use crate::{MapReduce, Split, record, regions};
@@ -77,11 +77,14 @@ impl<M: MapReduce> State<M> {
         for piece in pieces {
             context.check()?;
             let mut bytes = self.reader.read(piece, context)?;
-            while !bytes.is_empty() {
-                let (key, value, rest) = record::take(bytes)?;
-                table.add(key, value, |into, other| job.combine(into, other));
-                bytes = rest;
-            }
+            fill(job, &mut table, bytes, |out| {
+                while !bytes.is_empty() {
+                    let (key, value, rest) = record::take(bytes)?;
+                    out.emit(key, value);
+                    bytes = rest;
+                }
+                Ok(())
+            })?;
             self.reader.done_with(piece);
         }
         let (mut blocks, mut block) = (Vec::new(), Vec::new());

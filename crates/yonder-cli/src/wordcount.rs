@@ -66,6 +66,7 @@ impl Printer {
         Self { lines: Vec::new(), is_terminal, ending: (0, "\t0\n".into()) }
     }
 
+    #[inline]
     pub fn line(&mut self, word: &[u8], count: u64) -> Result<()> {
         if self.is_terminal {
             for chunk in word.utf8_chunks() {
