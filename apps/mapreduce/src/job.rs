@@ -13,6 +13,9 @@ use crate::table::{Key, Table};
 ///
 /// Keys are bytes. Splits are mapped in any order, and again if a worker dies, so these functions
 /// should have no other effects. An error or a panic in one ends the job.
+///
+/// Values travel in postcard, which does not describe them. So no `serde_json::Value`, and none of
+/// serde's `untagged`, `tag`, `flatten` or `skip_serializing_if`.
 pub trait MapReduce: Serialize + DeserializeOwned + 'static {
     /// The name by which master and workers agree on it. Change it when the types change.
     const KIND: &'static str;

@@ -31,6 +31,6 @@ pub fn take<V: DeserializeOwned>(bytes: &[u8]) -> Result<(&[u8], V, &[u8])> {
 
 #[cold]
 pub fn garbled(cause: impl std::fmt::Display) -> Error {
-    let advice = "master and workers must be the same program";
+    let advice = "master and workers must be the same program, whose types postcard can decode";
     Error::new(ErrorKind::Incompatible, format!("cannot decode a job's data ({cause}); {advice}"))
 }

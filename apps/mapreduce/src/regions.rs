@@ -7,12 +7,20 @@ use yonder::{Client, Error, ErrorKind, Region, RegionOptions, Result};
 /// Each step has the client's timeout, so that a slow link does not fail a large transfer.
 const STEP: usize = 8 << 20;
 
-/// Makes a region on the client's own node, or wherever there is room. `what` is for the error.
-pub fn create(client: &Client, name: Option<&str>, size: u64, what: &str) -> Result<Region> {
+/// Makes a region on the client's own node, or else on that of the worker which it is for, or else
+/// wherever there is room. `what` is for the error.
+pub fn create(
+    client: &Client,
+    name: Option<&str>,
+    size: u64,
+    workers_node: Option<&str>,
+    what: &str,
+) -> Result<Region> {
     let options =
         name.map_or_else(RegionOptions::new, |it| RegionOptions::named(it).tied_to_client());
-    let nearby = client.create_with(size, &options.clone().on([client.node_name()]));
-    nearby.or_else(|_| client.create_with(size, &options)).map_err(|cause| {
+    let mut nodes = [client.node_name()].into_iter().chain(workers_node);
+    let nearby = nodes.find_map(|node| client.create_with(size, &options.clone().on([node])).ok());
+    nearby.map_or_else(|| client.create_with(size, &options), Ok).map_err(|cause| {
         let advice = match cause.kind() {
             ErrorKind::OutOfMemory => "; give the nodes more --memory, or add nodes",
             _ => "",
@@ -24,7 +32,7 @@ pub fn create(client: &Client, name: Option<&str>, size: u64, what: &str) -> Res
 /// Makes a named region of these pieces, end to end, which must not all be empty.
 pub fn publish(client: &Client, name: &str, pieces: Vec<Vec<u8>>, what: &str) -> Result<()> {
     let size = pieces.iter().map(|piece| piece.len() as u64).sum();
-    let (region, mut offset) = (create(client, Some(name), size, what)?, 0);
+    let (region, mut offset) = (create(client, Some(name), size, None, what)?, 0);
     for piece in pieces {
         write(&region, offset, &piece)?;
         offset += piece.len() as u64;

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 use std::mem;
 
+use serde::Serialize;
 use yonder::{Error, Region, Result};
 use yonder_workers::{Context, Handler, Worker};
 
@@ -21,7 +22,7 @@ const MAX_OPEN: usize = 256;
 pub fn register<M: MapReduce>(worker: &mut Worker) {
     worker.register(&task::kind::<M>(), |setup: Setup<M>, _| {
         let (table, reader) = Default::default();
-        Ok(State { setup, table, reader, mapped: 0, published: 0 })
+        Ok(State { setup, table, reader, mapped: 0, parts: Vec::new(), published: 0 })
     });
 }
 
@@ -31,6 +32,8 @@ struct State<M: MapReduce> {
     reader: Reader,
     /// The bytes of input that have gone into the table.
     mapped: usize,
+    /// The output of this worker's maps so far.
+    parts: Vec<Published>,
     published: u64,
 }
 
@@ -48,9 +51,9 @@ impl<M: MapReduce> Handler for State<M> {
                     Error::new(cause.kind(), format!("cannot map {place}: {cause}"))
                 })?;
                 self.mapped += bytes.len();
-                if self.is_full() { self.flush(context) } else { Ok(None) }
+                if self.is_full() { self.flush(context, true) } else { Ok(Vec::new()) }
             }
-            Task::Flush => self.flush(context),
+            Task::Flush => self.flush(context, false),
             Task::Reduce { pieces } => self.reduce(&pieces, context),
         }
     }
@@ -63,21 +66,49 @@ impl<M: MapReduce> State<M> {
         self.table.footprint() + owned > self.setup.table_size
     }
 
-    fn flush(&mut self, context: &Context) -> Result<Answer> {
+    fn flush(&mut self, context: &Context, more_may_come: bool) -> Result<Answer> {
         self.mapped = 0;
-        let mut buckets = vec![Vec::new(); BUCKETS];
-        mem::take(&mut self.table).try_for_each(|key, value| {
-            record::push(&mut buckets[task::bucket_of(key)], key, &value)
-        })?;
-        self.publish(buckets, "the maps' output", context)
+        let table = mem::take(&mut self.table);
+        self.publish_table(table, context)?;
+        if more_may_come && self.parts.len() > 1 && self.would_halve(context)? {
+            self.compact(context)?;
+        }
+        Ok(self.parts.clone())
     }
 
-    fn reduce(&mut self, pieces: &[Piece], context: &Context) -> Result<Answer> {
-        let (job, mut table) = (&self.setup.job, Table::default());
+    fn publish_table(&mut self, table: Table<M::Value>, context: &Context) -> Result<()> {
+        let part = self.publish(deal(table)?, "the maps' output", context)?;
+        self.parts.extend(part);
+        Ok(())
+    }
+
+    /// Whether combining the parts would halve them, as their largest bucket shows.
+    fn would_halve(&mut self, context: &Context) -> Result<bool> {
+        let size = |bucket: usize| self.parts.iter().map(|part| part.lens[bucket]).sum::<u64>();
+        let (size, bucket) = (0..BUCKETS).map(|at| (size(at), at)).max().unwrap_or_default();
+        let sample = self.combine(&task::pieces(&self.parts, &(bucket..bucket + 1)), context)?;
+        Ok(2 * deal(sample)?[bucket].len() as u64 <= size)
+    }
+
+    /// Combines the parts, which would otherwise grow with the input even if no key were new.
+    fn compact(&mut self, context: &Context) -> Result<()> {
+        let old = mem::take(&mut self.parts);
+        // A table takes several times the bytes of its records.
+        let count = task::size(&old).div_ceil((self.setup.table_size as u64 / 4).max(1));
+        for buckets in task::shares(count as usize) {
+            let table = self.combine(&task::pieces(&old, &buckets), context)?;
+            self.publish_table(table, context)?;
+        }
+        self.reader.open.clear();
+        old.iter().try_for_each(|part| context.client().free(&context.region_name(&part.label)))
+    }
+
+    fn combine(&mut self, pieces: &[Piece], context: &Context) -> Result<Table<M::Value>> {
+        let mut table = Table::default();
         for piece in pieces {
             context.check()?;
             let mut bytes = self.reader.read(piece, context)?;
-            fill(job, &mut table, bytes, |out| {
+            fill(&self.setup.job, &mut table, bytes, |out| {
                 while !bytes.is_empty() {
                     let (key, value, rest) = record::take(bytes)?;
                     out.emit(key, value);
@@ -87,18 +118,28 @@ impl<M: MapReduce> State<M> {
             })?;
             self.reader.done_with(piece);
         }
+        Ok(table)
+    }
+
+    fn reduce(&mut self, pieces: &[Piece], context: &Context) -> Result<Answer> {
+        let table = self.combine(pieces, context)?;
         let (mut blocks, mut block) = (Vec::new(), Vec::new());
-        for (key, output) in table.reduce(job, self.setup.limit)?.iter() {
+        for (key, output) in table.reduce(&self.setup.job, self.setup.limit)?.iter() {
             if block.len() >= BLOCK {
                 blocks.push(mem::take(&mut block));
             }
             record::push(&mut block, key, output)?;
         }
         blocks.push(block);
-        self.publish(blocks, "the results", context)
+        Ok(self.publish(blocks, "the results", context)?.into_iter().collect())
     }
 
-    fn publish(&mut self, pieces: Vec<Vec<u8>>, what: &str, context: &Context) -> Result<Answer> {
+    fn publish(
+        &mut self,
+        pieces: Vec<Vec<u8>>,
+        what: &str,
+        context: &Context,
+    ) -> Result<Option<Published>> {
         if pieces.iter().all(Vec::is_empty) {
             return Ok(None);
         }
@@ -108,6 +149,14 @@ impl<M: MapReduce> State<M> {
         regions::publish(context.client(), &context.region_name(&label), pieces, what)?;
         Ok(Some(Published { label, lens }))
     }
+}
+
+/// A table's records, bucket by bucket.
+fn deal<V: Serialize>(table: Table<V>) -> Result<Vec<Vec<u8>>> {
+    let mut buckets = vec![Vec::new(); BUCKETS];
+    table
+        .try_for_each(|key, value| record::push(&mut buckets[task::bucket_of(key)], key, &value))?;
+    Ok(buckets)
 }
 
 /// Copies pieces out of regions, where others could change them under the job's code.

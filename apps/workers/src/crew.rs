@@ -86,7 +86,7 @@ pub struct Crew {
     pub(crate) options: CrewOptions,
     /// A place is empty from its worker's loss until the next muster.
     locals: Vec<Option<Local>>,
-    /// A silent worker stays in its group, and must not be taken again.
+    /// A silent worker stays in its group, and the job must not take it again.
     lost: HashSet<Address>,
 }
 
@@ -109,8 +109,10 @@ impl Crew {
         }
         let locals = (0..options.local).map(|_| None).collect();
         let at_least = options.group.as_ref().map_or(0, |(_, at_least)| *at_least);
+        let at_least = at_least.max(usize::from(options.local == 0));
         let mut crew = Self { client: client.clone(), options, locals, lost: HashSet::new() };
-        crew.muster(at_least)?;
+        crew.start_locals().into_iter().try_for_each(|local| local.map(drop))?;
+        crew.await_group(at_least)?;
         Ok(crew)
     }
 
@@ -126,24 +128,34 @@ impl Crew {
         kind: &str,
         setup: &impl Serialize,
     ) -> Result<Job<'_, T, A>> {
+        // One that was silent in an earlier job may be well again.
+        self.lost.clear();
         Job::open(self, kind, setup)
     }
 
-    /// Fills the empty places, and waits for `at_least` workers in the group and for one in all.
-    pub(crate) fn muster(&mut self, at_least: usize) -> Result<Vec<Candidate>> {
-        for (place, local) in self.locals.iter_mut().enumerate() {
-            if local.is_none() {
-                *local = Some(Local::start((self.options.command)(place)?, self.client.id())?);
-            }
-        }
-        let start = Instant::now();
-        let mut found = Vec::new();
-        for place in 0..self.locals.len() {
-            found.extend(self.await_local(place, start)?);
-        }
-        let outside = self.await_group(at_least.max(usize::from(found.is_empty())), start)?;
-        found.extend(outside.into_iter().map(|target| Candidate { target, local: None }));
+    /// Every worker, or why it could not be started. With no local one, this waits for one of the group.
+    pub(crate) fn muster(&mut self) -> Result<Vec<Result<Candidate>>> {
+        let mut found = self.start_locals();
+        let outside = self.await_group(usize::from(!found.iter().any(Result::is_ok)))?;
+        found.extend(outside.into_iter().map(|target| Ok(Candidate { target, local: None })));
         Ok(found)
+    }
+
+    /// Fills the empty places, and waits for each one's worker.
+    fn start_locals(&mut self) -> Vec<Result<Candidate>> {
+        let (start, places) = (Instant::now(), 0..self.locals.len());
+        // All start at once. A failure here recurs below.
+        places.clone().for_each(|place| drop(self.occupant(place)));
+        places
+            .map(|at| self.await_local(at, start).inspect_err(|_| self.locals[at] = None))
+            .collect()
+    }
+
+    fn occupant(&mut self, place: usize) -> Result<&mut Local> {
+        Ok(match &mut self.locals[place] {
+            Some(local) => local,
+            empty => empty.insert(Local::start((self.options.command)(place)?, self.client.id())?),
+        })
     }
 
     /// Gives a worker up, and says how its process ended if it was local.
@@ -154,32 +166,31 @@ impl Crew {
         self.locals.iter_mut().find_map(|place| place.take_if(is_it))?.stop()
     }
 
-    fn await_local(&mut self, place: usize, start: Instant) -> Result<Option<Candidate>> {
+    fn await_local(&mut self, place: usize, start: Instant) -> Result<Candidate> {
         let mut restarts = 0;
-        while let Some(local) = &mut self.locals[place] {
-            match local.status() {
+        loop {
+            let local = self.occupant(place)?;
+            match (local.status(), local.group.clone()) {
                 // One that was killed says nothing about the next.
-                Some(status) if status.signal().is_some() && restarts < 2 => {
-                    *local = Local::start((self.options.command)(place)?, self.client.id())?;
-                    restarts += 1;
+                (Some(status), _) if status.signal().is_some() && restarts < 2 => {
+                    (self.locals[place], restarts) = (None, restarts + 1);
                 }
-                Some(status) => {
-                    self.locals[place] = None;
+                (Some(status), _) => {
                     let text = format!("a local worker ended before it took a job ({status})");
                     return Err(Error::new(ErrorKind::Unreachable, text));
                 }
-                None => {
-                    if let Some(target) = members(&self.client, &local.group)?.pop() {
-                        return Ok(Some(Candidate { target, local: Some(local.group.clone()) }));
+                (None, group) => {
+                    if let Some(target) = members(&self.client, &group)?.pop() {
+                        return Ok(Candidate { target, local: Some(group) });
                     }
                 }
             }
             self.nap(start, || "a local worker has not joined its group".to_owned())?;
         }
-        Ok(None)
     }
 
-    fn await_group(&self, at_least: usize, start: Instant) -> Result<Vec<Target>> {
+    fn await_group(&self, at_least: usize) -> Result<Vec<Target>> {
+        let start = Instant::now();
         let Some((group, _)) = &self.options.group else { return Ok(Vec::new()) };
         loop {
             let mut found = members(&self.client, group)?;

@@ -1,5 +1,7 @@
 //! What masters and workers read from each other.
 
+use std::time::Duration;
+
 use yonder::{ClientId, Error, ErrorKind};
 use yonder_fuzz::Fuzz;
 
@@ -8,7 +10,8 @@ use crate::wire::{self, Opened, What};
 #[test]
 fn requests() {
     let job = ClientId::from_bytes([7; 16]);
-    let asks = [What::Open { kind: "count".into() }, What::Start { index: 1, workers: 2 }];
+    let open = What::Open { kind: "count".into(), timeout: Duration::from_secs(40) };
+    let asks = [open, What::Start { index: 1, workers: 2 }];
     Fuzz::from(asks.map(|what| wire::request(job, what, &"body").unwrap())).run(|bytes| {
         let Ok((ask, _)) = wire::parse_request(bytes) else { return false };
         let again = wire::encode(&(wire::VERSION, &ask)).unwrap();

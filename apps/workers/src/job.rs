@@ -60,8 +60,10 @@ pub struct Job<'crew, T, A> {
 
 impl<'crew, T: Serialize, A: DeserializeOwned> Job<'crew, T, A> {
     pub(crate) fn open(crew: &'crew mut Crew, kind: &str, setup: &impl Serialize) -> Result<Self> {
+        // A pause that is too short to count as silence must not time a call out.
+        let timeout = crew.client.timeout().saturating_add(crew.options.silence);
         let mut job = Self {
-            client: crew.client.reconnect()?,
+            client: crew.client.reconnect()?.with_timeout(timeout),
             crew,
             kind: kind.to_owned(),
             setup: wire::encode(setup)?,
@@ -136,7 +138,8 @@ impl<'crew, T: Serialize, A: DeserializeOwned> Job<'crew, T, A> {
         let Some((worker, reply)) = reply else {
             return self.losses.pop_front().map(|(worker, cause)| Event::Lost { worker, cause });
         };
-        let answer = wire::parse_answer::<(Worked, A)>(&reply).map(|(worked, answer)| {
+        let answer = reply.and_then(|reply| wire::parse_answer::<(Worked, A)>(&reply));
+        let answer = answer.map(|(worked, answer)| {
             self.advance(worked);
             answer
         });
@@ -215,42 +218,57 @@ impl<T, A> Job<'_, T, A> {
 
     /// Replaces local workers that are lost, and takes in those that have joined the group. They get
     /// the next numbers. If the job has no worker left, this waits for one.
+    ///
+    /// A newcomer that cannot run the job is passed over, or reported as lost.
     pub fn recruit(&mut self) -> Result<()> {
-        let old = self.workers();
-        let mut last_loss = None;
-        for _ in 0..3 {
-            for worker in self.crew.muster(0)? {
-                let at = worker.target.address();
-                if self.members.iter().all(|member| member.worker.target.address() != at) {
-                    last_loss = self.enrol(worker)?.or(last_loss);
-                }
-            }
-            if self.members.iter().any(|member| !member.is_lost) {
-                return self.start(old);
-            }
+        let first = self.workers();
+        let enrolled = self.enrol_all();
+        // A job that is opening ends at its first refusal. Later, all that are in must be started.
+        if enrolled.is_ok() || first > 0 {
+            self.start(first)?;
         }
-        let cause = last_loss.map_or_else(String::new, |cause| format!(": {cause}"));
-        Err(Error::new(ErrorKind::Unreachable, format!("no worker takes the job{cause}")))
+        enrolled
     }
 
-    /// Opens the job on a worker, or gives the reason why that one is passed over.
-    fn enrol(&mut self, worker: Candidate) -> Result<Option<Error>> {
-        let request = wire::request(self.client.id(), What::Open { kind: self.kind.clone() }, &())?;
-        match worker.target.with_timeout(self.crew.options.silence).call(&request) {
-            Ok(reply) => {
-                let opened = wire::parse_answer::<Opened>(&reply).map_err(|cause| {
-                    Error::new(cause.kind(), format!("a worker refuses the job: {cause}"))
-                })?;
-                self.members.push(Member::new(&self.client, worker, opened)?);
-                Ok(None)
-            }
-            Err(cause) => {
+    fn enrol_all(&mut self) -> Result<()> {
+        let (is_opening, mut last) = (self.members.is_empty(), String::new());
+        for _ in 0..3 {
+            for worker in self.crew.muster()? {
+                let cause = match worker.map(|worker| self.enrol(worker)) {
+                    Ok(Ok(Ok(()))) => continue,
+                    Ok(Ok(Err(refusal))) if is_opening => return Err(refusal),
+                    Ok(Ok(Err(cause)) | Err(cause)) | Err(cause) => cause,
+                };
                 check_interrupt()?;
                 tracing::warn!("a worker is passed over: {cause}");
-                self.crew.dismiss(&worker);
-                Ok(Some(cause))
+                last = format!(": {cause}");
+            }
+            if self.members.iter().any(|member| !member.is_lost) {
+                return Ok(());
             }
         }
+        Err(Error::new(ErrorKind::Unreachable, format!("no worker takes the job{last}")))
+    }
+
+    /// Opens the job on a worker, if that is new. It fails if there is no answer, which may be a refusal.
+    fn enrol(&mut self, worker: Candidate) -> Result<Result<()>> {
+        let at = worker.target.address();
+        if self.members.iter().any(|member| member.worker.target.address() == at) {
+            return Ok(Ok(()));
+        }
+        let open = What::Open { kind: self.kind.clone(), timeout: self.client.timeout() };
+        let request = wire::request(self.client.id(), open, &())?;
+        let reply = worker.target.with_timeout(self.crew.options.silence).call(&request);
+        match reply.map(|reply| wire::parse_answer::<Opened>(&reply)) {
+            Ok(Ok(opened)) => self.members.push(Member::new(&self.client, worker, opened)?),
+            failure => {
+                self.crew.dismiss(&worker);
+                let refusal =
+                    |it: Error| Error::new(it.kind(), format!("a worker refuses the job: {it}"));
+                return Ok(failure?.map(drop).map_err(refusal));
+            }
+        }
+        Ok(Ok(()))
     }
 
     /// Has the workers from `first` on make their handlers.
@@ -262,9 +280,10 @@ impl<T, A> Job<'_, T, A> {
         }
         self.until(|job| {
             for worker in first..workers {
-                match job.take_reply(worker).map(|reply| wire::parse_answer(&reply)) {
+                match job.take_reply(worker).map(|reply| wire::parse_answer(&reply?)) {
                     Some(Ok(worked)) => job.advance(worked),
-                    Some(Err(error)) => return Some(Err(error)),
+                    Some(Err(error)) if first == 0 => return Some(Err(error)),
+                    Some(Err(error)) => job.lose(worker, &error),
                     None => {}
                 }
             }
@@ -273,9 +292,17 @@ impl<T, A> Job<'_, T, A> {
         .map_err(|error| self.blame(error))
     }
 
-    fn take_reply(&mut self, worker: usize) -> Option<Reply> {
-        let outcome = self.members[worker].poll_call(&mut task::Context::from_waker(&waker()))?;
-        outcome.map_err(|cause| self.lose(worker, &cause)).ok()
+    /// The outcome of a worker's oldest call, unless that is under way or has lost the worker.
+    fn take_reply(&mut self, worker: usize) -> Option<Result<Reply>> {
+        use ErrorKind::{Busy, OutOfMemory, OverQuota, TooLarge};
+        match self.members[worker].poll_call(&mut task::Context::from_waker(&waker()))? {
+            Err(cause) if !matches!(cause.kind(), Busy | OutOfMemory | OverQuota | TooLarge) => {
+                self.lose(worker, &cause);
+                None
+            }
+            // No room for the call or its answer is not the worker's fault.
+            outcome => Some(outcome),
+        }
     }
 
     /// Looks after the workers until `look` gives a value.

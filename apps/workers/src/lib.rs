@@ -35,6 +35,7 @@
 //! - A job has a [client](Job::client) of its own in each process, which is fenced when the job ends
 //!   or its master dies. So regions that are [tied](yonder::RegionOptions::tied_to_client) to it go
 //!   with the job, however that ends. [`Job::region_name`] keeps jobs' names apart.
+//!   Its timeout is the master's plus the silence.
 //! - Every wait ends early under [`yonder::interruptible`].
 //! - Tasks and answers are small values. Bulk data goes through regions.
 

@@ -125,8 +125,8 @@ pub struct Session {
 }
 
 impl Session {
-    pub fn open(worker: &Client, job: ClientId, maker: Maker) -> Result<Self> {
-        let (master, client) = (worker.watch(job)?, worker.reconnect()?);
+    pub fn open(worker: &Client, job: ClientId, timeout: Duration, maker: Maker) -> Result<Self> {
+        let (master, client) = (worker.watch(job)?, worker.reconnect()?.with_timeout(timeout));
         let context = Context { client, job, index: 0, workers: 0, shared: Arc::default() };
         let (tasks, queue) = mpsc::sync_channel(MAX_QUEUED);
         let (running, stopped) = mpsc::channel();

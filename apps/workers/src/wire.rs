@@ -1,5 +1,7 @@
 //! What a master asks of a worker. Each answer is a `Result`, so that errors keep their kinds.
 
+use std::time::Duration;
+
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use yonder::{ClientId, Error, ErrorKind, Result};
@@ -20,6 +22,8 @@ pub enum What {
     /// Answered with [`Opened`].
     Open {
         kind: String,
+        /// That of the job's client.
+        timeout: Duration,
     },
     /// Carries the job's setup. This and the rest are answered with [`Worked`].
     Start {

@@ -103,8 +103,8 @@ impl Desk<'_, '_> {
             Err(error) => return reply(&request, &wire::answer(Err::<(), _>(error))),
         };
         match (ask.what, self.jobs.get(&ask.job)) {
-            (What::Open { kind }, None) => {
-                reply(&request, &wire::answer(self.open(ask.job, &kind)))
+            (What::Open { kind, timeout }, None) => {
+                reply(&request, &wire::answer(self.open(ask.job, &kind, timeout)))
             }
             (What::Start { .. } | What::Task, Some(job)) => job.queue(request),
             (What::Ping, Some(job)) => reply(&request, &wire::answer(Ok(job.take_worked()))),
@@ -120,11 +120,11 @@ impl Desk<'_, '_> {
         }
     }
 
-    fn open(&mut self, job: ClientId, kind: &str) -> Result<Opened> {
+    fn open(&mut self, job: ClientId, kind: &str, timeout: Duration) -> Result<Opened> {
         if self.jobs.len() >= MAX_JOBS {
             return Err(Error::new(ErrorKind::Busy, format!("it runs {MAX_JOBS} jobs already")));
         }
-        let session = Session::open(self.client, job, self.worker.maker(kind)?)?;
+        let session = Session::open(self.client, job, timeout, self.worker.maker(kind)?)?;
         let (client, node) = (session.client(), self.client.node_name().to_owned());
         self.jobs.insert(job, session);
         tracing::info!("job {job} of the kind {kind:?} has begun");

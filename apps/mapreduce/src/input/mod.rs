@@ -9,6 +9,8 @@ use std::io::{self, Read, Seek};
 use std::os::fd::AsFd;
 use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 use std::{fmt, mem};
 
@@ -86,8 +88,12 @@ impl Input {
         self.size
     }
 
-    /// Its text, and a mark if that can be [read again](Self::read_again).
-    fn open(&mut self) -> io::Result<(Box<dyn Read + Send>, Option<Mark>)> {
+    /// Its text, and a mark if that can be [read again](Self::read_again). `progress` counts the bytes
+    /// that are read, as they are stored.
+    fn open(
+        &mut self,
+        progress: &Arc<AtomicU64>,
+    ) -> io::Result<(Box<dyn Read + Send>, Option<Mark>)> {
         let (reader, mark) = match &mut self.source {
             // Blocking would wait for a named pipe's writer where nothing interrupts it.
             Source::Path(path) => {
@@ -97,6 +103,7 @@ impl Input {
             Source::Open(file) => reader_of(file.try_clone()?)?,
             Source::Reader(reader) => (mem::replace(reader, Box::new(io::empty())), None),
         };
+        let reader = Box::new(Counted(reader, progress.clone()));
         if self.is_raw {
             return Ok((reader, mark));
         }
@@ -140,6 +147,14 @@ fn size_of(found: &Metadata) -> Option<u64> {
 
 fn stamp(found: &Metadata) -> [i64; 4] {
     [found.ino() as i64, found.len() as i64, found.mtime(), found.mtime_nsec()]
+}
+
+struct Counted<R>(R, Arc<AtomicU64>);
+
+impl<R: Read> Read for Counted<R> {
+    fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
+        self.0.read(into).inspect(|count| _ = self.1.fetch_add(*count as u64, Relaxed))
+    }
 }
 
 /// A pipe or terminal, whose silence [`yonder::interruptible`] can cut short.

@@ -1,6 +1,8 @@
 //! Cutting inputs into splits of whole records.
 
 use std::io::{self, Read};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use yonder::Result;
 
@@ -65,16 +67,31 @@ pub struct Splitter {
     carry: Vec<u8>,
     split_size: usize,
     spool: Spool,
+    progress: Arc<AtomicU64>,
 }
 
 impl Splitter {
     pub fn new(inputs: Vec<Input>, split_size: usize, spool_size: Option<u64>) -> Self {
         let (copies, carry, spool) = (Vec::new(), Vec::new(), Spool::new(spool_size));
-        Self { inputs, copies, text: None, offset: 0, carry, split_size, spool }
+        Self {
+            inputs,
+            copies,
+            text: None,
+            offset: 0,
+            carry,
+            split_size,
+            spool,
+            progress: Arc::default(),
+        }
     }
 
     pub fn name(&self, input: usize) -> &str {
         self.inputs[input].name()
+    }
+
+    /// The bytes read since the last call, before any unpacking.
+    pub fn take_progress(&self) -> u64 {
+        self.progress.swap(0, Relaxed)
     }
 
     /// Reads the next split into `chunk`, unless all inputs have ended. No split is empty.
@@ -109,7 +126,7 @@ impl Splitter {
     }
 
     fn open_next(&mut self) -> io::Result<Box<dyn Read + Send>> {
-        let (text, mark) = self.inputs[self.copies.len()].open()?;
+        let (text, mark) = self.inputs[self.copies.len()].open(&self.progress)?;
         self.copies.push(mark.map_or(Copy::Spool(self.spool.end()), Copy::File));
         self.offset = 0;
         Ok(text)
@@ -173,6 +190,7 @@ mod tests {
                 places.push((place, chunk.bytes().to_vec()));
             }
             assert_eq!(texts, [text, "", text, text].map(str::as_bytes));
+            assert_eq!(splitter.take_progress(), (forms.concat().len() + 3 + text.len()) as u64);
             for (place, bytes) in places {
                 splitter.again(place, &mut chunk).unwrap();
                 assert_eq!(chunk.bytes(), bytes);

@@ -46,13 +46,7 @@ impl Maps {
             self.hand_out(team, ends_record)?;
             match team.wait()? {
                 Some(Event::Done { worker, answer: Ok(answer) }) => self.done(worker, answer),
-                Some(Event::Done { worker, answer: Err(error) }) => {
-                    // If it failed because its node went down, its loss comes next.
-                    team.job.roll_call()?;
-                    if team.job.is_alive(worker) {
-                        return Err(error);
-                    }
-                }
+                Some(Event::Done { worker, answer: Err(error) }) => team.excuse(worker, error)?,
                 Some(Event::Lost { worker, .. }) => self.forget(worker),
                 None => break,
             }
@@ -71,7 +65,9 @@ impl Maps {
 
     fn done(&mut self, worker: usize, answer: Answer) {
         let mapper = self.mappers.entry(worker).or_default();
-        mapper.published.extend(answer);
+        if !answer.is_empty() {
+            mapper.published = answer;
+        }
         // A flush is always a worker's last task.
         match mapper.tray.len() {
             0 => mapper.is_flushing = false,
@@ -93,15 +89,19 @@ impl Maps {
                 self.splitter.again(place, &mut self.chunk)?;
                 place
             } else if let Some(place) = self.splitter.next(&mut self.chunk, ends_record)? {
-                team.job.advance(place.len as u64);
+                team.job.advance(self.splitter.take_progress());
                 place
             } else {
                 return self.flush(team);
             };
-            let split = mapper.tray.put(team, worker, self.split_size, self.chunk.bytes())?;
-            let (input, name) = (place.input, self.splitter.name(place.input).to_owned());
-            team.job.submit(worker, &Task::Map { split, input, name, offset: place.offset })?;
             mapper.splits.push(place);
+            let (input, name) = (place.input, self.splitter.name(place.input).to_owned());
+            match mapper.tray.put(team, worker, self.split_size, self.chunk.bytes()) {
+                Ok(split) => team
+                    .job
+                    .submit(worker, &Task::Map { split, input, name, offset: place.offset })?,
+                Err(error) => team.excuse(worker, error)?,
+            }
         }
     }
 

@@ -37,7 +37,7 @@ pub fn run<M: MapReduce>(
     let ends_record = |byte| setup.job.ends_record(byte);
     maps.run(&mut team, &ends_record)?;
 
-    let mut reduces = Reduces::plan(&maps, &mut team, client);
+    let mut reduces = Reduces::plan(&maps, &mut team, &client);
     while !reduces.run(&mut team, &mut maps)? {
         maps.run(&mut team, &ends_record)?;
     }
@@ -85,6 +85,12 @@ impl Team<'_> {
             }
         }
         Ok(event)
+    }
+
+    /// Returns the error, unless the worker turns out to be lost, as with its node. That is then reported.
+    fn excuse(&mut self, worker: usize, error: Error) -> Result<()> {
+        self.job.roll_call()?;
+        if self.job.is_alive(worker) { Err(error) } else { Ok(()) }
     }
 
     /// How many workers are lost, with any whose deaths are not yet known.

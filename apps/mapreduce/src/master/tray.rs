@@ -31,7 +31,14 @@ impl Tray {
     pub fn put(&mut self, team: &Team, worker: usize, slot: usize, bytes: &[u8]) -> Result<Piece> {
         let create = |label: &str, size: usize| {
             let name = team.job.region_name(label);
-            regions::create(team.job.client(), Some(&name), size as u64, "a split of the input")
+            let node = Some(team.job.node_of(worker));
+            regions::create(
+                team.job.client(),
+                Some(&name),
+                size as u64,
+                node,
+                "a split of the input",
+            )
         };
         self.count += 1;
         let (label, offset, own) = if bytes.len() > slot {

@@ -6,6 +6,7 @@ pub mod worker;
 
 use std::path::{Path, PathBuf};
 use std::process::{self, Command};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 use std::{env, fs, thread};
 
@@ -81,9 +82,14 @@ pub fn run<T>(
 
 fn crew_options(args: &JobArgs, workers: usize, site: &Site) -> Result<CrewOptions> {
     let program = env::current_exe().context("cannot find the yonder program's own file")?;
-    let (dir, nodes) = (site.dir.clone(), site.nodes.clone());
+    let (dir, nodes, client) = (site.dir.clone(), site.nodes.clone(), site.client.clone());
+    let starts = AtomicUsize::new(0);
     let command = move |number: usize| {
         let mut command = Command::new(&program);
+        // A worker may have to be replaced because its node is gone.
+        let is_replacement = starts.fetch_add(1, Relaxed) >= workers;
+        let nodes =
+            if is_replacement { site::survivors(&client, &dir, &nodes) } else { nodes.clone() };
         // The master is on the first node, so even a sole worker uses the link.
         let node = nodes.iter().cycle().nth(number + 1);
         command.arg("worker").arg(path_flag("dir", &dir)).args(flag("via", node));

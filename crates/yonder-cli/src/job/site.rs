@@ -45,13 +45,7 @@ impl Site {
                 own.transport
             );
         }
-        // Other users cannot see a shared daemon's lock, and keep to the node that they have.
-        let here = live_nodes(&dir).ok().filter(|_| location.via.is_none()).unwrap_or_default();
-        let nodes = status.nodes.iter().filter(|node| here.contains(&node.name) && has_room(node));
-        let mut nodes: Vec<_> = nodes.map(|node| node.name.clone()).collect();
-        if nodes.is_empty() {
-            nodes.push(client.node_name().to_owned());
-        }
+        let nodes = hosts(&client, &status.nodes, &dir, |_| location.via.is_none());
         Ok(Self { client, dir, nodes, own: None })
     }
 
@@ -64,6 +58,26 @@ impl Site {
         let client = attach(dir.clone(), Some(Cluster::node_name(1)))?;
         Ok(Self { client, dir, nodes, own: Some(cluster) })
     }
+}
+
+/// Those of `nodes` that can still take a worker.
+pub fn survivors(client: &Client, dir: &Path, nodes: &[String]) -> Vec<String> {
+    let members = client.status().map(|status| status.nodes).unwrap_or_default();
+    hosts(client, &members, dir, |name| nodes.contains(name))
+}
+
+/// The `wanted` nodes of the folder that can take a worker, or else the client's own.
+fn hosts(
+    client: &Client,
+    members: &[NodeStatus],
+    dir: &Path,
+    wanted: impl Fn(&String) -> bool,
+) -> Vec<String> {
+    // Other users cannot see a shared daemon's lock, and keep to the node that they have.
+    let here = live_nodes(dir).unwrap_or_default();
+    let names = members.iter().filter(|node| has_room(node)).map(|node| &node.name);
+    let names: Vec<_> = names.filter(|name| here.contains(name) && wanted(name)).cloned().collect();
+    if names.is_empty() { vec![client.node_name().to_owned()] } else { names }
 }
 
 fn is_vacant(dir: &Path) -> bool {

@@ -2,7 +2,8 @@
 
 use std::fs;
 
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::Signal;
+use yonder_mapreduce::Worker;
 
 use super::*;
 
@@ -74,9 +75,7 @@ fn local_workers_are_replaced() {
     let job = site.begin("--workers 2");
     let workers = children(&job.0);
     assert_eq!(workers.len(), 2);
-    for pid in workers {
-        kill_process(Pid::from_raw(pid as i32).unwrap(), Signal::KILL).unwrap();
-    }
+    workers.into_iter().for_each(kill);
     site.ends_well(job);
 }
 
@@ -90,9 +89,25 @@ fn a_paused_workers_tasks_run_again() {
 
 #[test]
 fn the_tasks_of_a_dead_nodes_worker_run_again() {
-    let mut site = Site::start(Link::Tcp);
-    let job = site.begin("--group workers");
-    site.cluster.kill("n2");
+    // The one local worker is on `n2`, and its replacement must go elsewhere.
+    for flags in ["--group workers", "--workers 1"] {
+        let mut site = Site::start(Link::Tcp);
+        let job = site.begin(flags);
+        site.cluster.kill("n2");
+        site.ends_well(job);
+    }
+}
+
+#[test]
+fn a_newcomer_that_refuses_the_job_is_passed_over() {
+    let site = Site::start(Link::Shm);
+    let job = site.begin("--group workers --workers 1");
+    let door = Door::attached(&site.cluster.dir(), "n1");
+    let mut stranger = Actor::spawn(&site.cluster, &door, |parent| {
+        Worker::new().serve_with(&parent.connect(), "workers", || parent.say("ready")).unwrap();
+    });
+    stranger.expect("ready");
+    kill(children(&job.0)[0]);
     site.ends_well(job);
 }
 

@@ -3,7 +3,6 @@
 use std::fs::{self, File};
 use std::path::PathBuf;
 
-use rustix::process::{Signal, getpid, kill_process};
 use serde::{Deserialize, Serialize};
 use yonder::{Error, ErrorKind, Result};
 use yonder_mapreduce::{
@@ -37,7 +36,7 @@ impl Places {
             if self.mishap == Mishap::DeathAndChange {
                 File::options().append(true).open("text").unwrap().write_all(b"more").unwrap();
             }
-            kill_process(getpid(), Signal::KILL).unwrap();
+            kill(std::process::id());
         }
     }
 }

@@ -4,10 +4,13 @@ mod answers;
 mod command;
 mod failures;
 mod jobs;
+mod scarcity;
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::io::{self, PipeWriter, Write};
+
+use rustix::process::{Pid, Signal, kill_process};
 
 use crate::harness::*;
 
@@ -50,6 +53,10 @@ fn worker(cluster: &Cluster, node: &str) -> Process {
     let worker = Process::spawn(&mut cluster.command(&format!("worker --via {node}")));
     worker.line_after("worker ready");
     worker
+}
+
+fn kill(pid: u32) {
+    kill_process(Pid::from_raw(pid as i32).unwrap(), Signal::KILL).unwrap();
 }
 
 #[track_caller]
