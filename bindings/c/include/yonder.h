@@ -1716,7 +1716,7 @@ yonder_status_t yonder_space_open(yonder_client_t client,
                                   yonder_space_t *space);
 
 // Waits until nobody else has any of a range of bytes, takes it, and refreshes. Any thread may then
-// write it, until the hold is released or abandoned. The timeout also limits that release.
+// write it, until the hold is released or abandoned.
 yonder_status_t yonder_space_acquire(yonder_space_t space,
                                      size_t offset,
                                      size_t len,
@@ -1747,7 +1747,8 @@ yonder_status_t yonder_hold_abandon(yonder_hold_t hold);
 // Makes every release that has returned by now, in any process, show in this one.
 yonder_status_t yonder_space_refresh(yonder_space_t space);
 
-// Does `yonder_barrier_wait`, and then refreshes. It releases nothing.
+// Does `yonder_barrier_wait`, and then refreshes. It releases nothing. If only the refresh fails, the
+// error may have happened: then repeat the refresh, and not the wait.
 yonder_status_t yonder_space_barrier(yonder_space_t space,
                                      yonder_barrier_t barrier,
                                      int64_t timeout_us,

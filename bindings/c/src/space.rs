@@ -90,7 +90,7 @@ pub extern "C" fn yonder_space_open(
 }
 
 /// Waits until nobody else has any of a range of bytes, takes it, and refreshes. Any thread may then
-/// write it, until the hold is released or abandoned. The timeout also limits that release.
+/// write it, until the hold is released or abandoned.
 #[unsafe(no_mangle)]
 pub extern "C" fn yonder_space_acquire(
     space: yonder_space_t,
@@ -156,7 +156,8 @@ pub extern "C" fn yonder_space_refresh(space: yonder_space_t) -> yonder_status_t
     guard(|| Ok(space.get()?.refresh()?))
 }
 
-/// Does `yonder_barrier_wait`, and then refreshes. It releases nothing.
+/// Does `yonder_barrier_wait`, and then refreshes. It releases nothing. If only the refresh fails, the
+/// error may have happened: then repeat the refresh, and not the wait.
 #[unsafe(no_mangle)]
 pub extern "C" fn yonder_space_barrier(
     space: yonder_space_t,

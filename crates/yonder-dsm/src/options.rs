@@ -62,7 +62,8 @@ impl OpenOptions {
     }
 
     /// Maps the space wherever there is room, and not where the other processes have it. That needs no
-    /// arena, and lets one process open a space more than once.
+    /// arena, and lets one process open a space more than once. Other calls of Yonder's do not bring in
+    /// such pages, so give them only bytes that are there.
     pub fn any_address(self) -> Self {
         Self { is_anywhere: true, ..self }
     }

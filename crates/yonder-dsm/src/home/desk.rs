@@ -30,8 +30,12 @@ pub struct Desk {
     deaths: HashMap<ClientId, Death>,
     /// Carries the clients whose deaths have come.
     news: (mpsc::Sender<ClientId>, mpsc::Receiver<ClientId>),
+    /// To a thread that runs errands one after the other.
+    courier: mpsc::Sender<(Envoy, Errand)>,
     is_stopped: bool,
 }
+
+type Errand = fn(&Envoy);
 
 impl Desk {
     pub fn new(
@@ -40,9 +44,12 @@ impl Desk {
         region: &Region,
         index: usize,
         description: Description,
-    ) -> Self {
-        let layout = description.layout;
-        Self {
+    ) -> Result<Self> {
+        let (layout, (courier, errands)) = (description.layout, mpsc::channel::<(Envoy, Errand)>());
+        crate::spawn("dsm-courier", || {
+            errands.into_iter().for_each(|(envoy, errand)| errand(&envoy))
+        })?;
+        Ok(Self {
             client: client.clone(),
             service: Arc::new(service.clone()),
             index,
@@ -53,8 +60,9 @@ impl Desk {
             ))),
             deaths: HashMap::new(),
             news: mpsc::channel(),
+            courier,
             is_stopped: false,
-        }
+        })
     }
 
     /// Runs until the service is closed or the space is removed.
@@ -190,24 +198,35 @@ impl Desk {
                 .iter()
                 .for_each(|(call, is_committed)| _ = reply(call, Ok(is_committed)));
             outbox.granted.iter().for_each(|(ticket, call)| self.grant(*ticket, call));
-            outbox.inquiries.into_iter().try_for_each(|case| self.send(case, Envoy::inquire))?;
-            outbox.tidings.into_iter().try_for_each(|case| self.send(case, Envoy::tell))?;
+            outbox.inquiries.into_iter().for_each(|case| self.inquire(case));
+            outbox.tidings.into_iter().for_each(|case| self.queue(case, Envoy::tell));
             if outbox.granted.is_empty() {
                 return Ok(());
             }
         }
     }
 
-    /// Other homes may be slow, or be waiting for this one, so a thread of its own talks to them.
-    fn send(&self, case: Case, errand: fn(&Envoy)) -> Result<()> {
-        let envoy = Envoy {
+    /// Readers wait for the outcome, so it gets a thread of its own if there is one to be had.
+    fn inquire(&self, case: Case) {
+        let envoy = self.envoy(case.clone());
+        if crate::spawn("dsm-envoy", move || envoy.inquire()).is_err() {
+            self.queue(case, Envoy::inquire);
+        }
+    }
+
+    fn queue(&self, case: Case, errand: Errand) {
+        let _ = self.courier.send((self.envoy(case), errand));
+    }
+
+    /// Other homes may be slow, or be waiting for this one, so this thread never talks to them.
+    fn envoy(&self, case: Case) -> Envoy {
+        Envoy {
             client: self.client.clone(),
             home: self.service.address(),
             service: Arc::downgrade(&self.service),
             ledger: Arc::downgrade(&self.ledger),
             case,
-        };
-        crate::spawn("dsm-envoy", move || errand(&envoy)).map(drop)
+        }
     }
 }
 

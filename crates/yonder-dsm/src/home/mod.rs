@@ -123,7 +123,7 @@ impl Home {
             return Err(error!(InvalidInput, "its first home gave the impossible index {index}"));
         }
         let (service, end) = (estate.service.clone(), Arc::<End>::default());
-        let desk = Desk::new(client, &service, &estate.region, index, description);
+        let desk = Desk::new(client, &service, &estate.region, index, description)?;
         let told = end.clone();
         let thread = crate::spawn("dsm-home", move || {
             let outcome = desk.run();

@@ -22,7 +22,7 @@ const LARGEST_READ: usize = 256 << 10;
 const MOST_PAGES: usize = u64::BITS as usize;
 /// Room for the versions before and after, ahead of the pages.
 const PREAMBLE: usize = 2 * 8 * MOST_PAGES;
-const READS_IN_FLIGHT: usize = 4;
+pub const READS_IN_FLIGHT: usize = 4;
 const MOST_SPARES: usize = 16;
 /// From this size on, pool memory saves more than it costs.
 const LEAST_POOLED: usize = 32 << 10;
@@ -90,8 +90,8 @@ impl Shared {
             flights.extend(runs.by_ref().take(room).map(|run| self.take_off(run, timeout)));
             let Some(flight) = flights.pop_front() else { return Ok(()) };
             let (run, mut first) = (flight.run.clone(), Some(flight));
-            self.insist(&run, timeout, |time| {
-                first.take().unwrap_or_else(|| self.take_off(run.clone(), time)).land()
+            self.insist(&run, timeout, |part, time| {
+                first.take().unwrap_or_else(|| self.take_off(part.clone(), time)).land()
             })?;
         }
     }
@@ -100,55 +100,67 @@ impl Shared {
     pub fn read(&self, offset: usize, into: &mut [u8], timeout: Duration) -> Result<()> {
         let (wanted, size) = (offset..offset + into.len(), self.layout.page);
         let parts = layout::cut(self.layout.pages_of(&wanted), 64 * MOST_PAGES);
-        parts.flat_map(|part| self.gather(part)).try_for_each(|run| {
-            let mut left = u64::MAX;
-            let mut copy = |versions: &[Option<u64>], bytes: &[u8]| {
-                left &= u64::MAX >> (MOST_PAGES - versions.len());
-                for (at, page) in self.layout.spread(&run).flatten().enumerate() {
-                    if versions[at].is_some() {
-                        let part = layout::overlap(&wanted, &(page * size..(page + 1) * size));
-                        let from = &bytes[at * size + part.start % size..][..part.len()];
-                        into[part.start - offset..][..part.len()].copy_from_slice(from);
-                        left &= !(1 << at);
+        let mut read = |run: &Run, time| {
+            self.finish(self.start(run, time), run, |versions, bytes| {
+                let mut again = 0;
+                for (at, page) in self.layout.spread(run).flatten().enumerate() {
+                    let part = layout::overlap(&wanted, &(page * size..(page + 1) * size));
+                    let from = &bytes[at * size + part.start % size..][..part.len()];
+                    match versions[at] {
+                        Some(_) => into[part.start - offset..][..part.len()].copy_from_slice(from),
+                        None => again |= 1 << at,
                     }
                 }
-                Ok(left)
-            };
-            self.insist(&run, timeout, |time| self.finish(self.start(&run, time), &run, &mut copy))
-        })
+                Ok(again)
+            })
+        };
+        parts
+            .flat_map(|part| self.gather(part))
+            .try_for_each(|run| self.insist(&run, timeout, &mut read))
     }
 
-    /// Repeats a read until each of its pages has come through once.
+    /// Reads a run, and then parts of it, until each of its pages has come through once.
     fn insist(
         &self,
         run: &Run,
         timeout: Duration,
-        mut read: impl FnMut(Duration) -> Result<u64>,
+        mut read: impl FnMut(&Run, Duration) -> Result<u64>,
     ) -> Result<()> {
-        let (deadline, mut hurried, mut left) =
-            (Deadline::after(timeout), Instant::now(), u64::MAX);
-        for tries in 0u32.. {
-            match read(deadline.left().max(timeout.min(PATIENCE))) {
-                Ok(again) => left &= again,
+        let bits = |count: usize| u64::MAX >> (MOST_PAGES - count);
+        let (deadline, mut hurried) = (Deadline::after(timeout), Instant::now());
+        let (mut left, mut misses) = (bits(run.slots.len()), 0u32);
+        while left != 0 {
+            // The shorter a read, the likelier it fits between two releases of a busy page.
+            let first = left.trailing_zeros() as usize;
+            let count = if misses == 0 { (left >> first).trailing_ones() as usize } else { 1 };
+            let start = run.slots.start + first;
+            let part = Run { home: run.home, slots: start..start + count };
+            match read(&part, deadline.left().max(timeout.min(PATIENCE))) {
+                Ok(again) if again == bits(count) => {}
+                Ok(again) => {
+                    (left, misses) = (left ^ ((bits(count) ^ again) << first), 0);
+                    continue;
+                }
                 Err(cause) => match self.homes.explain(run.home, cause.uncertain(false)) {
                     cause if cause.kind() == ErrorKind::Unreachable && !deadline.passed() => {}
                     cause => return Err(cause),
                 },
             }
-            if left == 0 || deadline.passed() {
-                break;
+            if deadline.passed() {
+                let silence = error!(TimedOut, "a release has not settled within {timeout:?}");
+                return Err(self.homes.explain(run.home, silence));
             }
             if hurried.elapsed() >= LONGEST_RELEASE / 4 {
                 self.homes.tell(run.home, &Request::Hurry);
                 hurried = Instant::now();
             }
-            match tries.checked_sub(4) {
+            match misses.checked_sub(4) {
                 None => std::thread::yield_now(),
                 Some(waits) => yonder::sleep(Duration::from_micros(20 << waits.min(8)))?,
             }
+            misses = misses.saturating_add(1);
         }
-        let silence = || error!(TimedOut, "a release has not settled within {timeout:?}");
-        if left == 0 { Ok(()) } else { Err(self.homes.explain(run.home, silence())) }
+        Ok(())
     }
 
     fn start(&self, run: &Run, timeout: Duration) -> Reading {

@@ -96,7 +96,10 @@ impl Guard {
     /// if a byte was written that lies on one of the ranges' pages and was not acquired.
     pub fn release(mut self) -> Result<()> {
         self.is_open = false;
-        let released = self.space.shared().release(&self.hold, self.space.timeout);
+        let shared = self.space.shared();
+        // A short wait for the ranges must not cost the writes.
+        let released =
+            shared.release(&self.hold, self.space.timeout.max(shared.homes.client().timeout()));
         released.context(format_args!(
             "cannot release {:?} of space {:?}",
             self.first,

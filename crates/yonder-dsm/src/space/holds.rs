@@ -24,6 +24,20 @@ pub struct Hold {
     pub ranges: Vec<Range<usize>>,
 }
 
+/// Bytes that a release sends.
+pub struct Change {
+    pub bytes: Range<usize>,
+    /// Of a part of a page, which another guard can have writable meanwhile.
+    pub copy: Option<Box<[u8]>>,
+}
+
+/// What a release has done.
+pub struct Released<'a> {
+    pub changes: &'a [Change],
+    /// By home.
+    pub notices: &'a [(usize, Range<u64>)],
+}
+
 #[derive(Default)]
 pub struct Holds {
     /// By their starts.
@@ -132,7 +146,7 @@ impl Cache {
     }
 
     /// Ends a guard's writing, and returns the bytes that it has changed.
-    pub fn seal(&mut self, hold: &Hold) -> Result<Vec<Range<usize>>> {
+    pub fn seal(&mut self, hold: &Hold) -> Result<Vec<Change>> {
         self.protect(hold)?;
         self.audit_ends(hold)?;
         if let Some(offset) = self.holds.strays.get(&hold.number) {
@@ -141,45 +155,42 @@ impl Cache {
                 "the byte at offset {offset} was written, but nobody had acquired it"
             ));
         }
-        let (size, mut changes) = (self.layout.page, vec![]);
+        let (size, mut changes) = (self.layout.page, Vec::<Change>::new());
         for range in &hold.ranges {
             for (page, _) in self.table.within(self.layout.pages_of(range)) {
                 let part = overlap(range, &self.bytes_of(page));
                 // SAFETY: the page is there, and the guard has been given up.
                 let bytes = unsafe { self.memory.bytes(&part) };
-                if self
-                    .twin(page)
-                    .is_none_or(|twin| twin[part.start % size..][..part.len()] != *bytes)
-                {
-                    layout::extend(&mut changes, part);
+                let twin = self.twin(page).map(|twin| &twin[part.start % size..][..part.len()]);
+                let copy = || (part.len() < size).then(|| bytes.into());
+                match changes.last_mut() {
+                    _ if twin == Some(bytes) => {}
+                    Some(Change { bytes: last, copy: None })
+                        if last.end == part.start && part.len() == size =>
+                    {
+                        last.end = part.end
+                    }
+                    _ => changes.push(Change { copy: copy(), bytes: part }),
                 }
             }
         }
         Ok(changes)
     }
 
-    /// Ends a hold. If it was released, that was with these `notices` of its homes, and otherwise its
-    /// changes are undone.
-    pub fn close(&mut self, hold: &Hold, notices: Option<Vec<(usize, Range<u64>)>>) -> Result<()> {
+    /// Ends a hold, and undoes its changes unless they were `released`.
+    pub fn close(&mut self, hold: &Hold, released: Option<Released>) -> Result<()> {
         let mut outcome =
-            if notices.is_some() { Ok(()) } else { self.protect(hold).and(self.audit_ends(hold)) };
+            if released.is_some() { Ok(()) } else { self.protect(hold).and(self.audit_ends(hold)) };
         hold.ranges.iter().for_each(|range| _ = self.holds.ranges.remove(&range.start));
         self.holds.strays.remove(&hold.number);
         let mut doomed = vec![];
-        for range in &hold.ranges {
-            for page in
-                Vec::from_iter(self.table.within(self.layout.pages_of(range)).map(|it| it.0))
-            {
-                let part = overlap(range, &self.bytes_of(page));
-                let is_shared = !self.holds.is_free(&self.bytes_of(page));
-                match (notices.is_some(), self.twin(page).is_some()) {
-                    (true, _) if is_shared => self.update_twin(page, &part),
-                    (true, _) => {}
-                    (false, true) if is_shared || !self.memory.is_lazy() => {
-                        outcome = outcome.and(self.restore(page, &part))
-                    }
-                    (false, _) => doomed.push(page),
-                }
+        if let Some(Released { changes, notices }) = released {
+            changes.iter().for_each(|change| self.update_twin(change));
+            notices.iter().for_each(|(home, own)| self.feeds[*home].own.push_back(own.clone()));
+            outcome = self.audit_ends(hold);
+        } else {
+            for range in &hold.ranges {
+                outcome = outcome.and(self.undo(range, &mut doomed));
             }
         }
         for pages in hold.pages(&self.layout) {
@@ -192,10 +203,24 @@ impl Cache {
             }
             doomed.extend(self.stale.range(pages).filter(|_| self.memory.is_lazy()));
         }
-        notices.into_iter().flatten().for_each(|(home, own)| self.feeds[home].own.push_back(own));
         doomed.sort_unstable();
         doomed.dedup();
         outcome.and(self.drop_pages(doomed)).and_then(|()| self.make_room(0))
+    }
+
+    /// Restores the bytes of a range that is no longer held, on the pages that cannot just be `doomed`.
+    fn undo(&mut self, range: &Range<usize>, doomed: &mut Vec<usize>) -> Result<()> {
+        let mut outcome = Ok(());
+        for page in Vec::from_iter(self.table.within(self.layout.pages_of(range)).map(|it| it.0)) {
+            let must_stay = !self.holds.is_free(&self.bytes_of(page)) || !self.memory.is_lazy();
+            match must_stay && self.twin(page).is_some() {
+                true => {
+                    outcome = outcome.and(self.restore(page, &overlap(range, &self.bytes_of(page))))
+                }
+                false => doomed.push(page),
+            }
+        }
+        outcome
     }
 
     /// Brings the bytes of a page that nobody here has acquired up to date.
@@ -255,11 +280,11 @@ impl Cache {
         Ok(())
     }
 
+    /// Audits the pages that a hold has only a part of.
     fn audit_ends(&mut self, hold: &Hold) -> Result<()> {
         let size = self.layout.page;
-        let mut ends =
-            hold.ranges.iter().flat_map(|range| [range.start / size, (range.end - 1) / size]);
-        ends.try_for_each(|page| self.audit(page))
+        let ends = hold.ranges.iter().flat_map(|range| [range.start, range.end]);
+        ends.filter(|end| !end.is_multiple_of(size)).try_for_each(|end| self.audit(end / size))
     }
 
     /// Undoes stray writes on a page. Any of its holders may be the culprit, so all their releases fail.
@@ -287,11 +312,13 @@ impl Cache {
         self.memory.patch(part.start, &twin[part.start % twin.len()..][..part.len()], is_writable)
     }
 
-    fn update_twin(&mut self, page: usize, part: &Range<usize>) {
-        if let Some(Some(twin)) = self.holds.twins.get_mut(&page) {
-            // SAFETY: a page with a twin is there, and the guard of these bytes has been given up.
-            let bytes = unsafe { self.memory.bytes(part) };
-            twin[part.start % self.layout.page..][..part.len()].copy_from_slice(bytes);
+    /// Only a page that is partly another's keeps its twin.
+    fn update_twin(&mut self, Change { bytes, copy }: &Change) {
+        let size = self.layout.page;
+        if let (Some(copy), Some(Some(twin))) =
+            (copy, self.holds.twins.get_mut(&(bytes.start / size)))
+        {
+            twin[bytes.start % size..][..copy.len()].copy_from_slice(copy);
         }
     }
 

@@ -99,9 +99,20 @@ impl Memory {
         let pages = first..first + bytes.len() / self.layout.page;
         let offset = first * self.layout.page;
         let installed = match &self.backing {
-            Backing::Faults { faults, protects } => faults
-                .install_quietly(self.base + offset, bytes, *protects && !is_writable)
-                .map(drop),
+            Backing::Faults { faults, protects } => {
+                let (start, size) = (self.base + offset, self.layout.page);
+                let install = |at, bytes| {
+                    faults.install_quietly(at, bytes, *protects && !is_writable).map(drop)
+                };
+                match install(start, bytes) {
+                    // The kernel has the pages in several mappings, as after `mprotect`.
+                    Err(Errno::NOENT) => (start..)
+                        .step_by(size)
+                        .zip(bytes.chunks(size))
+                        .try_for_each(|(at, page)| install(at, page)),
+                    outcome => outcome,
+                }
+            }
             Backing::File(file) => write_all(file, offset, bytes)
                 .and_then(|()| self.allow(&pages, self.access(is_writable))),
         };
@@ -211,6 +222,7 @@ fn explain(outcome: rustix::io::Result<()>) -> Result<()> {
             OutOfMemory,
             "this process is out of memory, or has more separate runs of pages than vm.max_map_count"
         )),
-        outcome => outcome.context("cannot change the cached pages"),
+        // Not by its number, some of which would pass for the loss of a home.
+        outcome => outcome.map_err(|cause| error!(Io, "cannot change the cached pages: {cause}")),
     }
 }

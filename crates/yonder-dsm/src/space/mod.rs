@@ -10,6 +10,7 @@ mod memory;
 mod pager;
 mod refresh;
 mod release;
+mod scans;
 mod table;
 
 use std::fmt;
@@ -110,7 +111,7 @@ impl Space {
     }
 
     /// The same mapping with another limit on the time that a call waits for a range or a home. A touch
-    /// always has that of the client which opened it.
+    /// always has that of the client which opened it, and a release at least that.
     #[must_use]
     pub fn with_timeout(&self, timeout: Duration) -> Self {
         Self { open: self.open.clone(), timeout }
@@ -134,8 +135,9 @@ impl Space {
     /// The values in a range of its bytes, for plain loads.
     ///
     /// # Safety
-    /// While the slice is in use, no thread of this process may write or overwrite those bytes, and no
-    /// other process may release changes to them.
+    /// The bytes must not change while the slice is in use. So every release of them so far must show
+    /// here already, as after a [refresh](Self::refresh); no other process may release changes to them
+    /// meanwhile; and no guard of this process may write them, or undo its writes to them.
     pub unsafe fn slice<T: Plain>(&self, range: Range<usize>) -> Result<&[T]> {
         let count = self.check(&range).and_then(|()| plain::count::<T>(&range))?;
         // SAFETY: the bytes are mapped while `self` lives, and the caller vouches that they don't change.
@@ -143,7 +145,7 @@ impl Space {
     }
 
     /// Copies the bytes from `offset` on as they were last released, straight from their homes. No page
-    /// is torn, and the cache is neither used nor changed.
+    /// is torn, but a release that is under way may show on only some. The cache is neither used nor changed.
     pub fn read(&self, offset: usize, into: &mut [u8]) -> Result<()> {
         let range = offset..offset.saturating_add(into.len());
         let read = self.check(&range).and_then(|()| self.shared().read(offset, into, self.timeout));
@@ -181,9 +183,13 @@ impl Space {
 
     /// Waits at a barrier and [refreshes](Self::refresh), so that all that its parties released before
     /// shows. It returns the round's number, and releases nothing itself.
+    ///
+    /// If only the refresh fails, the error says so and [may have happened](yonder::Error::may_have_happened).
+    /// Then repeat the refresh, and not the wait.
     pub fn barrier(&self, barrier: &Barrier) -> Result<u64> {
         let round = barrier.wait()?;
-        self.refresh().map(|()| round)
+        let refreshed = self.refresh().map_err(|cause| cause.uncertain(true));
+        refreshed.map(|()| round).context(format_args!("round {round} of the barrier has passed"))
     }
 
     /// Caches a range now, at the link's full speed. Unlike a touch, it can return an error.

@@ -3,56 +3,94 @@
 //! It waits only briefly for any page. One that is slow to come gets a thread of its own, so that a
 //! home's trouble stays with those who touch its pages.
 
-use std::collections::BTreeSet;
-use std::ops::Range;
-use std::os::fd::{AsFd, OwnedFd};
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::collections::{BTreeSet, VecDeque};
+use std::os::fd::AsFd;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::thread::{self, JoinHandle, Scope};
 use std::time::Duration;
 
-use rustix::event::{EventfdFlags, PollFd, PollFlags, eventfd, poll};
-use yonder::Result;
+use rustix::event::{EventfdFlags, PollFd, PollFlags, Timespec, eventfd, poll};
+use yonder::{ErrorKind, Result};
 use yonder_fabric::Context;
-use yonder_fabric::fork::lock;
+use yonder_fabric::fork::{Uninherited, lock};
 use yonder_fabric::wait::Backoff;
 use yonder_segment::paging::{Faults, Touch};
 
 use super::Shared;
-use super::fetch::Flight;
+use super::fetch::{Flight, READS_IN_FLIGHT};
+use super::scans::Scans;
+use crate::home::ledger::LONGEST_RELEASE;
+use crate::layout::Run;
 
 const QUICK: Duration = Duration::from_millis(100);
 const TOUCHES_AT_ONCE: usize = 16;
-/// So many scans are followed at once.
-const SCANS: usize = 8;
-const FIRST_WINDOW: usize = 64 << 10;
-const LARGEST_WINDOW: usize = 1 << 20;
+/// After so many seconds in one step, each of which should be [`QUICK`], the pager is stuck for good.
+const STUCK: u32 = 10;
 
-/// Dropping it stops the thread.
+/// Dropping it stops its threads.
 pub struct Pager {
-    stop: Arc<(AtomicBool, OwnedFd)>,
-    thread: Option<JoinHandle<()>>,
+    state: Arc<State>,
+    threads: Vec<JoinHandle<()>>,
+}
+
+struct State {
+    is_stopped: AtomicBool,
+    bell: Uninherited,
+    /// Counts the pager's steps, and is 0 while it sleeps.
+    pulse: AtomicU64,
 }
 
 impl Pager {
     pub fn start(shared: Arc<Shared>, faults: Arc<Faults>, timeout: Duration) -> Result<Self> {
-        let bell = eventfd(0, EventfdFlags::CLOEXEC).context("cannot make an eventfd")?;
-        let stop = Arc::new((AtomicBool::new(false), bell));
-        let told = stop.clone();
-        let thread = crate::spawn("dsm-pager", move || {
+        let bell = eventfd(0, EventfdFlags::CLOEXEC).context("cannot make an eventfd")?.into();
+        let state = Arc::new(State { is_stopped: false.into(), bell, pulse: 0.into() });
+        let mut pager = Self { state: state.clone(), threads: vec![] };
+        let watched = (shared.clone(), state.clone());
+        pager.threads.push(crate::spawn("dsm-watchdog", move || watch(&watched.0, &watched.1))?);
+        pager.threads.push(crate::spawn("dsm-pager", move || {
             let post = Post { shared: &shared, faults: &faults, timeout, slow: Mutex::default() };
-            thread::scope(|scope| post.run(scope, &told.0, &told.1));
-        })?;
-        Ok(Self { stop, thread: Some(thread) })
+            thread::scope(|scope| post.run(scope, &state));
+        })?);
+        Ok(pager)
     }
 }
 
 impl Drop for Pager {
     fn drop(&mut self) {
-        self.stop.0.store(true, Relaxed);
-        let _ = rustix::io::write(&self.stop.1, &1u64.to_ne_bytes());
-        self.thread.take().map(JoinHandle::join);
+        self.state.is_stopped.store(true, Relaxed);
+        let _ = rustix::io::write(&self.state.bell, &1u64.to_ne_bytes());
+        self.threads.drain(..).for_each(|thread| _ = thread.join());
     }
+}
+
+/// Ends the process if the pager waits for a link whose lock a touching thread has, since no deadline
+/// would. It counts its own ticks, so a pause of the whole process is not mistaken for that.
+fn watch(shared: &Shared, state: &State) {
+    let (mut last, mut ticks) = (0, 0);
+    while !state.is_stopped.load(Relaxed) {
+        let second = Timespec { tv_sec: 1, tv_nsec: 0 };
+        if poll(&mut [PollFd::new(&state.bell, PollFlags::IN)], Some(&second)) != Ok(0) {
+            continue;
+        }
+        let pulse = state.pulse.load(Relaxed);
+        // A large acquire keeps the cache for long, and the pager with it.
+        let is_stuck = pulse != 0 && pulse == last && shared.cache.try_lock().is_ok();
+        (last, ticks) = (pulse, if is_stuck { ticks + 1 } else { 0 });
+        if ticks == STUCK {
+            complain(&format!(
+                "space {:?} cannot fetch a page, because a call that was given its bytes waits for \
+                 that page and has the link; acquire or copy such bytes first",
+                shared.name
+            ));
+            std::process::abort();
+        }
+    }
+}
+
+/// Writes to standard error without its lock, which a touching thread may hold.
+fn complain(text: &str) {
+    let _ = rustix::io::write(std::io::stderr().as_fd(), format!("yonder: {text}\n").as_bytes());
 }
 
 struct Post<'a> {
@@ -63,129 +101,138 @@ struct Post<'a> {
     slow: Mutex<BTreeSet<usize>>,
 }
 
-/// A touch, or several that have followed each other upwards.
-struct Scan<'a> {
-    /// The pages that were last brought in for it.
-    window: Range<usize>,
-    /// Reads of the window after that.
-    ahead: Vec<Flight<'a>>,
+/// What the pager has in hand.
+struct Work<'a> {
+    scans: Scans,
+    /// Reads ahead that have yet to start.
+    planned: VecDeque<Run>,
+    flights: VecDeque<Flight<'a>>,
+    /// The pages that threads wait for.
+    touched: Vec<usize>,
+}
+
+impl Work<'_> {
+    fn brings(&self, (home, slot): (usize, usize)) -> bool {
+        let mut runs = self.flights.iter().map(|flight| &flight.run).chain(&self.planned);
+        runs.any(|run| run.home == home && run.slots.contains(&slot))
+    }
 }
 
 impl<'a> Post<'a> {
-    fn run<'s>(&'s self, scope: &'s Scope<'s, '_>, is_stopped: &AtomicBool, bell: &OwnedFd) {
-        let (mut backoff, mut scans, mut waiting) = (Backoff::default(), vec![], vec![]);
-        while !is_stopped.load(Relaxed) {
-            let touches = self.faults.touches::<TOUCHES_AT_ONCE>();
+    fn run<'s>(&'s self, scope: &'s Scope<'s, '_>, state: &State) {
+        let (planned, flights, touched) = Default::default();
+        let scans = Scans::new(&self.shared.layout, self.shared.capacity);
+        let (mut work, mut backoff) =
+            (Work { scans, planned, flights, touched }, Backoff::default());
+        for pulse in (1..).take_while(|_| !state.is_stopped.load(Relaxed)) {
+            state.pulse.store(pulse, Relaxed);
             // All their reads start before any is waited for.
-            waiting.extend(touches.filter_map(|touch| self.begin(touch, &mut scans)));
-            if !waiting.is_empty() {
-                waiting.drain(..).for_each(|(page, flights)| self.end(scope, page, flights));
+            self.faults.touches::<TOUCHES_AT_ONCE>().for_each(|touch| self.hear(touch, &mut work));
+            if !(work.touched.is_empty() && work.flights.is_empty() && work.planned.is_empty()) {
                 backoff.reset();
+                self.advance(&mut work);
+                self.answer(scope, &mut work);
             } else if !backoff.spin() {
-                let _ = poll(
-                    &mut [bell.as_fd(), self.faults.as_fd()]
-                        .each_ref()
-                        .map(|fd| PollFd::new(fd, PollFlags::IN)),
-                    None,
-                );
+                state.pulse.store(0, Relaxed);
+                let fds = [state.bell.as_fd(), self.faults.as_fd()];
+                let _ = poll(&mut fds.each_ref().map(|fd| PollFd::new(fd, PollFlags::IN)), None);
             }
         }
     }
 
-    fn begin(&self, touch: Touch, scans: &mut Vec<Scan<'a>>) -> Option<(usize, Vec<Flight<'a>>)> {
-        let page = (touch.address - self.shared.base) / self.shared.layout.page;
+    fn hear(&self, touch: Touch, work: &mut Work<'a>) {
+        let (shared, layout) = (self.shared, &self.shared.layout);
+        let page = (touch.address - shared.base) / layout.page;
         if touch.is_forbidden {
-            self.raise(page, touch.address, None);
-            return None;
+            return self.raise(page, touch.address, None);
         }
-        self.shared.faults.fetch_add(1, Relaxed);
-        let continues =
-            |scan: &Scan| (scan.window.end..scan.window.end + scan.window.len()).contains(&page);
-        let (scan, flights) = match scans.iter().position(continues).map(|at| scans.remove(at)) {
-            Some(Scan { window, ahead }) if !ahead.is_empty() => {
-                (self.look_ahead(self.after(&window)), ahead)
-            }
-            Some(Scan { window, .. }) => {
-                let window = self.after(&window);
-                let flights = self.take_off(window.clone());
-                (self.look_ahead(window), flights)
-            }
-            None => (Scan { window: page..page + 1, ahead: vec![] }, self.take_off(page..page + 1)),
+        shared.faults.fetch_add(1, Relaxed);
+        let place @ (home, slot) = layout.locate(page);
+        let is_there = shared.cache().has(page);
+        let is_coming = is_there || work.brings(place);
+        for pages in work.scans.follow(page, is_coming).into_iter().filter(|it| !it.is_empty()) {
+            work.planned.extend(shared.gather(shared.cache().missing(pages)));
+        }
+        if !is_coming && !work.brings(place) {
+            self.take_off(Run { home, slots: slot..slot + 1 }, work);
+        }
+        work.touched.push(page);
+    }
+
+    fn take_off(&self, run: Run, work: &mut Work<'a>) {
+        let is_slow = |&page: &usize| self.shared.layout.locate(page).0 == run.home;
+        if !lock(&self.slow).iter().any(is_slow) {
+            work.flights.push_back(self.shared.take_off(run, QUICK));
+        }
+    }
+
+    /// Keeps the link busy, and takes in the oldest read.
+    fn advance(&self, work: &mut Work<'a>) {
+        // A read of mapped memory is a copy, best made just before its use.
+        let depth = |run: &Run| {
+            if self.shared.homes.region(run.home).is_mapped() { 1 } else { READS_IN_FLIGHT }
         };
-        if scans.len() == SCANS {
-            // Single touches make way for each other first, unless the scans have most of the room.
-            let singles = scans.iter().filter(|scan| scan.window.len() == 1).count();
-            scans.remove(
-                scans
-                    .iter()
-                    .position(|scan| (scan.window.len() == 1) == (singles > SCANS / 4))
-                    .unwrap_or(0),
-            );
+        while let Some(run) = work.planned.pop_front_if(|run| work.flights.len() < depth(run)) {
+            self.take_off(run, work);
         }
-        scans.push(scan);
-        Some((page, flights))
+        let Some(flight) = work.flights.pop_front() else { return };
+        let home = flight.run.home;
+        if flight.land().is_err() {
+            // The others are likely to take as long.
+            work.flights.retain(|flight| flight.run.home != home);
+            work.planned.retain(|run| run.home != home);
+        }
     }
 
-    fn end<'s>(&'s self, scope: &'s Scope<'s, '_>, page: usize, flights: Vec<Flight>) {
-        // After one failure the rest are likely to take as long.
-        let _ = flights.into_iter().try_for_each(|flight| flight.land().map(drop));
-        if self.shared.cache().has(page) {
-            return self.wake(page);
-        }
-        let insist = move || {
-            let fetched = self.shared.fetch(page..page + 1, self.timeout);
-            lock(&self.slow).remove(&page);
-            match fetched {
-                Ok(()) => self.wake(page),
-                Err(cause) => self.raise(page, self.address(page), Some(cause)),
+    /// Wakes the threads whose pages have come, and hands over the pages that will not.
+    fn answer<'s>(&'s self, scope: &'s Scope<'s, '_>, work: &mut Work) {
+        let mut touched = std::mem::take(&mut work.touched);
+        touched.retain(|&page| {
+            if self.shared.cache().has(page) {
+                self.wake(page);
+            } else if work.brings(self.shared.layout.locate(page)) {
+                return true;
+            } else if lock(&self.slow).insert(page)
+                && let Err(cause) =
+                    thread::Builder::new().spawn_scoped(scope, move || self.insist(page))
+            {
+                // The thread touches the page again, which is another try.
+                tracing::warn!(%cause, "cannot start a thread for a page that is slow to come");
+                lock(&self.slow).remove(&page);
+                thread::sleep(QUICK);
+                self.wake(page);
             }
-        };
-        if lock(&self.slow).insert(page)
-            && thread::Builder::new().spawn_scoped(scope, insist).is_err()
-        {
-            insist();
+            false
+        });
+        work.touched = touched;
+    }
+
+    fn insist(&self, page: usize) {
+        let fetch = |timeout| self.shared.fetch(page..page + 1, timeout);
+        // The time may have passed while this process stood still, and giving up is fatal.
+        let fetched = fetch(self.timeout).or_else(|cause| match cause.kind() {
+            ErrorKind::TimedOut => fetch(self.timeout.min(2 * LONGEST_RELEASE)).map_err(|_| cause),
+            _ => Err(cause),
+        });
+        lock(&self.slow).remove(&page);
+        match fetched {
+            Ok(()) => self.wake(page),
+            Err(cause) => self.raise(page, self.address(page), Some(cause)),
         }
-    }
-
-    /// The window that follows, which is larger.
-    fn after(&self, window: &Range<usize>) -> Range<usize> {
-        let layout = &self.shared.layout;
-        let most = (LARGEST_WINDOW / layout.page).min(self.shared.capacity / SCANS);
-        let len = (window.len() * 4).max(FIRST_WINDOW / layout.page).max(2).min(most);
-        window.end..layout.pages().min(window.end + len)
-    }
-
-    /// Two touches in a row may be chance, so only a third has the next window read as well.
-    fn look_ahead(&self, window: Range<usize>) -> Scan<'a> {
-        let is_sure = window.len() * self.shared.layout.page > FIRST_WINDOW;
-        Scan { ahead: if is_sure { self.take_off(self.after(&window)) } else { vec![] }, window }
-    }
-
-    fn take_off(&self, pages: Range<usize>) -> Vec<Flight<'a>> {
-        let shared = self.shared;
-        let mut runs = shared.gather(shared.cache().missing(pages));
-        let slow = lock(&self.slow);
-        runs.retain(|run| slow.iter().all(|&page| shared.layout.locate(page).0 != run.home));
-        drop(slow);
-        runs.into_iter().map(|run| shared.take_off(run, QUICK)).collect()
     }
 
     /// Makes a thread fault that has written a protected page, or has touched one that is lost for this
-    /// `cause`. That mostly ends the process, so the reason goes to standard error, and without the lock
-    /// that the thread may hold.
+    /// `cause`. That mostly ends the process, so the reason goes to standard error.
     fn raise(&self, page: usize, address: usize, cause: Option<yonder::Error>) {
         let mut cache = self.shared.cache();
         let is_moot = if cause.is_some() { cache.has(page) } else { cache.is_writable(page) };
         if !is_moot {
             let (name, offset) = (&self.shared.name, address - self.shared.base);
             let place = format!("at {address:#x}, on the page at offset {offset}");
-            let line = match &cause {
-                Some(cause) => format!("yonder: space {name:?} was touched {place}, but {cause}\n"),
-                None => format!(
-                    "yonder: space {name:?} was written {place}, outside any acquired range\n"
-                ),
-            };
-            let _ = rustix::io::write(std::io::stderr().as_fd(), line.as_bytes());
+            complain(&match &cause {
+                Some(cause) => format!("space {name:?} was touched {place}, but {cause}"),
+                None => format!("space {name:?} was written {place}, outside any acquired range"),
+            });
             if cache.memory.spoil(page, cause.is_none()).is_err() {
                 std::process::abort();
             }

@@ -11,7 +11,7 @@ use yonder_fabric::error;
 use yonder_fabric::wait::Deadline;
 
 use super::Shared;
-use super::holds::Hold;
+use super::holds::{Change, Hold, Released};
 use crate::layout;
 use crate::wire::{self, Attempt, Request};
 
@@ -37,14 +37,19 @@ struct Parcel<'a> {
 impl Shared {
     /// Sends a hold's changes home, all or none, and ends it either way.
     pub fn release(&self, hold: &Hold, timeout: Duration) -> Result<()> {
-        let changes = self.cache().seal(hold);
-        let staged = changes.and_then(|changes| self.stage(hold.number, &changes, timeout));
+        let sealed = self.cache().seal(hold);
+        let changes = sealed.as_deref().unwrap_or_default();
+        let staged = sealed
+            .as_ref()
+            .map_err(Error::clone)
+            .and_then(|_| self.stage(hold.number, changes, timeout));
         let staged = staged.map_err(|cause| cause.uncertain(false));
         let outcome = staged.and_then(|staged| self.commit(hold.number, &staged, timeout));
         let mut homes = self.homes_of(hold);
         // A commit has freed the ranges at its home.
         homes.retain(|home| outcome.iter().flatten().all(|(party, _)| party != home));
-        let closed = self.close(hold, outcome.as_ref().ok().cloned());
+        let closed =
+            self.close(hold, outcome.as_ref().ok().map(|notices| Released { changes, notices }));
         self.homes.give_up(
             &homes,
             hold.number,
@@ -61,27 +66,27 @@ impl Shared {
         self.homes.give_up(&self.homes_of(hold), hold.number, false);
     }
 
-    fn close(&self, hold: &Hold, notices: Option<Notices>) -> Result<()> {
-        let closed = self.cache().close(hold, notices);
+    fn close(&self, hold: &Hold, released: Option<Released>) -> Result<()> {
+        let closed = self.cache().close(hold, released);
         self.closed.notify_all();
         closed
     }
 
     /// Returns how many bytes each home was sent.
-    fn stage(&self, number: u64, changes: &[Range<usize>], timeout: Duration) -> Result<Vec<u64>> {
+    fn stage(&self, number: u64, changes: &[Change], timeout: Duration) -> Result<Vec<u64>> {
         let layout = &self.layout;
         let mut parcels: Vec<_> = (0..layout.homes).map(|_| Parcel::default()).collect();
-        for mut part in
-            changes.iter().flat_map(|it| layout::cut(it.clone(), layout.stripe * layout.page))
-        {
+        let parts = changes.iter().flat_map(|change| {
+            layout::cut(change.bytes.clone(), layout.stripe * layout.page)
+                .map(move |part| (change, part))
+        });
+        for (change, mut part) in parts {
             let (home, slot) = layout.locate(part.start / layout.page);
             let (parcel, mut offset) =
                 (&mut parcels[home], slot * layout.page + part.start % layout.page);
             while !part.is_empty() {
                 let len = part.len().min(MOST_BYTES - parcel.len);
-                let start = std::ptr::with_exposed_provenance(self.base + part.start);
-                // SAFETY: a sealed hold's pages stay, and nothing changes its bytes until it is closed.
-                parcel.items.push(unsafe { std::slice::from_raw_parts(start, len) });
+                parcel.items.push(&self.contents(change)[part.start - change.bytes.start..][..len]);
                 layout::extend(&mut parcel.pieces, offset..offset + len);
                 (part.start, offset, parcel.len) =
                     (part.start + len, offset + len, parcel.len + len);
@@ -94,6 +99,15 @@ impl Shared {
             self.send(home, number, parcel, timeout)?;
         }
         Ok(parcels.iter().map(|parcel| parcel.staged).collect())
+    }
+
+    fn contents<'a>(&self, change: &'a Change) -> &'a [u8] {
+        let start = std::ptr::with_exposed_provenance(self.base + change.bytes.start);
+        // SAFETY: a sealed hold's whole pages stay, and are protected, until it is closed.
+        change
+            .copy
+            .as_deref()
+            .unwrap_or_else(|| unsafe { std::slice::from_raw_parts(start, change.bytes.len()) })
     }
 
     fn send(&self, home: usize, number: u64, parcel: &mut Parcel, timeout: Duration) -> Result<()> {

@@ -21,9 +21,10 @@ use crate::{interrupt, output, units};
 
 const HOMES: usize = 2;
 const STRIPE: usize = 64 << 10;
+const PASSES: usize = 8;
 const MISSES: usize = 2000;
 const DIRTY_PAGES: usize = 10;
-const RELEASES: usize = 500;
+const RELEASES: usize = 200;
 
 const METHOD: &str = "\
 Two homes run in processes of their own on another node. Each figure and what it is set against are \
@@ -155,7 +156,9 @@ impl<'a> Stage<'a> {
         self.space.fetch(0..self.space.size())?;
         let local = self.words()?.to_vec();
         let sides = [self.words()?, &local];
-        let pairs = alternate(self.rounds, |side| sum_rate(sides[side]))?;
+        let pairs = alternate(self.rounds, |side| {
+            (0..PASSES).map(|_| Ok(sum_rate(sides[side])? / PASSES as f64)).sum::<Result<f64>>()
+        })?;
         let cost =
             Cost::of_pairs("sum cached pages".into(), Unit::BytesPerSecond, "local memory", &pairs);
         Ok(cost.target(Target::AtLeast(0.95)))

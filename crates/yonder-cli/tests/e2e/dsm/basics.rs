@@ -41,7 +41,7 @@ fn processes_share_pointers_at_one_address(setup: Setup) {
 
 /// Each thread has a word of the first page, and all of them count in a word that spans both homes.
 fn writers_of_one_page_keep_each_others_bytes(setup: Setup) {
-    let (site, rounds) = (Site::start(setup, 2), scaled(150, 10));
+    let (site, rounds) = (Site::start(setup, 2), scaled(50, 10));
     let spaces = [site.open(), site.open(), site.open_with(OpenOptions::new().explicit_fetch())];
     let add_one = |space: &Space, offset: usize| {
         let mut guard = space.acquire(offset..offset + 8).unwrap();

@@ -7,6 +7,7 @@ cases!(on [tcp]:
     only_changed_pages_are_fetched_again,
     a_release_takes_two_round_trips_at_most,
     pages_pass_to_other_calls,
+    a_broken_off_scan_leaves_nothing_behind,
 );
 
 /// How many of a space's pages take memory here, as the kernel tells it.
@@ -91,4 +92,19 @@ fn pages_pass_to_other_calls(setup: Setup) {
     });
     actor.finish();
     assert_same(&contents(&copy), &bytes);
+}
+
+fn a_broken_off_scan_leaves_nothing_behind(setup: Setup) {
+    let mut site = Site::striped(setup, 2048, 16);
+    let space = site.open();
+    // The kernel installs no run of pages across the two mappings that this makes.
+    // SAFETY: the advice changes no contents.
+    let status = unsafe { libc::madvise(space.as_ptr().cast(), 5 * page(), libc::MADV_DONTDUMP) };
+    assert_eq!(status, 0);
+    space.fetch(bytes_of(0..16)).unwrap();
+
+    (16..400).for_each(|it| _ = load(&space, it * page()..it * page() + 1));
+    site.homes.pop();
+    fails(space.refresh(), ErrorKind::Stale);
+    eventually("a refresh that needs only the other home", || space.refresh());
 }

@@ -6,6 +6,7 @@ cases!(on [shm, tcp, verbs]: a_lost_home_takes_only_its_own_pages);
 cases!(on [tcp]:
     a_store_outside_a_range_is_fatal,
     a_stray_store_beside_a_range_fails_its_release,
+    a_stray_store_during_a_release_is_undone,
     explicit_fetches_do_without_userfaultfd,
 );
 
@@ -59,6 +60,39 @@ fn a_stray_store_beside_a_range_fails_its_release(setup: Setup) {
             assert_eq!(sole_value(&space, &[bytes_of(0..2)]), 0);
             assert_eq!(sole_value(&site.open(), &[bytes_of(0..2)]), 0);
         }
+    }
+}
+
+/// The page stays writable for a second guard.
+fn a_stray_store_during_a_release_is_undone(setup: Setup) {
+    let site = Site::start(setup, 1);
+    let space = site.open();
+    let (mut guard, neighbour) = (space.acquire(0..8).unwrap(), space.acquire(8..16).unwrap());
+    guard.as_mut_slice::<u8>().fill(1);
+    let culprit = space.clone();
+    let overrun = steps::subscriber(move |_| store(&culprit, 7, 2));
+    tracing::subscriber::with_default(overrun, || guard.release()).unwrap();
+    refused(neighbour.release(), ErrorKind::NotHolder, "offset 7 was written");
+    [space, site.open()].iter().for_each(|space| assert_eq!(load(space, 0..8), [1; 8]));
+}
+
+/// The first pages are dropped again before they are sent, by a thread that has the link.
+#[test]
+fn a_touch_under_a_links_lock_ends_the_process_and_does_not_hang() {
+    let site = Site::striped(Setup::new(Link::Tcp, Kind::Embedded), 1024, 1024);
+    site.rig.named("copy", 1024 * page());
+    let actor = site.rig.spawn(|parent| {
+        let client = parent.connect();
+        let space =
+            Space::open_with(&client, NAME, &OpenOptions::new().cache(256 * page())).unwrap();
+        // SAFETY: nobody writes.
+        let bytes = unsafe { space.slice::<u8>(0..space.size()) }.unwrap();
+        // Without privilege the kernel refuses to wait for the page.
+        client.open("copy").unwrap().write(0, bytes).unwrap_err();
+    });
+    let outcome = actor.process().finish();
+    if outcome.code != Some(0) {
+        assert_mentions(&outcome.stderr, "copy such bytes first");
     }
 }
 

@@ -1,10 +1,13 @@
 //! A home that stops after each of its steps in a release.
 
-use std::sync::{Mutex, RwLock, mpsc};
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Barrier, Mutex, RwLock, mpsc};
 
 use super::*;
 
 cases!(on [shm, tcp, verbs]: a_home_is_killed_at_each_step, a_home_is_paused_at_each_step);
+
+cases!(on [tcp]: a_paused_reader_tries_again);
 
 /// Each with how often it is taken before the stop.
 const STEPS: [(&str, usize); 7] = [
@@ -164,4 +167,38 @@ fn a_home_is_paused_at_each_step(setup: Setup) {
         reader.refresh().unwrap();
         assert_eq!(sole_value(&reader, &ranges(homes)), 1, "{step:?}");
     }
+}
+
+/// It has found a page unsettled, and stands still until its time is up.
+fn a_paused_reader_tries_again(setup: Setup) {
+    const TIMEOUT: Duration = Duration::from_secs(2);
+    let mut trio = Trio::start(setup);
+    let writer = trio.add_space(NAME, 3);
+    trio.stop_at("home: prepared", 1);
+    let release = thread::spawn(move || fill(&writer, &ranges(&[1]), 1));
+    trio.await_stop();
+    let mut reader = trio.rig.spawn(|parent| {
+        let client = parent.connect().with_timeout(TIMEOUT);
+        let space = eventually("opening", || Space::open(&client, NAME));
+        let (gate, reads) = (Arc::new(Barrier::new(2)), AtomicUsize::new(0));
+        let stop = gate.clone();
+        let on_step = move |_: &str| {
+            if reads.fetch_add(1, Ordering::Relaxed) == 1 {
+                (_, _) = (stop.wait(), stop.wait());
+                thread::sleep(TIMEOUT);
+            }
+        };
+        tracing::subscriber::set_global_default(steps::subscriber(on_step)).unwrap();
+        let toucher = thread::spawn(move || sole_value(&space, &ranges(&[1])));
+        gate.wait();
+        parent.say("stopped");
+        parent.expect("go on");
+        gate.wait();
+        assert_eq!(toucher.join().unwrap(), 1);
+    });
+    reader.expect("stopped");
+    trio.go_on();
+    release.join().unwrap().unwrap();
+    reader.say("go on");
+    reader.finish();
 }

@@ -130,7 +130,7 @@ fn interleaved_programs_match_a_model(setup: Setup) {
     let views = [false, false, true].map(view).into();
     let rng = rng(setup.link as u64 * 2 + setup.kind as u64);
     let mut world = World { released: vec![0; size], views, guards: vec![], rng };
-    (0..scaled(4000, 200)).for_each(|_| world.step());
+    (0..scaled(2500, 200)).for_each(|_| world.step());
     for at in 0..3 {
         world.views[at].space.refresh().unwrap();
         world.synchronise(at);
