@@ -72,8 +72,8 @@ natives! {
                 _ => batch.compare_swap(region, offset, a, b, range.start),
             };
         }
-        let (pending, family) = (batch.start(staged), regions[0].family().clone());
+        let pending = batch.start(staged);
         drop(batch);
-        start(&family, regions, pending, |staged| fields![].ending(Arc::new(staged)))
+        start(regions, pending, |staged| fields![].ending(Arc::new(staged)))
     }
 }

@@ -8,6 +8,7 @@ use jni_sys::jobject;
 use yonder::{Address, ClientId};
 
 use crate::glue::{Outcome, Result};
+use crate::handles::close;
 use crate::jvm::Env;
 
 #[derive(Default)]
@@ -15,6 +16,8 @@ pub struct Fields {
     head: Vec<u8>,
     /// What follows them, and is copied only once.
     tail: Option<Arc<dyn AsRef<[u8]>>>,
+    /// A handle among them, which nobody else would close if the heap has no room for them.
+    handle: Option<i64>,
 }
 
 /// Makes [`Fields`] of values.
@@ -35,6 +38,10 @@ impl Fields {
 
     pub fn ending(self, tail: Arc<dyn AsRef<[u8]>>) -> Self {
         Self { tail: Some(tail), ..self }
+    }
+
+    pub fn owning(self, handle: i64) -> Self {
+        Self { handle: Some(handle), ..self }
     }
 
     fn tail(&self) -> &[u8] {
@@ -122,6 +129,7 @@ impl Outcome for Fields {
 
     fn into_java(self, env: &Env) -> Result<jobject> {
         env.array(&[&self.head, self.tail()])
+            .inspect_err(|_| self.handle.into_iter().for_each(close))
     }
 }
 

@@ -19,6 +19,8 @@ pub enum Fault {
     Core(yonder::Error),
     /// With what was closed.
     Closed(&'static str),
+    /// The same, under an operation that may have happened.
+    CutShort(&'static str),
     Null,
     /// The JVM has an exception already.
     Thrown,
@@ -97,6 +99,7 @@ pub unsafe fn run<T>(raw: *mut JNIEnv, body: impl FnOnce(&Env) -> Result<T>) -> 
     let fault = match catch_unwind(AssertUnwindSafe(|| yonder::interruptible(must_stop, work))) {
         Ok(Ok(Ok(value))) => return Some(value),
         Ok(Ok(Err(fault))) => fault,
+        Ok(Err(error)) if is_closed() && error.may_have_happened() => Fault::CutShort("handle"),
         Ok(Err(_)) if is_closed() => Fault::Closed("handle"),
         Ok(Err(error)) => error.into(),
         Err(_) => yonder::Error::new(ErrorKind::Io, "the library panicked").uncertain(true).into(),
@@ -113,6 +116,7 @@ fn throw(env: &Env, fault: Fault) {
             env.throw(&format!("{:?}", error.kind()), &error.to_string(), error.may_have_happened())
         }
         Fault::Closed(what) => env.throw("Closed", &format!("the {what} has been closed"), false),
+        Fault::CutShort(what) => env.throw("Closed", &format!("the {what} has been closed"), true),
         Fault::Null => env.throw("Null", "an argument is null", false),
         Fault::Thrown => Ok(()),
     };

@@ -150,10 +150,33 @@ impl<T: Object> Held<T> {
         &self.entry.family
     }
 
+    pub fn check_open(&self) -> Result<()> {
+        if is_open(self.id) { Ok(()) } else { Err(Fault::Closed(T::NAME)) }
+    }
+
+    pub fn kept(self) -> Kept<T> {
+        Kept(Some(self))
+    }
+
     /// Has the closing of the handle end this call's waits.
     pub fn awaited(&self, env: &Env) -> &T {
         env.awaited.set(self.id);
         self
+    }
+}
+
+/// A future's hold on its object. Letting go of the last one may wait for a node, so that is not
+/// left to the thread that completes every future.
+pub struct Kept<T: Object>(Option<Held<T>>);
+
+impl<T: Object> Drop for Kept<T> {
+    fn drop(&mut self) {
+        let Some(Held { timed, entry, .. }) = self.0.take() else { return };
+        drop(timed);
+        if let Some(last) = Arc::into_inner(entry) {
+            // If there is no thread to be had, it is dropped here.
+            let _ = std::thread::Builder::new().spawn(move || drop(last));
+        }
     }
 }
 

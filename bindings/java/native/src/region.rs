@@ -12,7 +12,7 @@ use crate::glue::{Result, Settings, fault, unsigned};
 use crate::handles::{self, Family, Held};
 use crate::jvm::{Global, Local, Object};
 use crate::memory::{Memory, Span};
-use crate::tasks::spawn;
+use crate::tasks::spawn_on;
 
 pub struct Region(yonder::Region, Option<Arc<Exposed>>);
 
@@ -76,24 +76,17 @@ fn options(settings: Settings) -> Result<RegionOptions> {
     Ok(if nodes.is_empty() { options } else { options.on(nodes) })
 }
 
-/// Starts a task, which keeps `regions` until the operation has ended.
 pub fn start<T: Send + Unpin + 'static>(
-    family: &Family,
-    regions: impl Send + 'static,
+    regions: Vec<Held<Region>>,
     pending: Pending<T>,
     result: fn(T) -> Fields,
 ) -> Result<i64> {
-    // In this order, so that an abandoned operation is dropped before its regions.
-    let mut both = (pending, regions);
-    spawn(family, async move {
-        let both = &mut both;
-        Ok(result((&mut both.0).await?))
-    })
+    spawn_on(regions, async move { Ok(result(pending.await?)) })
 }
 
 impl Held<Region> {
     fn start<T: Send + Unpin>(self, pending: Pending<T>, result: fn(T) -> Fields) -> Result<i64> {
-        start(&self.family().clone(), self, pending, result)
+        start(vec![self], pending, result)
     }
 
     /// Pool memory saves a copy only where a link is involved.

@@ -11,13 +11,16 @@ use crate::glue::{Fault, Objects, Result, Settings, number};
 use crate::handles::{self, Family, Held, Object};
 use crate::memory::{Memory, Span};
 use crate::target::{Items, deliver};
-use crate::tasks::spawn;
+use crate::tasks::{spawn, spawn_on};
+
+/// With a limit on its time, a receive leaves pulls to another thread, where no interrupt fails them.
+const CENTURY: Duration = Duration::from_secs(100 * 365 * 86_400);
 
 impl Object for Service {
     const NAME: &str = "service";
 
     fn with_timeout(&self, timeout: Duration) -> Option<Self> {
-        Some(Self::with_timeout(self, timeout))
+        Some(Self::with_timeout(self, timeout.min(CENTURY)))
     }
 
     fn close(&self) {
@@ -57,7 +60,7 @@ fn issue(family: &Family, request: yonder::Request) -> Result<Fields> {
     let about = fields![request.sender(), request.tenant(), request.return_buffer_len(), lens];
     let request = Arc::new(Request(request));
     let id = if is_call { family.issue(request.clone())? } else { 0 };
-    Ok(fields![id, about].ending(request))
+    Ok(fields![id, about].ending(request).owning(id))
 }
 
 fn options(settings: Settings) -> Result<ServiceOptions> {
@@ -87,7 +90,7 @@ fn pull(offer: yonder::Offer, windows: &mut [Memory], family: &Family) -> Result
 
 natives! {
     fn serve(_, client: Held<Client>, settings: Settings) -> Fields {
-        let service = client.serve_with(&options(settings)?)?;
+        let service = client.serve_with(&options(settings)?)?.with_timeout(CENTURY);
         let about = fields![service.name(), service.address()];
         Ok(fields![client.family().issue(service)?, about])
     }
@@ -101,10 +104,12 @@ natives! {
     }
 
     fn startReceive(_, service: Held<Service>) -> i64 {
-        let (receiving, family) = (service.receive_async(), service.family().clone());
-        spawn(service.family(), async move {
-            let request = receiving.await?;
-            issue(&family, request)
+        let (receiving, family, id) = (service.receive_async(), service.family().clone(), service.id);
+        spawn_on(vec![service], async move {
+            match receiving.await {
+                Err(_) if !handles::is_open(id) => Err(Fault::Closed(Service::NAME)),
+                request => issue(&family, request?),
+            }
         })
     }
 
@@ -147,7 +152,7 @@ natives! {
 
     fn startReply(env, request: Held<Arc<Request>>, objects: Objects, words: Vec<i64>) -> i64 {
         let items = Items::new(env, &objects, &words)?;
-        deliver(request.family(), request.0.reply_async(items.message(request.family())))
+        spawn(request.family(), deliver(request.0.reply_async(items.message(request.family()))))
     }
 
     fn refuse(_, request: Held<Arc<Request>>, reason: String) -> () {

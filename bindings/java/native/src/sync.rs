@@ -3,13 +3,16 @@
 use yonder::{Barrier, Client, Lock, LockGuard};
 
 use crate::fields::{Fields, fields};
+use crate::glue::Result;
 use crate::handles::{Held, timed_objects};
 
 timed_objects!(Lock = "lock", Barrier = "barrier");
 
 /// Java's guard is only a number, so that its collection releases nothing.
-fn keep(guard: LockGuard) -> Fields {
-    fields![guard.dead_holder(), guard.keep()]
+/// A handle that was closed during the wait releases the lock as this call returns.
+fn keep(lock: &Held<Lock>, guard: LockGuard) -> Result<Fields> {
+    lock.check_open()?;
+    Ok(fields![guard.dead_holder(), guard.keep()])
 }
 
 natives! {
@@ -18,11 +21,11 @@ natives! {
     }
 
     fn acquire(env, lock: Held<Lock>) -> Fields {
-        Ok(keep(lock.awaited(env).acquire()?))
+        keep(&lock, lock.awaited(env).acquire()?)
     }
 
     fn tryAcquire(_, lock: Held<Lock>) -> Option<Fields> {
-        Ok(lock.try_acquire()?.map(keep))
+        lock.try_acquire()?.map(|guard| keep(&lock, guard)).transpose()
     }
 
     fn unlock(env, lock: Held<Lock>, fencing_number: i64) -> () {

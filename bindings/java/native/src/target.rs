@@ -9,7 +9,7 @@ use crate::glue::{Handles, Objects, Result};
 use crate::handles::{Family, Held, timed_objects};
 use crate::jvm::{Env, Local, Object};
 use crate::memory::{Memory, Span};
-use crate::tasks::spawn;
+use crate::tasks::spawn_on;
 
 timed_objects!(Target = "target");
 
@@ -39,8 +39,8 @@ impl Items {
     }
 }
 
-pub fn deliver(family: &Family, delivery: Delivery) -> Result<i64> {
-    spawn(family, async { Ok(delivery.await.map(|()| fields![])?) })
+pub async fn deliver(delivery: Delivery) -> Result<Fields> {
+    Ok(delivery.await.map(|()| fields![])?)
 }
 
 fn lens(reply: &Reply) -> Fields {
@@ -84,13 +84,13 @@ natives! {
 
     fn startCall(env, target: Held<Target>, objects: Objects, words: Vec<i64>) -> i64 {
         let call = target.call_async(Items::new(env, &objects, &words)?.message(target.family()));
-        spawn(target.family(), async { Ok(whole(call.await?)) })
+        spawn_on(vec![target], async { Ok(whole(call.await?)) })
     }
 
     fn startCallInto(env, target: Held<Target>, objects: Objects, words: Vec<i64>, into: Local<Object>, span: Span) -> i64 {
         let into = Memory::blank(env, &into, span)?.whole(target.family())?;
         let call = target.call_into(Items::new(env, &objects, &words)?.message(target.family()), into);
-        spawn(target.family(), async { Ok(lens(&call.await?)) })
+        spawn_on(vec![target], async { Ok(lens(&call.await?)) })
     }
 
     fn send(env, target: Held<Target>, objects: Objects, words: Vec<i64>) -> () {
@@ -99,7 +99,8 @@ natives! {
 
     fn startSend(env, target: Held<Target>, objects: Objects, words: Vec<i64>) -> i64 {
         let items = Items::new(env, &objects, &words)?;
-        deliver(target.family(), target.send_async(items.message(target.family())))
+        let delivery = target.send_async(items.message(target.family()));
+        spawn_on(vec![target], deliver(delivery))
     }
 
     fn flush(_, target: Held<Target>) -> () {

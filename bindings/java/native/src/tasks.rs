@@ -9,8 +9,8 @@ use std::task::{Context, Poll, Wake, Waker};
 
 use parking_lot::{Condvar, Mutex};
 
-use crate::fields::Fields;
-use crate::glue::Result;
+use crate::fields::{Fields, list};
+use crate::glue::{Fault, Result};
 use crate::handles::{Family, Held, Object};
 
 type Work = Pin<Box<dyn Future<Output = Result<Fields>> + Send>>;
@@ -43,6 +43,20 @@ impl Wake for Bell {
     }
 }
 
+/// A task that keeps the objects that it works on until its work has been dropped.
+pub fn spawn_on<T: Object>(
+    objects: Vec<Held<T>>,
+    work: impl Future<Output = Result<Fields>> + Send + 'static,
+) -> Result<i64> {
+    let family = objects[0].family().clone();
+    // A tuple's parts are dropped in their order.
+    let mut both = (Box::pin(work), list(objects, Held::kept));
+    spawn(&family, async move {
+        let both = &mut both;
+        both.0.as_mut().await
+    })
+}
+
 pub fn spawn(
     family: &Family,
     work: impl Future<Output = Result<Fields>> + Send + 'static,
@@ -56,7 +70,7 @@ pub fn spawn(
 natives! {
     /// Java forgets a task once it has ended.
     fn poll(_, id: i64) -> Option<Fields> {
-        let task = Held::<Task>::by_id(id)?;
+        let task = Held::<Task>::by_id(id).map_err(|_| Fault::CutShort(Task::NAME))?;
         let (mut work, waker) = (task.work.lock(), Waker::from(task.bell.clone()));
         match work.as_mut().poll(&mut Context::from_waker(&waker)) {
             Poll::Ready(outcome) => outcome.map(Some),

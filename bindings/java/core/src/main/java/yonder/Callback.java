@@ -17,7 +17,11 @@ public final class Callback implements AutoCloseable {
   private static void serve(Service service, Consumer<Request> handler) {
     try (service) {
       for (;;) {
-        handle(service.receive(), handler);
+        try {
+          handle(service.receive(), handler);
+        } catch (OutOfMemoryError failure) {
+          report(failure);
+        }
       }
     } catch (YonderException end) {
       // The service or its client has ended, which callers are told.
@@ -28,9 +32,13 @@ public final class Callback implements AutoCloseable {
     try (request) {
       handler.accept(request);
     } catch (RuntimeException failure) {
-      Thread.currentThread().getUncaughtExceptionHandler().uncaughtException(Thread.currentThread(), failure);
+      report(failure);
     }
     Thread.interrupted();
+  }
+
+  private static void report(Throwable failure) {
+    Thread.currentThread().getUncaughtExceptionHandler().uncaughtException(Thread.currentThread(), failure);
   }
 
   /** What to pass to others, who then {@linkplain Client#connectTo connect to} it. */

@@ -107,6 +107,7 @@ public final class Client implements AutoCloseable {
   /**
    * Zeros in the pool memory of this client's node, which no link needs to copy. The memory stays, even past
    * {@link #close}, until the buffer and all its views have been collected. So make few, and reuse them.
+   * A fence gives the memory back to the node at once, and the buffer must not be used after that.
    */
   public ByteBuffer buffer(int size) {
     return PoolMemory.allocate(handle, size);
@@ -123,7 +124,10 @@ public final class Client implements AutoCloseable {
     return new Region(new Fields(Native.publish(handle, buffer, span, options.settings.words)));
   }
 
-  /** Makes a region of any direct buffer, until the handle is closed. Only an embedded client can. */
+  /**
+   * Makes a region of any direct buffer, until the handle is closed. Only an embedded client can. The buffer is kept
+   * from the collector, but must not be freed in another way meanwhile, as by the closing of its arena.
+   */
   public Region expose(ByteBuffer buffer, RegionOptions options) {
     long span = Spans.of(Spans.writable(buffer));
     return new Region(new Fields(Native.expose(handle, buffer, span, options.settings.words)));
@@ -144,9 +148,14 @@ public final class Client implements AutoCloseable {
     return new Service(new Fields(Native.serve(handle, options.settings.words)));
   }
 
-  /** Runs a handler on a thread of its own, for each request of anyone who is given the address. */
+  /**
+   * Runs a handler on a thread of its own, for each request of anyone who is given the address. A request of more
+   * than a quarter of the heap is refused.
+   */
   public Callback callback(Consumer<Request> handler) {
-    return new Callback(serve(new ServiceOptions().allowAll()), Objects.requireNonNull(handler));
+    Objects.requireNonNull(handler);
+    long most = Runtime.getRuntime().maxMemory() / 4;
+    return new Callback(serve(new ServiceOptions().allowAll().maxLength(most)), handler);
   }
 
   /** A target that follows a service or group by its name, across restarts and moves. */
@@ -214,7 +223,10 @@ public final class Client implements AutoCloseable {
     Native.drain(handle, node);
   }
 
-  /** Closes it and every handle that was made through it, and fails its futures. */
+  /**
+   * Closes it and every handle that was made through it, and fails its futures. Others hear of its end only once its
+   * {@linkplain #buffer buffers} have been collected.
+   */
   @Override
   public void close() {
     Native.closeClient(handle.id);

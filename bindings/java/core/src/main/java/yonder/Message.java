@@ -4,6 +4,7 @@ import java.nio.ByteBuffer;
 
 /**
  * The items of a call, a reply or a message. It refers to the bytes, and takes them each time that it is sent.
+ * Only a read-only heap buffer is copied at once.
  *
  * <p>A long message's items in {@linkplain Client#buffer pool memory} are pulled from where they are, and must
  * stay unchanged until the operation has ended. All other bytes are copied before the sending method returns.

@@ -68,7 +68,7 @@ public final class Region implements AutoCloseable {
     Native.write(handle, offset, from, Spans.of(0, from.length));
   }
 
-  /** Writes a buffer. */
+  /** Writes a buffer. After a failure, pool memory must stay unchanged until {@link Client#settle} returns. */
   public void write(long offset, ByteBuffer from) {
     ByteBuffer bytes = Spans.readable(from);
     Native.write(handle, offset, Spans.object(bytes), Spans.of(bytes));

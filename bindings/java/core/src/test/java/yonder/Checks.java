@@ -16,7 +16,7 @@ import org.junit.jupiter.api.function.Executable;
 /** What the tests of every module assert with. */
 public final class Checks {
   /** Long enough for a machine under heavy load. */
-  public static final Duration PATIENCE = Duration.ofSeconds(90);
+  public static final Duration PATIENCE = Duration.ofSeconds(Long.getLong("patience", 90));
 
   private Checks() {}
 
@@ -40,6 +40,11 @@ public final class Checks {
     byte[] bytes = new byte[length];
     new Random(length).nextBytes(bytes);
     return bytes;
+  }
+
+  /** The CPU that a process has used, to the kernel's 10 ms. */
+  public static long cpuNanos(long pid) {
+    return ProcessHandle.of(pid).orElseThrow().info().totalCpuDuration().orElseThrow().toNanos();
   }
 
   /** One of a node's counters. */

@@ -23,8 +23,13 @@ public final class Child implements AutoCloseable {
 
   /** Runs a main class of the tests in another JVM, with the flags of this one. */
   public static Child java(Class<?> main, Object... arguments) throws IOException {
+    return java(List.of(), main, arguments);
+  }
+
+  static Child java(List<String> flags, Class<?> main, Object... arguments) throws IOException {
     List<String> command = new ArrayList<>(List.of(System.getProperty("java.home") + "/bin/java"));
     command.addAll(ManagementFactory.getRuntimeMXBean().getInputArguments());
+    command.addAll(flags);
     command.addAll(List.of("-cp", System.getProperty("java.class.path"), main.getName()));
     Stream.of(arguments).map(Object::toString).forEach(command::add);
     return new Child(command);

@@ -42,6 +42,12 @@ public final class Cluster implements AutoCloseable {
     }
   }
 
+  public long pid(String node) {
+    try (Client client = attach(node)) {
+      return client.status().nodes().stream().filter(it -> it.name().equals(node)).findAny().orElseThrow().pid();
+    }
+  }
+
   public Path dir() {
     return dir;
   }

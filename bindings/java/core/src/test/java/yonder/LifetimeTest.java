@@ -8,6 +8,7 @@ import static org.junit.jupiter.api.Assertions.assertTrue;
 import static yonder.Checks.assertFails;
 import static yonder.Checks.eventually;
 
+import java.io.IOException;
 import java.nio.IntBuffer;
 import java.time.Duration;
 import java.util.List;
@@ -87,6 +88,61 @@ class LifetimeTest extends OnEachLink {
     assertFails(Kind.CLOSED, watching::join);
     assertThrows(CompletionException.class, receiving::join);
     death.join();
+  }
+
+  @Test
+  void aCallThatClosingCutsShortMayHaveHappened() {
+    Service service = far.serve("cut");
+    CompletableFuture<Reply> call = near.connect("cut").callAsync(Message.of(new byte[1]));
+    try (Request request = service.receive()) {
+      near.close();
+      assertTrue(assertFails(Kind.CLOSED, call::join).mayHaveHappened());
+    }
+    CompletableFuture<Request> receiving = service.receiveAsync();
+    service.close();
+    assertFails(Kind.CLOSED, receiving::join);
+  }
+
+  @Test
+  void aLockThatIsClosedDuringTheWaitIsNotGranted() throws Exception {
+    Lock rival = far.lock("contested");
+    for (int round = 0; round < 5; round++) {
+      Lock lock = near.lock("contested");
+      Lock.Guard held = rival.acquire();
+      CompletableFuture<Lock.Guard> waiting = inThread(lock::acquire);
+      eventually("it waits", () -> rival.waiting() == 1);
+      lock.close();
+      held.close();
+      assertFails(Kind.CLOSED, waiting::join);
+    }
+  }
+
+  @Test
+  void optionsKeepTheirLease() {
+    RecordOptions options = new RecordOptions().lease(near.records().lease(Checks.PATIENCE)).ifAbsent();
+    for (int round = 0; round < 5; round++) {
+      System.gc();
+      near.records().put("leased" + round, new byte[1], options);
+    }
+    assertEquals(5, near.records().list("leased").size());
+  }
+
+  /** Another process's service, whose heap is small. */
+  public static void main(String[] arguments) throws IOException {
+    try (Client client = Cluster.attach(arguments[0], "n2"); Service service = client.serve("small")) {
+      System.out.println("serving");
+      assertThrows(OutOfMemoryError.class, service::receive);
+      Child.announce("full");
+    }
+  }
+
+  @Test
+  void aCallThatTheHeapCannotHoldFailsAtOnce() throws IOException {
+    try (Child server = Child.java(List.of("-Xmx16m"), LifetimeTest.class, cluster.dir())) {
+      server.readLine();
+      assertFails(Kind.REFUSED, () -> near.connect("small").call(new byte[20 << 20]));
+      assertEquals("full", server.readLine());
+    }
   }
 
   @Test
