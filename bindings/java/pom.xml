@@ -15,6 +15,7 @@
 
   <modules>
     <module>core</module>
+    <module>jetty</module>
   </modules>
 
   <properties>
@@ -79,7 +80,7 @@
           <argLine>${test.flags} ${module.flags}</argLine>
           <systemPropertyVariables>
             <yonder.program>${project.basedir}/../core/target/yonder</yonder.program>
-            <junit.jupiter.execution.timeout.default>10m</junit.jupiter.execution.timeout.default>
+            <junit.jupiter.execution.timeout.default>5m</junit.jupiter.execution.timeout.default>
           </systemPropertyVariables>
         </configuration>
       </plugin>
