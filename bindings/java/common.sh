@@ -4,7 +4,7 @@
 # shellcheck source=scripts/common.sh
 . scripts/common.sh
 
-need default-jdk-headless:javac maven:mvn binutils:strip iproute2:ip util-linux:unshare
+need default-jdk-headless:javac maven:mvn binutils:strip iproute2:ip util-linux:unshare hostname:hostname
 
 maven() {
   MAVEN_OPTS="-XX:TieredStopAtLevel=1 -XX:+UseSerialGC ${MAVEN_OPTS:-}" \

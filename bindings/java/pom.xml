@@ -16,6 +16,7 @@
   <modules>
     <module>core</module>
     <module>jetty</module>
+    <module>hadoop</module>
   </modules>
 
   <properties>

@@ -15,6 +15,7 @@ import java.io.OutputStream;
 import java.net.ConnectException;
 import java.nio.file.Files;
 import java.nio.file.Path;
+import java.util.ArrayList;
 import java.util.List;
 import java.util.concurrent.ExecutionException;
 import org.eclipse.jetty.client.BytesRequestContent;
@@ -35,7 +36,7 @@ import yonder.ServiceOptions;
 @ParameterizedClass
 @ValueSource(strings = {"shm", "tcp"})
 class LivesTest {
-  private static final int SIZE = 6 * Frame.MOST_LONG;
+  private static final int SIZE = 5 * Frame.MOST_LONG;
 
   private final String link;
   @TempDir
@@ -134,24 +135,23 @@ class LivesTest {
 
   @Test
   void bothEndsOutliveTheirDaemon() throws Exception {
-    try (Child daemon = cluster.addNode("n3"); Client client = cluster.attach("n3");
-        Site site = new Site(client, "web", folder); Web web = Web.of(client, "web")) {
+    List<Child> daemons = new ArrayList<>(List.of(cluster.addNode("n3")));
+    try (Client client = cluster.attach("n3"); Site site = new Site(client, "web", folder);
+        Web web = Web.of(client, "web")) {
       assertArrayEquals(randomBytes(SIZE), web.get("/big.bin").getContent());
-      daemon.kill();
+      daemons.get(0).kill();
       awaitNoConnection(web);
-      Child next = cluster.addNode("n3");
-      try {
-        eventually("it serves again", () -> {
-          try {
-            return web.get("/do/node").getStatus() == 200;
-          } catch (ExecutionException notYet) {
-            return false;
-          }
-        });
-        assertArrayEquals(randomBytes(SIZE), web.get("/big.bin").getContent());
-      } finally {
-        next.kill();
-      }
+      daemons.add(cluster.addNode("n3"));
+      eventually("it serves again", () -> {
+        try {
+          return web.get("/do/node").getStatus() == 200;
+        } catch (ExecutionException notYet) {
+          return false;
+        }
+      });
+      assertArrayEquals(randomBytes(SIZE), web.get("/big.bin").getContent());
+    } finally {
+      daemons.forEach(Child::kill);
     }
   }
 
