@@ -98,7 +98,7 @@ fn a_terminal_sees_progress_and_a_pipe_does_not() {
 fn names_stay_text_on_a_terminal() {
     let scratch = Scratch::new();
     scratch.write("g", b"a\x1b[2J b\nb c\n");
-    let line = "graph wcc g --workers 1 --no-header";
+    let line = "graph wcc g --workers 1 --no-header --ids names";
     assert!(scratch.run(line).text().starts_with("a\x1b[2J\ta\x1b[2J\n"));
     let line = format!("{} {line} 2>/dev/null", binary().display());
     let mut script = scratch.program("script".as_ref());
