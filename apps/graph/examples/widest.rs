@@ -64,6 +64,8 @@ fn main() -> Result<(), Box<dyn Error>> {
     let mut reading = files::Options::default();
     reading.weights = files::Weights::Needed;
     let graph = files::read(file, &reading, |_| Continue(()))?;
+    // They say, for one, if an edge is given twice. It then has the lesser weight.
+    graph.notes.iter().for_each(|note| eprintln!("note: {note}"));
     let source = graph.ids.find(source.as_str()).ok_or("the source is not in the graph")?;
 
     let mut crew = Crew::gather(&client, CrewOptions::local(2))?;

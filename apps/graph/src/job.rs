@@ -8,10 +8,10 @@ use serde::{Deserialize, Serialize};
 use yonder::{Error, ErrorKind, Region, RegionOptions, Result};
 use yonder_workers::Crew;
 
-use crate::Program;
 use crate::files::EdgeList;
 use crate::layout::{self, Arcs, Cut};
 use crate::wire::{self, Plan, Shape, Tally, Task};
+use crate::{Program, room};
 
 type Workers<'a> = yonder_workers::Job<'a, Task, Tally>;
 
@@ -87,8 +87,10 @@ impl<'a, P: Program> Job<'a, P> {
         Ok(Self { program, loaded: Loaded::new(workers, arcs, shape, options.engine)? })
     }
 
-    /// Runs the program to its end.
+    /// Runs the program to its end. If the workers' hosts lack the memory, this fails with
+    /// `OutOfMemory`.
     pub fn run(mut self) -> Result<Outcome<P::State>> {
+        self.loaded.check_room(room::needed::<P>)?;
         let Tally { steps, visits } = self.loaded.run()?;
         let mut states = vec![P::State::zeroed(); self.loaded.vertices as usize];
         self.loaded.read_states(bytemuck::cast_slice_mut(&mut states))?;
@@ -195,6 +197,18 @@ impl<'a> Loaded<'a> {
             Err(error) if !error.may_have_happened() => client.create_with(size, &anywhere),
             outcome => outcome,
         }
+    }
+
+    /// Workers of one node share a host.
+    fn check_room(&mut self, needed: fn(&Plan, usize, u32) -> u64) -> Result<()> {
+        let nodes: Vec<_> =
+            (0..self.plan.shares.len()).map(|it| self.workers.node_of(it).to_owned()).collect();
+        let fit = |worker: usize| {
+            let neighbours = (0..nodes.len()).filter(|&other| nodes[other] == nodes[worker]);
+            let bytes = neighbours.clone().map(|it| needed(&self.plan, it, self.vertices)).sum();
+            Task::Fit { bytes, workers: neighbours.count() }
+        };
+        self.workers.call_all(fit).map(drop)
     }
 
     fn run(&mut self) -> Result<Tally> {

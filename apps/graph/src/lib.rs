@@ -33,6 +33,7 @@ mod fuzz;
 mod job;
 mod layout;
 mod program;
+mod room;
 mod wire;
 mod worker;
 

@@ -130,7 +130,11 @@ pub struct Vertex {
     pub degree: u32,
 }
 
-/// The step under way, and totals over all vertices, which are passed on to the next one.
+/// The step under way, and totals, which are passed on to the next one.
+///
+/// Every vertex adds to them exactly once in step 0, and in a [`Next::All`] step of a program that is
+/// not [eager](Program::IS_EAGER). Which vertices other steps apply can depend on the workers, so add
+/// there only when a state changes.
 #[derive(Debug, Clone)]
 pub struct Step {
     pub(crate) number: u64,

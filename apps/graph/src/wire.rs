@@ -29,6 +29,11 @@ pub fn board_label(worker: usize) -> String {
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Task {
     Load(Plan),
+    /// Asks whether the host has this much memory to spare for so many workers.
+    Fit {
+        bytes: u64,
+        workers: usize,
+    },
     Run,
 }
 

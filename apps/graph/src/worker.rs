@@ -6,7 +6,7 @@ use yonder_workers::{Context, Handler, Worker};
 use crate::board::{Board, Exchange, Regions, Spaces};
 use crate::layout::Part;
 use crate::wire::{self, Plan, Shape, Tally, Task, malformed};
-use crate::{Engine, Program, engine};
+use crate::{Engine, Program, engine, room};
 
 /// Lets a worker run the program `P`.
 pub fn register<P: Program>(worker: &mut Worker) {
@@ -31,6 +31,9 @@ impl<P: Program> Handler for Runner<P> {
             (Task::Load(plan), None) => {
                 self.loaded = Some(load(&plan, context)?);
                 Ok(Tally::default())
+            }
+            (Task::Fit { bytes, workers }, _) => {
+                room::check(bytes, workers, context.client().node_name()).map(|()| Tally::default())
             }
             (Task::Run, Some((part, exchange))) => {
                 engine::run(&self.program, part, exchange, context)

@@ -31,11 +31,17 @@ impl Program for Sssp {
         super::check_source(self.source, graph)?;
         // The readers refuse these, but the fields are open, and a negative cycle would never end.
         let mut weighted = graph.edges.iter().zip(graph.weights.iter().flatten());
-        let Some((edge, weight)) = weighted.find(|(_, it)| it.is_nan() || **it < 0.0) else {
-            return Ok(());
+        let cause = match weighted.find(|(_, it)| it.is_nan() || **it < 0.0) {
+            Some((edge, weight)) => {
+                let [source, target] = edge.map(|vertex| graph.ids.get(vertex));
+                format!("the weight {weight} from {source} to {target} is negative or NaN")
+            }
+            // A distance that overflowed would pass for that of an unreachable vertex.
+            None if graph.weights.iter().flatten().sum::<f64>().is_infinite() => {
+                format!("the weights add up to more than {:e}; scale them down", f64::MAX)
+            }
+            None => return Ok(()),
         };
-        let [source, target] = edge.map(|vertex| graph.ids.get(vertex));
-        let cause = format!("the weight {weight} from {source} to {target} is negative or NaN");
         Err(yonder::Error::new(yonder::ErrorKind::InvalidInput, cause))
     }
 

@@ -105,7 +105,6 @@ impl<'a, P: Program> Engine<'a, P> {
     }
 
     fn post(&mut self, exchange: &mut Exchange, step: &Step) -> Result<News> {
-        debug_assert!(self.agenda.set.is_empty());
         let (signals, is_busy) = (self.vertices.own_signals(), !self.agenda.queue.is_empty());
         let changed = std::iter::from_fn(|| self.changed.pop());
         if mem::take(&mut self.is_dense) {
@@ -166,23 +165,28 @@ impl<'a, P: Program> Engine<'a, P> {
                 .try_for_each(|own| self.apply_and_scatter(own, step))?;
         }
         let (mut applied, limit) = (0, self.sums.visits + EAGER_WORK);
-        while self.sums.visits + applied < limit
-            && let Some(own) = self.agenda.queue.pop()
-        {
-            self.apply_and_scatter(own, step)?;
-            applied += 1;
+        loop {
+            while self.sums.visits + applied < limit
+                && let Some(own) = self.agenda.queue.pop()
+            {
+                self.apply_and_scatter(own, step)?;
+                applied += 1;
+            }
+            // Not after each vertex, or a hub would be gathered anew for each of its neighbours.
+            self.sums.mend(&self.vertices.signals, self.agenda.wake())?;
+            if self.sums.visits + applied >= limit || self.agenda.queue.is_empty() {
+                return Ok(());
+            }
         }
-        Ok(())
     }
 
     #[inline]
     fn apply_and_scatter(&mut self, own: u32, step: &mut Step) -> Result<()> {
         let Self { vertices, sums, agenda, changed, .. } = self;
-        let Some(change) = vertices.apply(own, sums.sums[own as usize], step) else {
+        let Some(change) = vertices.apply(own, sums.mended(own, &vertices.signals)?, step) else {
             return Ok(());
         };
         changed.insert(own);
-        sums.scatter(vertices.first + own, change, agenda.wake())?;
-        sums.mend(&vertices.signals, agenda.wake())
+        sums.scatter(vertices.first + own, change, agenda.wake())
     }
 }

@@ -19,12 +19,14 @@ impl Set {
         }
     }
 
+    /// Says whether it was a member. Its entry stays until it comes up.
     #[inline]
-    pub fn pop(&mut self) -> Option<u32> {
-        self.members.pop().inspect(|&vertex| self.has[vertex as usize] = false)
+    pub fn remove(&mut self, vertex: u32) -> bool {
+        !self.members.is_empty() && mem::take(&mut self.has[vertex as usize])
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.members.is_empty()
+    #[inline]
+    pub fn pop(&mut self) -> Option<u32> {
+        std::iter::from_fn(|| self.members.pop()).find(|&it| mem::take(&mut self.has[it as usize]))
     }
 }

@@ -3,7 +3,8 @@
 use yonder::Result;
 
 use crate::Program;
-use crate::layout::{Index, Part, Run};
+use crate::layout::{Index, Order, Part, Run};
+use crate::room::table;
 
 use super::set::Set;
 
@@ -23,7 +24,7 @@ pub struct Sums<'a, P: Program> {
 impl<'a, P: Program> Sums<'a, P> {
     pub fn new(program: &'a P, part: &'a Part) -> Self {
         let own = part.share.own.len();
-        let (sums, stale) = (vec![P::ZERO; own], Set::new(own));
+        let (sums, stale) = (table(P::ZERO, own), Set::new(own));
         Self { program, part, sums, stale, by_source: None, by_target: None, visits: 0 }
     }
 
@@ -31,14 +32,14 @@ impl<'a, P: Program> Sums<'a, P> {
     pub fn gather_all(&mut self, signals: &[P::Signal]) -> Result<()> {
         self.sums.fill(P::ZERO);
         self.visits += self.part.share.arcs;
-        self.part.each_run(|run| {
+        self.part.each_run(Order::Targets, |run| {
             let sums = &mut self.sums[run.first_target..];
             gather(self.program, run, &signals[run.first_source..], sums);
         })
     }
 
     /// Passes on the change of one signal, and tells `wake` of each sum that it changes.
-    /// [`Self::mend`] must follow before any sum is used.
+    /// [`Self::mend`] must follow before any sum is used, except through [`Self::mended`].
     #[inline]
     pub fn scatter(
         &mut self,
@@ -67,16 +68,30 @@ impl<'a, P: Program> Sums<'a, P> {
     #[inline]
     pub fn mend(&mut self, signals: &[P::Signal], mut wake: impl FnMut(u32, P::Sum)) -> Result<()> {
         while let Some(target) = self.stale.pop() {
-            let arcs = made(&mut self.by_target, || Index::by_target(self.part))?.arcs(target);
-            self.visits += arcs.len() as u64;
-            let sum = arcs.fold(P::ZERO, |sum, (source, weight)| {
-                self.program.sum(sum, self.program.gather(signals[source as usize], weight))
-            });
-            if sum != self.sums[target as usize] {
-                self.sums[target as usize] = sum;
-                wake(target, sum);
+            let cached = self.sums[target as usize];
+            self.gather_one(target, signals)?;
+            if self.sums[target as usize] != cached {
+                wake(target, self.sums[target as usize]);
             }
         }
+        Ok(())
+    }
+
+    /// One sum, which is gathered first if need be.
+    #[inline]
+    pub fn mended(&mut self, target: u32, signals: &[P::Signal]) -> Result<P::Sum> {
+        if self.stale.remove(target) {
+            self.gather_one(target, signals)?;
+        }
+        Ok(self.sums[target as usize])
+    }
+
+    fn gather_one(&mut self, target: u32, signals: &[P::Signal]) -> Result<()> {
+        let arcs = made(&mut self.by_target, || Index::by_target(self.part))?.arcs(target);
+        self.visits += arcs.len() as u64;
+        self.sums[target as usize] = arcs.fold(P::ZERO, |sum, (source, weight)| {
+            self.program.sum(sum, self.program.gather(signals[source as usize], weight))
+        });
         Ok(())
     }
 }

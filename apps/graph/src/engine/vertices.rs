@@ -5,6 +5,7 @@ use std::mem;
 use bytemuck::{Zeroable, bytes_of};
 
 use crate::layout::Part;
+use crate::room::table;
 use crate::{Program, Step, Vertex};
 
 pub struct Vertices<'a, P: Program> {
@@ -19,7 +20,7 @@ pub struct Vertices<'a, P: Program> {
 
 impl<'a, P: Program> Vertices<'a, P> {
     pub fn init(program: &'a P, part: &'a Part, step: &mut Step) -> Self {
-        let mut signals = vec![P::Signal::zeroed(); part.vertices as usize];
+        let mut signals = table(P::Signal::zeroed(), part.vertices as usize);
         let states = part.share.own.clone().zip(&part.degrees).map(|(index, &degree)| {
             let vertex = Vertex { index, degree };
             let state = program.init(vertex, step);

@@ -7,6 +7,7 @@ use yonder::{Region, Result};
 use super::{SOURCE_BITS, Share, TILE_SOURCES, TILE_TARGETS, columns, write_all};
 use crate::Direction;
 use crate::files::EdgeList;
+use crate::room::table;
 
 /// Parts start at multiples of a grain of vertices. With so few grains their tables stay in the
 /// caches, and with any fewer one could be larger than a tile.
@@ -130,15 +131,15 @@ impl<'a> Cut<'a> {
         let row_of = |target: u32| rows[(target >> shift) as usize];
         let column_of = |source: u32| (source >> SOURCE_BITS) as usize;
 
-        let (mut starts, mut degrees) = (vec![0; tiles + 1], vec![0u32; arcs.vertices() as usize]);
+        let (mut starts, mut degrees) = (vec![0; tiles + 1], table(0u32, arcs.vertices() as usize));
         arcs.each(advance, |source, target, _| {
             starts[row_of(target).first_tile + column_of(source) + 1] += 1;
             degrees[source as usize] = degrees[source as usize].saturating_add(1);
         })?;
         (0..tiles).for_each(|tile| starts[tile + 1] += starts[tile]);
 
-        let (mut next, mut words) = (starts.clone(), vec![0; starts[tiles]]);
-        let mut weights = vec![0.0; arcs.weights.map_or(0, |_| words.len())];
+        let (mut next, mut words) = (starts.clone(), table(0, starts[tiles]));
+        let mut weights = table(0.0, arcs.weights.map_or(0, |_| words.len()));
         arcs.each(advance, |source, target, edge| {
             let row = row_of(target);
             let place = &mut next[row.first_tile + column_of(source)];

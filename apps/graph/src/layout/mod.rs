@@ -22,7 +22,7 @@ use std::ops::Range;
 use bytemuck::Pod;
 pub use cut::{Arcs, Cut};
 pub use index::Index;
-pub use part::{Part, Run};
+pub use part::{Order, Part, Run};
 use serde::{Deserialize, Serialize};
 use yonder::{Region, Result};
 

@@ -23,6 +23,15 @@ pub struct Part {
     pub is_weighted: bool,
 }
 
+/// Which tiles follow each other in a pass, and so what stays in the caches.
+#[derive(Clone, Copy)]
+pub enum Order {
+    /// Those with the same sources.
+    Sources,
+    /// Those with the same targets.
+    Targets,
+}
+
 /// Some arcs of one tile.
 pub struct Run<'a> {
     pub first_source: usize,
@@ -64,7 +73,7 @@ impl Part {
     /// Refuses arcs whose ends are outside the graph or the part.
     fn check(&self) -> Result<()> {
         let mut is_sound = true;
-        self.each_run(|run| {
+        self.each_run(Order::Targets, |run| {
             let most = |(a, b): (usize, usize), (source, target, _)| (a.max(source), b.max(target));
             let (source, target) = run.arcs().fold((0, 0), most);
             is_sound &= run.first_source + source < self.vertices as usize
@@ -75,10 +84,16 @@ impl Part {
 
     /// Passes over all arcs.
     #[inline]
-    pub fn each_run(&self, mut visit: impl FnMut(&Run)) -> Result<()> {
-        let (mut words, mut weights, mut arc) = ([0; RUN], [1.0; RUN], 0);
-        let columns = columns(self.vertices);
-        for (tile, &end) in self.ends.iter().enumerate() {
+    pub fn each_run(&self, order: Order, mut visit: impl FnMut(&Run)) -> Result<()> {
+        let (mut words, mut weights) = ([0; RUN], [1.0; RUN]);
+        let (rows, columns) = (self.share.own.len().div_ceil(TILE_TARGETS), columns(self.vertices));
+        for turn in 0..self.ends.len() {
+            let tile = match order {
+                Order::Sources => turn % rows * columns + turn / rows,
+                Order::Targets => turn,
+            };
+            let mut arc = tile.checked_sub(1).map_or(0, |before| self.ends[before]);
+            let end = self.ends[tile];
             let first_source = tile % columns * TILE_SOURCES;
             let first_target = tile / columns * TILE_TARGETS;
             while arc < end {

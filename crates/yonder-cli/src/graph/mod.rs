@@ -13,7 +13,7 @@ use std::time::Instant;
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
 use yonder_graph::algorithms::{Bfs, PageRank, Sssp, Wcc};
-use yonder_graph::files::{self, EdgeList, Id};
+use yonder_graph::files::{self, EdgeList, Id, Weights};
 use yonder_graph::{Job, Options, Program};
 use yonder_workers::Progress;
 
@@ -107,7 +107,10 @@ impl Args {
     fn warn_of_unused_flags(&self) {
         let is_pagerank = self.algorithm == Algorithm::Pagerank;
         let has_source = matches!(self.algorithm, Algorithm::Bfs | Algorithm::Sssp);
+        let (reading, is_sssp) = (self.input.options(true), self.algorithm == Algorithm::Sssp);
         let flags = [
+            (reading.weight_column.is_some() && !is_sssp, "--weight-column", "sssp"),
+            (reading.weights == Weights::Unit && !is_sssp, "--unit-weights", "sssp"),
             (self.source.is_some() && !has_source, "--source", "bfs and sssp"),
             (self.iterations.is_some() && !is_pagerank, "--iterations", "pagerank"),
             (self.damping.is_some() && !is_pagerank, "--damping", "pagerank"),
@@ -129,7 +132,8 @@ struct Run<'a> {
 impl<'a> Run<'a> {
     fn read(args: &'a Args, location: &'a Location) -> Result<Self> {
         let mut stats = Stats { is_wanted: args.stats, since: Instant::now() };
-        let options = args.input.options(args.algorithm == Algorithm::Sssp);
+        let mut options = args.input.options(args.algorithm == Algorithm::Sssp);
+        options.weight_column.take_if(|_| options.weights == Weights::Ignored);
         let (mut bar, mut progress) = (Bar::default(), Progress::default());
         progress.unit = "bytes".into();
         let graph = files::read(&args.file, &options, move |reading| {

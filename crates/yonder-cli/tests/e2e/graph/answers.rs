@@ -7,21 +7,28 @@ use super::*;
 
 const ALGORITHMS: [&str; 4] = ["pagerank", "bfs", "wcc", "sssp"];
 
-#[test]
-fn known_answers_over_shm() {
-    known_answers(Link::Shm);
+/// A test for each number of workers.
+macro_rules! known_answers {
+    ($name:ident, $link:ident $(, #[$ignore:meta])?) => {
+        mod $name {
+            use super::*;
+            known_answers!(on_one_worker, 1, $link $(, #[$ignore])?);
+            known_answers!(on_two_workers, 2, $link $(, #[$ignore])?);
+            known_answers!(on_four_workers, 4, $link $(, #[$ignore])?);
+        }
+    };
+    ($name:ident, $workers:literal, $link:ident $(, #[$ignore:meta])?) => {
+        #[test]
+        $(#[$ignore])?
+        fn $name() {
+            known_answers(Link::$link, $workers);
+        }
+    };
 }
 
-#[test]
-fn known_answers_over_tcp() {
-    known_answers(Link::Tcp);
-}
-
-#[test]
-#[ignore = "needs a verbs device"]
-fn known_answers_over_verbs() {
-    known_answers(Link::Verbs);
-}
+known_answers!(known_answers_over_shm, Shm);
+known_answers!(known_answers_over_tcp, Tcp);
+known_answers!(known_answers_over_verbs, Verbs, #[ignore = "needs a verbs device"]);
 
 /// Few enough runs for the emulated guest.
 #[test]
@@ -34,17 +41,18 @@ fn both_engines_rank_over_verbs() {
     }
 }
 
-fn known_answers(link: Link) {
+fn known_answers(link: Link, count: u64) {
     let (cluster, folder) = (Cluster::start(3, &link.flags()), public("graphalytics"));
-    for (workers, is_directed) in [(1, true), (2, false), (4, true)] {
-        let graph = Graph::random(workers, scaled(9000, 300), is_directed);
-        let file = graph.save(&cluster);
-        for engine in ENGINES {
-            let flags = format!("--workers {workers} --engine {engine}");
-            folder.iter().for_each(|folder| graphalytics(&cluster, folder, &flags));
-            for algorithm in ALGORITHMS {
-                check(&cluster, &graph, algorithm, &format!("{file} {flags}"));
-            }
+    // Workers that stay are quicker than new ones for each job.
+    let nodes = ["n2", "n3"].into_iter().cycle().take(count as usize);
+    let _workers: Vec<_> = nodes.map(|node| start_worker(&cluster, node)).collect();
+    let graph = Graph::random(count, scaled(9000, 300), count != 2);
+    let file = graph.save(&cluster);
+    for engine in ENGINES {
+        let flags = format!("--group workers --wait-for {count} --engine {engine}");
+        folder.iter().for_each(|folder| graphalytics(&cluster, folder, &flags));
+        for algorithm in ALGORITHMS {
+            check(&cluster, &graph, algorithm, &format!("{file} {flags}"));
         }
     }
     await_nothing_left(&cluster);

@@ -62,9 +62,10 @@ fn refusals_name_their_cause() {
         run(&line).fails(1, "the graph is too large for the cluster");
     }
     await_nothing_left(&cluster);
-    let outcome = run("wcc pair --iterations 3 --workers 1");
+    let outcome = run("wcc pair --iterations 3 --weight-column w --workers 1");
     assert_eq!(outcome.text(), "1\t1\n2\t1\n");
     assert_mentions(&outcome.stderr, "--iterations is ignored");
+    assert_mentions(&outcome.stderr, "--weight-column is ignored");
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! Deaths and interrupts, in the middle of a job that would never end.
 
-use std::fs;
+use std::time::Duration;
+use std::{fs, thread};
 
 use rustix::process::{Pid, Signal, kill_process};
 
@@ -16,11 +17,7 @@ struct Team {
 impl Team {
     fn start(link: Link) -> Self {
         let cluster = Cluster::start(3, &link.flags());
-        let workers = ["n2", "n3"].map(|node| {
-            let worker = Process::spawn(&mut cluster.command(&format!("worker --via {node}")));
-            worker.line_after("worker ready");
-            worker
-        });
+        let workers = ["n2", "n3"].map(|node| start_worker(&cluster, node));
         Self { workers, file: Graph::random(1, 3000, true).save(&cluster), cluster }
     }
 
@@ -93,6 +90,30 @@ fn a_paused_worker_is_given_up() {
         team.workers[0].signal(Signal::CONT);
         await_nothing_left(&team.cluster);
     }
+}
+
+#[test]
+fn a_pause_past_the_usual_timeout_is_outlasted() {
+    let team = Team::start(Link::Tcp);
+    let client = team.cluster.attach("n1");
+    let _masters = ENGINES.map(|it| team.run_for_ever(&format!("--group workers --engine {it}")));
+    let board = names(&client).into_iter().find(|name| name.ends_with(".board0")).unwrap();
+    let board = client.open(&board).unwrap();
+    let name = yonder_dsm::list(&client).unwrap().remove(0).name;
+    let options = yonder_dsm::OpenOptions::new().explicit_fetch().any_address();
+    let space = yonder_dsm::Space::open_with(&client, &name, &options).unwrap();
+    // A slot starts with the number of its step.
+    let steps = || {
+        let [mut first, mut second] = [[0; 8]; 2];
+        board.read(0, &mut first).and(space.read(0, &mut second)).unwrap();
+        [first, second].map(u64::from_le_bytes)
+    };
+    until("the jobs running", steps, |steps| !steps.contains(&0));
+    team.workers.iter().for_each(Process::pause);
+    thread::sleep(Duration::from_millis(10_500));
+    team.workers.iter().for_each(|worker| worker.signal(Signal::CONT));
+    let [first, second] = steps();
+    until("the jobs going on", steps, |now| now[0] > first + 20 && now[1] > second + 20);
 }
 
 #[test]

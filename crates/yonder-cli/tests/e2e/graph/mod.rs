@@ -26,6 +26,13 @@ fn public(name: &str) -> Option<PathBuf> {
     Some(PathBuf::from(data?).join(name))
 }
 
+/// A member of the group `workers`.
+fn start_worker(cluster: &Cluster, node: &str) -> Process {
+    let worker = Process::spawn(&mut cluster.command(&format!("worker --via {node}")));
+    worker.line_after("worker ready");
+    worker
+}
+
 /// Lines of an id and a value, as the command prints them and as Graphalytics does.
 fn values(text: &str) -> Vec<(u64, f64)> {
     let parse = |line: &str| {

@@ -55,6 +55,36 @@ impl<const IS_EAGER: bool> Program for Peel<IS_EAGER> {
     }
 }
 
+/// Takes next to no room in regions, and much in workers. It must never start.
+#[derive(Serialize, Deserialize)]
+struct Hoard;
+
+impl Program for Hoard {
+    const NAME: &'static str = "hoard";
+    type State = u8;
+    type Signal = u8;
+    type Sum = [u8; 256 * KIB];
+    const ZERO: Self::Sum = [0; _];
+
+    fn init(&self, _: Vertex, _: &mut Step) -> u8 {
+        panic!("the job has started")
+    }
+
+    fn signal(&self, _: Vertex, state: &u8) -> u8 {
+        *state
+    }
+
+    fn gather(&self, _: u8, _: f64) -> Self::Sum {
+        Self::ZERO
+    }
+
+    fn sum(&self, a: Self::Sum, _: Self::Sum) -> Self::Sum {
+        a
+    }
+
+    fn apply(&self, _: Vertex, _: &mut u8, _: Self::Sum, _: &mut Step) {}
+}
+
 fn peel(graph: &Graph, least: usize) -> Vec<u64> {
     let (lists, mut went) = (graph.neighbours(false), vec![0; graph.vertices]);
     for step in 1.. {
@@ -76,7 +106,7 @@ fn edge_list(graph: &Graph) -> EdgeList {
     builder.finish()
 }
 
-/// Three workers that know both kinds of peeling.
+/// Three workers that know the programs above.
 fn crew(rig: &Rig) -> (Crew, [Actor; 3]) {
     let actors = ["n2", "n3", "n2"].map(|node| {
         rig.spawn_apart(node, |parent| {
@@ -85,6 +115,7 @@ fn crew(rig: &Rig) -> (Crew, [Actor; 3]) {
             let mut worker = Worker::new();
             yonder_graph::register::<Peel<false>>(&mut worker);
             yonder_graph::register::<Peel<true>>(&mut worker);
+            yonder_graph::register::<Hoard>(&mut worker);
             worker.serve(&parent.connect(), "peelers").unwrap();
         })
     });
@@ -115,6 +146,18 @@ fn programs_run_with_and_without_deltas(setup: Setup) {
 }
 
 #[test]
+fn a_hub_is_not_gathered_anew_for_each_of_its_neighbours() {
+    let rig = Setup::new(Link::Shm, Kind::Attached).start();
+    let (mut crew, _workers) = crew(&rig);
+    let edges = (1..5000).map(|leaf| (0, leaf, 1.0)).collect();
+    let star = edge_list(&Graph { vertices: 5000, edges, is_directed: true });
+    let program = Peel::<true> { least: 1, gives_deltas: false };
+    let outcome = yonder_graph::run(&mut crew, &star, &program, &Options::default()).unwrap();
+    assert!(!outcome.states.contains(&0));
+    assert!(outcome.visits < 10 * 5000, "{}", outcome.visits);
+}
+
+#[test]
 fn mistakes_are_errors_and_the_crew_goes_on() {
     #[track_caller]
     fn refuses(crew: &mut Crew, graph: &EdgeList, it: impl Program, kind: ErrorKind, cause: &str) {
@@ -137,8 +180,15 @@ fn mistakes_are_errors_and_the_crew_goes_on() {
     refuses(&mut crew, &graph, Sssp::new(0), ErrorKind::InvalidInput, "needs a weight");
     graph.weights = Some(vec![1.0, -1.0]);
     refuses(&mut crew, &graph, Sssp::new(0), ErrorKind::InvalidInput, "from 1 to 2 is negative");
+    graph.weights = Some(vec![1e308; 2]);
+    refuses(&mut crew, &graph, Sssp::new(0), ErrorKind::InvalidInput, "weights add up to more");
     let outcome = yonder_graph::run(&mut crew, &graph, &peel(1), &Options::default());
     assert_eq!(outcome.unwrap().states, [3, 2, 1]);
+    let host = rustix::system::sysinfo();
+    let memory = (host.totalram + host.totalswap) * u64::from(host.mem_unit);
+    let vertices = 3 * memory as usize / size_of::<<Hoard as Program>::Sum>();
+    let crowd = edge_list(&Graph { vertices, edges: vec![], is_directed: true });
+    refuses(&mut crew, &crowd, Hoard, ErrorKind::OutOfMemory, "too large for the workers");
     graph.edges[1][1] = 3;
     refuses(&mut crew, &graph, peel(1), ErrorKind::InvalidInput, "the vertex 3");
 }
@@ -146,10 +196,12 @@ fn mistakes_are_errors_and_the_crew_goes_on() {
 #[test]
 fn the_manuals_example_runs() {
     let scratch = Scratch::new();
-    scratch.write("pipes", b"1 2 5\n2 3 4\n1 3 2\n4 1 9\n");
+    scratch.write("pipes", b"1 2 5\n2 3 4\n1 3 2\n4 1 9\n4 1 8\n");
     let mut up = scratch.command("up --");
     let widest =
         crate::cli::examples::build_examples().into_iter().find(|it| it.ends_with("widest"));
     up.arg(widest.unwrap()).args(["pipes", "1"]);
-    assert_eq!(Process::spawn(&mut up).finish().text(), "1\tinf\n2\t5\n3\t4\n4\t0\n");
+    let outcome = Process::spawn(&mut up).finish();
+    assert_eq!(outcome.text(), "1\tinf\n2\t5\n3\t4\n4\t0\n");
+    assert_mentions(&outcome.stderr, "repeated edges count once");
 }
