@@ -12,7 +12,6 @@
   <property name="fs.file.impl.disable.cache" value="true"/>
   <property name="hadoop.tmp.dir" value="${test.folder}/tmp"/>
   <property name="yarn.nodemanager.disk-health-checker.max-disk-utilization-per-disk-percentage" value="100"/>
-  <property name="yarn.nodemanager.delete.debug-delay-sec" value="3600"/>
   <property name="mapreduce.map.speculative" value="false"/>
   <property name="mapreduce.reduce.speculative" value="false"/>
 
@@ -29,6 +28,9 @@
   <property name="mapreduce.client.completion.pollinterval" value="200"/>
   <property name="mapreduce.client.progressmonitor.pollinterval" value="200"/>
   <property name="mapreduce.task.progress-report.interval" value="200"/>
+  <property name="yarn.nodemanager.process-kill-wait.ms" value="100"/>
+  <!-- Raise this to read the containers' logs. A node manager then takes 10 s more to stop. -->
+  <property name="yarn.nodemanager.log.retain-seconds" value="0"/>
   <property name="mapreduce.reduce.shuffle.retry-delay.max.ms" value="2000"/>
   <property name="mapreduce.reduce.shuffle.max-fetch-failures-notifications" value="1"/>
 </configuration>

@@ -22,7 +22,7 @@ import org.apache.hadoop.util.ToolRunner;
 import org.apache.hadoop.yarn.conf.YarnConfiguration;
 import org.apache.hadoop.yarn.server.MiniYARNCluster;
 
-/** YARN with two node managers, whose containers are processes. Its logs are under {@code target}. */
+/** YARN with two node managers, whose containers are processes. It logs to {@code target/hadoop.log}. */
 final class MiniCluster implements AutoCloseable {
   /** YARN's web pages log here as they start. */
   private static final Logger CONSOLE = Logger.getLogger("");
