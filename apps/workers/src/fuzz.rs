@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use yonder::{ClientId, Error, ErrorKind};
+use yonder::{ClientId, Error, ErrorKind, Result};
 use yonder_fuzz::Fuzz;
 
 use crate::wire::{self, Opened, What};
@@ -25,9 +25,9 @@ fn answers() {
     let opened = Opened { client: ClientId::from_bytes([7; 16]), node: "n1".into(), pid: 9 };
     let refusal = Err::<(), _>(Error::new(ErrorKind::Busy, "not now"));
     Fuzz::from([wire::answer(Ok(opened)), wire::answer(refusal)]).run(|bytes| {
-        let Ok(opened) = wire::parse_answer::<Opened>(bytes) else { return false };
-        let again: Opened = wire::parse_answer(&wire::answer(Ok(&opened))).unwrap();
-        assert_eq!((again.client, again.node, again.pid), (opened.client, opened.node, opened.pid));
+        let Ok(outcome) = wire::decode::<Result<Opened>>(bytes) else { return false };
+        let once = wire::answer(outcome);
+        assert_eq!(wire::answer(wire::parse_answer::<Opened>(&once)), once);
         true
     });
 }
