@@ -8,7 +8,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use yonder_fabric::wait::Deadline;
-use yonder_fabric::{Context, Result, error};
+use yonder_fabric::{Context, ErrorKind, Result, error};
 
 use super::opening::{Opening, PATIENCE};
 use super::shared::Shared;
@@ -37,6 +37,12 @@ pub fn no_data(node: &str) -> yonder_fabric::Error {
     error!(Unsupported, "node {node} cannot hold durable regions; start it with --data")
 }
 
+struct Gathered {
+    record: Arc<Record>,
+    holders: Vec<NodeRef>,
+    answered: Vec<NodeRef>,
+}
+
 impl Account {
     /// Adds to one holder's record what the others say of their own bytes. Returns it with those that answered.
     pub(super) fn gather(
@@ -45,10 +51,7 @@ impl Account {
         holders: &[NodeRef],
         deadline: Deadline,
     ) -> (Arc<Record>, Vec<NodeRef>) {
-        let describe = |holder: &NodeRef| {
-            let request = RegionRequest::Describe(known.spec.id);
-            self.shared.ask::<Arc<Record>>(holder, request, deadline.within(2 * PATIENCE))
-        };
+        let describe = |holder: &NodeRef| self.describe(holder, known, deadline);
         let (mut record, mut answered) = (known.clone(), vec![]);
         for (holder, theirs) in holders.iter().zip(ask_each(holders, describe)) {
             let Ok(theirs) = theirs else { continue };
@@ -57,6 +60,30 @@ impl Account {
             answered.push(holder.clone());
         }
         (Arc::new(record), answered)
+    }
+
+    fn describe(
+        &self,
+        holder: &NodeRef,
+        known: &Record,
+        deadline: Deadline,
+    ) -> Result<Arc<Record>> {
+        let request = RegionRequest::Describe(known.spec.id);
+        self.shared.ask(holder, request, deadline.within(2 * PATIENCE))
+    }
+
+    /// Like [`gather`](Self::gather), from the holders that the directory lists, of which one must answer.
+    fn gather_listed(&self, known: &Record, deadline: Deadline) -> Result<Gathered> {
+        let holders = self.listed_holders(known, deadline)?;
+        let (record, answered) = self.gather(known, &holders, deadline);
+        if !answered.is_empty() {
+            return Ok(Gathered { record, holders, answered });
+        }
+        // Another's free drops the parts before it gives up the name.
+        match holders.first().map(|holder| self.describe(holder, known, deadline)) {
+            Some(Err(cause)) if cause.kind() == ErrorKind::Stale => Err(cause),
+            _ => Err(error!(Unreachable, "none of its nodes answers")),
+        }
     }
 
     fn listed_holders(&self, record: &Record, deadline: Deadline) -> Result<Vec<NodeRef>> {
@@ -68,11 +95,7 @@ impl Account {
 
     /// A holder that is down keeps its part, which can be freed once it is back.
     pub(super) fn free_durable(&self, known: &Record, deadline: Deadline) -> Result<()> {
-        let holders = self.listed_holders(known, deadline)?;
-        let (record, answered) = self.gather(known, &holders, deadline);
-        if answered.is_empty() {
-            return Err(error!(Unreachable, "none of its nodes answers"));
-        }
+        let Gathered { record, holders, .. } = self.gather_listed(known, deadline)?;
         record.check(&self.tenant, Access::Master)?;
         self.at_each(&holders, |holder| {
             let request = RegionRequest::Drop(record.spec.id);
@@ -87,8 +110,7 @@ impl Account {
         right: (Arc<str>, Option<Access>),
         deadline: Deadline,
     ) -> Result<()> {
-        let (record, answered) =
-            self.gather(known, &self.listed_holders(known, deadline)?, deadline);
+        let Gathered { record, answered, .. } = self.gather_listed(known, deadline)?;
         let record = Arc::new(record.with_right(&self.tenant, right, self.shared.id())?);
         if let Some(absent) = record.holdings.iter().find(|it| !answered.contains(&it.holder)) {
             let node = &absent.holder.name;

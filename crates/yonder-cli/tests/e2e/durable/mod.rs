@@ -41,6 +41,21 @@ fn only_persisted_bytes_come_back(setup: Setup) {
 }
 
 #[test]
+fn a_free_that_another_has_beaten_finds_nothing() {
+    let cluster = Cluster::start(2, "--data data");
+    let clients = ["n1", "n2", "n1", "n2"].map(|node| cluster.attach(node));
+    for name in (0..20).map(|round| round.to_string()) {
+        clients[0].create_with(8, &durable(&name, &["n2"])).unwrap();
+        let free = |client: &yonder::Client| match client.free(&name) {
+            Ok(()) => {}
+            refusal => drop(fails(refusal, ErrorKind::NotFound)),
+        };
+        std::thread::scope(|scope| clients.iter().for_each(|it| drop(scope.spawn(|| free(it)))));
+    }
+    assert_eq!(names(&clients[0]), [""; 0]);
+}
+
+#[test]
 fn rights_come_back_and_change_only_while_all_holders_are_up() {
     let flags = "--data data --config yonder.toml";
     let mut cluster = Cluster::empty();
