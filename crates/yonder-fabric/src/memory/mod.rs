@@ -12,6 +12,7 @@ mod pools;
 mod presence;
 pub(crate) mod raw;
 mod table;
+mod tether;
 mod window;
 
 pub(crate) use extents::Held;
@@ -23,6 +24,7 @@ pub use pools::{Pools, PoolsUsage};
 pub(crate) use presence::forget_line;
 pub use presence::{Presence, Visitors};
 pub use table::TableView;
+pub use tether::{FarEnd, Tether};
 pub use window::{PoolView, Window};
 
 /// Extents start and end at multiples of this, so that no atomic word or cache line spans two.

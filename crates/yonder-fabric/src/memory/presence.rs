@@ -204,7 +204,7 @@ impl Visitors {
 }
 
 /// Anything else might never show that its process has ended.
-fn is_reading_end(fd: &OwnedFd) -> bool {
+pub(super) fn is_reading_end(fd: &OwnedFd) -> bool {
     rustix::pipe::fcntl_getpipe_size(fd).is_ok()
         && rustix::fs::fcntl_getfl(fd)
             .is_ok_and(|flags| !flags.intersects(OFlags::WRONLY | OFlags::RDWR))

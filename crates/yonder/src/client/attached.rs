@@ -11,7 +11,7 @@ use yonder_fabric::channel;
 use yonder_fabric::engine::Engine;
 use yonder_fabric::interrupt::with_grace;
 use yonder_fabric::link::{Anchor, Lanes, Local, Route};
-use yonder_fabric::memory::PoolView;
+use yonder_fabric::memory::{PoolView, Tether};
 use yonder_fabric::net::Stream;
 use yonder_fabric::pipe::Pipe;
 use yonder_fabric::wait::{Deadline, nap};
@@ -45,6 +45,8 @@ pub struct Attached {
     hearer: Arc<Hearer>,
     gate: Gate,
     engine: Arc<Engine>,
+    /// Made with the first buffer. Each buffer keeps this client, and so this, alive.
+    tether: OnceLock<Tether>,
 }
 
 impl Attached {
@@ -121,7 +123,15 @@ impl Attached {
         hearer.connection.get_or_init(|| Arc::downgrade(&connection));
         let (party, node_name) = connection.ask(Hello::Attach, deadline).context(attempt)?;
         let options = AttachOptions { dir: std::path::absolute(dir).ok(), ..options.clone() };
-        Ok(Self { options, party, node_name, connection, hearer, gate: Gate::default(), engine })
+        let (gate, tether) = Default::default();
+        Ok(Self { options, party, node_name, connection, hearer, gate, engine, tether })
+    }
+
+    fn tether(&self) -> Result<&Tether> {
+        match self.tether.get() {
+            Some(tether) => Ok(tether),
+            None => Tether::new().map(|tether| self.tether.get_or_init(|| tether)),
+        }
     }
 
     fn ask<T: TryFrom<Reply, Error = Error>>(
@@ -308,8 +318,9 @@ impl Backend for Attached {
 
     fn buffer(self: Arc<Self>, len: usize, deadline: Deadline) -> Result<Buffer> {
         let patience = super::patience(deadline.left());
+        let (request, tether) = (ClientRequest::Buffer(len as u64), self.tether()?.share()?);
         let (number, session, location): (_, _, Location) =
-            self.ask(ClientRequest::Buffer(len as u64), deadline)?;
+            self.exchange(request, vec![tether], deadline)?.0.try_into()?;
         let mut owner = DaemonBlock { client: self.clone(), number, mapping: None, patience };
         let base = owner
             .mapping
@@ -317,7 +328,8 @@ impl Backend for Attached {
             .locate(location.offset, len as u64)?;
         let local =
             Local { base, len, anchor: Anchor::Shared { buffer: number, base: base.addr() } };
-        // SAFETY: the daemon has set the block aside for this client, and the owner keeps it mapped.
+        // SAFETY: the daemon has set the block aside until the tether is dropped, and the owner keeps
+        // that and the mapping.
         Ok(unsafe { Buffer::new(local, self.domain(), owner) })
     }
 

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use parking_lot::{Mutex, RwLock};
 use yonder_fabric::channel::{self, Grant, Grants, Terms};
-use yonder_fabric::memory::{Block, Key};
+use yonder_fabric::memory::{Block, FarEnd, Key};
 use yonder_fabric::traffic::Turnstile;
 use yonder_fabric::wait::Deadline;
 use yonder_fabric::{Result, error};
@@ -40,6 +40,7 @@ struct State {
     handles: HashMap<u64, Opened>,
     last_handle: u64,
     buffers: Vec<Counted>,
+    tether: Option<FarEnd>,
     /// Its place in the quota of clients, until it ends.
     seat: Option<Counted>,
 }
@@ -98,6 +99,7 @@ impl Attachment {
         // Descriptors that wait for a thread count too, and few requests have a use for any.
         let fds = match (&request, fds.len()) {
             (ClientRequest::MapPool { .. }, 2) | (ClientRequest::Share(..), 1) => fds,
+            (ClientRequest::Buffer(_), 1) if self.state.lock().tether.is_none() => fds,
             _ => vec![],
         };
         let entry = &self.account.entry;
@@ -140,7 +142,7 @@ impl Attachment {
         Ok(())
     }
 
-    /// Ends the client at once. Its buffers go when its last request has ended.
+    /// Ends the client at once. Its buffers go when its last request has ended, and it has let go of them.
     pub fn close(&self) {
         self.account.shared.end_life(&self.account.life);
         self.state.lock().seat = None;
@@ -188,7 +190,12 @@ impl Attachment {
             ClientRequest::Channel(session, lanes) => {
                 return Ok((().into(), self.open_channel(session, lanes)?.into()));
             }
-            ClientRequest::Buffer(len) => self.allocate_buffer(len, deadline)?.into(),
+            ClientRequest::Buffer(len) => {
+                if let Some(tether) = fds.into_iter().next() {
+                    self.state.lock().tether = Some(FarEnd::new(tether)?);
+                }
+                self.allocate_buffer(len, deadline)?.into()
+            }
             ClientRequest::DropBuffer(buffer) => {
                 self.drop_buffer(buffer);
                 Reply::Done(())
@@ -378,6 +385,18 @@ impl Attachment {
     fn block(&self, buffer: u32) -> Result<Arc<Block>> {
         let block = self.grants.read().buffers.get((buffer as usize).wrapping_sub(1)).cloned();
         block.ok_or_else(|| error!(InvalidInput, "the buffer is not this client's"))
+    }
+}
+
+/// A client that was fenced, and lives, can still write to its buffers.
+impl Drop for Attachment {
+    fn drop(&mut self) {
+        let (state, entry) = (self.state.get_mut(), self.account.entry.clone());
+        let tether = state.tether.take().filter(|it| !state.buffers.is_empty() && !it.is_loose());
+        let Some(tether) = tether else { return };
+        let blocks: Vec<_> = self.grants.write().buffers.drain().collect();
+        let kept = (blocks, std::mem::take(&mut state.buffers), entry.take(Quota::Descriptors));
+        tether.when_loose(&self.account.shared.engine, move || entry.chores.run(|| drop(kept)));
     }
 }
 

@@ -152,3 +152,21 @@ fn a_paused_client_is_fenced(setup: Setup) {
         }
     });
 }
+
+#[test]
+fn a_fenced_client_keeps_its_buffers_until_it_drops_them() {
+    let cluster = Cluster::start(1, "--memory 16M");
+    let (client, victim) = (cluster.attach("n1"), cluster.attach("n1"));
+    let mut buffer = victim.buffer(10 * MIB).unwrap();
+    buffer.fill(7);
+    client.fence(victim.id()).unwrap();
+    drop(victim);
+    for _ in 0..20 {
+        fails(client.create("successor", 10 << 20), yonder::ErrorKind::OutOfMemory);
+        std::thread::sleep(std::time::Duration::from_millis(5));
+    }
+    assert!(buffer.iter().all(|byte| *byte == 7));
+    drop(buffer);
+    until("its memory coming free", || client.create("successor", 10 << 20), Result::is_ok)
+        .unwrap();
+}
