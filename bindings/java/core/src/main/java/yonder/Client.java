@@ -107,7 +107,6 @@ public final class Client implements AutoCloseable {
   /**
    * Zeros in the pool memory of this client's node, which no link needs to copy. The memory stays, even past
    * {@link #close}, until the buffer and all its views have been collected. So make few, and reuse them.
-   * A fence gives the memory back to the node at once, and the buffer must not be used after that.
    */
   public ByteBuffer buffer(int size) {
     return PoolMemory.allocate(handle, size);
