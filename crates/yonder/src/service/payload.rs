@@ -137,7 +137,8 @@ impl Fetch<'_> {
     pub fn fill_fresh(&self) -> Result<Payload> {
         let Unpacked { contents, inline, len } = self.unpacked;
         if contents.parcels.is_empty() && *len == inline.len() as u64 {
-            return Ok(self.unpacked.payload(Store::Own(inline.clone())));
+            // Its `clone` copies byte by byte.
+            return Ok(self.unpacked.payload(Store::Own(SmallBytes::from_slice(inline))));
         }
         if *len > MAX_PAYLOAD_LEN {
             return Err(error!(
