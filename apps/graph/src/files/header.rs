@@ -3,7 +3,7 @@
 use super::columns;
 use super::error::{Error, Result};
 use super::ids::plain_number;
-use super::options::{Column, Options};
+use super::options::{Column, Options, Weights};
 use super::row::Row;
 use super::sample::{Sample, cells, usual_width};
 use super::spelling::{is_missing, is_whole};
@@ -50,7 +50,9 @@ pub(super) fn find(sample: &Sample, options: &Options) -> Result<Top> {
     if above <= titles {
         let is_numbered =
             rows[titles..].split_first().is_some_and(|(row, below)| is_numbered(row, below));
-        let columns = [&options.source_column, &options.target_column, &options.weight_column];
+        // A name that is never looked up would let any row pass for a header.
+        let weight = options.weight_column.as_ref().filter(|_| options.weights == Weights::Needed);
+        let columns = [options.source_column.as_ref(), options.target_column.as_ref(), weight];
         let is_implied = columns.iter().any(|it| matches!(it, Some(Column::Name(_))));
         let has_header = is_numbered || options.has_header == Some(true) || is_implied;
         return Ok(Top { titles, has_header });

@@ -56,6 +56,7 @@ fn the_column_of_weights() {
     weighted("from,to,cost,weight\n1,2,3,4\n").is("1>2:4");
     let two = weighted("from,to,km,minutes\n1,2,3,4\n").fails(1, "--weight-column");
     two.with(|it| it.weight_column = Some("Minutes".into())).is("1>2:4");
+    file("1 2\n").with(|it| it.weight_column = Some("w".into())).is("1>2");
     weighted("from,to,year\n1,2,1999\n").fails(1, "--weight-column");
     weighted("1 2 1082040961\n3 4 1082155839\n").fails(1, "Unix times ... --weight-column");
     let plain = many(|source, target| format!("{source} {target}"));

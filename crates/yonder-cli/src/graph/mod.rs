@@ -132,8 +132,7 @@ struct Run<'a> {
 impl<'a> Run<'a> {
     fn read(args: &'a Args, location: &'a Location) -> Result<Self> {
         let mut stats = Stats { is_wanted: args.stats, since: Instant::now() };
-        let mut options = args.input.options(args.algorithm == Algorithm::Sssp);
-        options.weight_column.take_if(|_| options.weights == Weights::Ignored);
+        let options = args.input.options(args.algorithm == Algorithm::Sssp);
         let (mut bar, mut progress) = (Bar::default(), Progress::default());
         progress.unit = "bytes".into();
         let graph = files::read(&args.file, &options, move |reading| {
