@@ -173,10 +173,9 @@ impl Shared {
         if end >= LEAST_POOLED && !region.is_mapped() {
             let spare = lock(&self.spares.pooled).pop();
             let fresh = || {
-                self.homes
-                    .client()
-                    .with_timeout(timeout)
-                    .buffer(PREAMBLE + LARGEST_READ.max(layout.page))
+                // A buffer's timeout also limits the wait to drop it, which can fall to the pager.
+                let client = self.homes.client().with_timeout(timeout.min(super::pager::QUICK));
+                client.buffer(PREAMBLE + LARGEST_READ.max(layout.page))
             };
             if let Some(buffer) = spare.or_else(|| fresh().ok()) {
                 return Reading::Pooled(batch.start(buffer));

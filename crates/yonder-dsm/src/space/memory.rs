@@ -116,7 +116,12 @@ impl Memory {
             Backing::File(file) => write_all(file, offset, bytes)
                 .and_then(|()| self.allow(&pages, self.access(is_writable))),
         };
-        explain(installed.and_then(|()| self.heal(&pages, is_writable)))
+        let outcome = explain(installed.and_then(|()| self.heal(&pages, is_writable)));
+        // Pages that the cache does not know of would never be refreshed.
+        if outcome.is_err() && self.remove(&pages).is_err() && self.is_lazy() {
+            std::process::abort();
+        }
+        outcome
     }
 
     pub fn remove(&mut self, pages: &Range<usize>) -> Result<()> {

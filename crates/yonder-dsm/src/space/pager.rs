@@ -3,7 +3,7 @@
 //! It waits only briefly for any page. One that is slow to come gets a thread of its own, so that a
 //! home's trouble stays with those who touch its pages.
 
-use std::collections::{BTreeSet, VecDeque};
+use std::collections::{BTreeMap, VecDeque};
 use std::os::fd::AsFd;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
@@ -23,7 +23,7 @@ use super::scans::Scans;
 use crate::home::ledger::LONGEST_RELEASE;
 use crate::layout::Run;
 
-const QUICK: Duration = Duration::from_millis(100);
+pub const QUICK: Duration = Duration::from_millis(100);
 const TOUCHES_AT_ONCE: usize = 16;
 /// After so many seconds in one step, each of which should be [`QUICK`], the pager is stuck for good.
 const STUCK: u32 = 10;
@@ -39,17 +39,22 @@ struct State {
     bell: Uninherited,
     /// Counts the pager's steps, and is 0 while it sleeps.
     pulse: AtomicU64,
+    /// The pages that have a thread of their own, each with the watchdog's ticks since it got that.
+    slow: Mutex<BTreeMap<usize, u64>>,
 }
 
 impl Pager {
     pub fn start(shared: Arc<Shared>, faults: Arc<Faults>, timeout: Duration) -> Result<Self> {
         let bell = eventfd(0, EventfdFlags::CLOEXEC).context("cannot make an eventfd")?.into();
-        let state = Arc::new(State { is_stopped: false.into(), bell, pulse: 0.into() });
+        let (is_stopped, pulse, slow) = Default::default();
+        let state = Arc::new(State { is_stopped, bell, pulse, slow });
         let mut pager = Self { state: state.clone(), threads: vec![] };
         let watched = (shared.clone(), state.clone());
-        pager.threads.push(crate::spawn("dsm-watchdog", move || watch(&watched.0, &watched.1))?);
+        pager
+            .threads
+            .push(crate::spawn("dsm-watchdog", move || watch(&watched.0, &watched.1, timeout))?);
         pager.threads.push(crate::spawn("dsm-pager", move || {
-            let post = Post { shared: &shared, faults: &faults, timeout, slow: Mutex::default() };
+            let post = Post { shared: &shared, faults: &faults, timeout, slow: &state.slow };
             thread::scope(|scope| post.run(scope, &state));
         })?);
         Ok(pager)
@@ -66,7 +71,9 @@ impl Drop for Pager {
 
 /// Ends the process if the pager waits for a link whose lock a touching thread has, since no deadline
 /// would. It counts its own ticks, so a pause of the whole process is not mistaken for that.
-fn watch(shared: &Shared, state: &State) {
+fn watch(shared: &Shared, state: &State, timeout: Duration) {
+    // A page's own thread tries twice, and can be stuck in the same way.
+    let longest = timeout.as_secs().saturating_mul(2).saturating_add(STUCK.into());
     let (mut last, mut ticks) = (0, 0);
     while !state.is_stopped.load(Relaxed) {
         let second = Timespec { tv_sec: 1, tv_nsec: 0 };
@@ -75,9 +82,11 @@ fn watch(shared: &Shared, state: &State) {
         }
         let pulse = state.pulse.load(Relaxed);
         // A large acquire keeps the cache for long, and the pager with it.
-        let is_stuck = pulse != 0 && pulse == last && shared.cache.try_lock().is_ok();
+        let is_free = shared.cache.try_lock().is_ok();
+        let is_stuck = pulse != 0 && pulse == last && is_free;
+        lock(&state.slow).values_mut().for_each(|ticks| *ticks += u64::from(is_free));
         (last, ticks) = (pulse, if is_stuck { ticks + 1 } else { 0 });
-        if ticks == STUCK {
+        if ticks == STUCK || lock(&state.slow).values().any(|&ticks| ticks > longest) {
             complain(&format!(
                 "space {:?} cannot fetch a page, because a call that was given its bytes waits for \
                  that page and has the link; acquire or copy such bytes first",
@@ -97,8 +106,7 @@ struct Post<'a> {
     shared: &'a Shared,
     faults: &'a Faults,
     timeout: Duration,
-    /// The pages that have a thread of their own.
-    slow: Mutex<BTreeSet<usize>>,
+    slow: &'a Mutex<BTreeMap<usize, u64>>,
 }
 
 /// What the pager has in hand.
@@ -161,7 +169,7 @@ impl<'a> Post<'a> {
 
     fn take_off(&self, run: Run, work: &mut Work<'a>) {
         let is_slow = |&page: &usize| self.shared.layout.locate(page).0 == run.home;
-        if !lock(&self.slow).iter().any(is_slow) {
+        if !lock(self.slow).keys().any(is_slow) {
             work.flights.push_back(self.shared.take_off(run, QUICK));
         }
     }
@@ -192,19 +200,25 @@ impl<'a> Post<'a> {
                 self.wake(page);
             } else if work.brings(self.shared.layout.locate(page)) {
                 return true;
-            } else if lock(&self.slow).insert(page)
+            } else if self.mark_slow(page)
                 && let Err(cause) =
                     thread::Builder::new().spawn_scoped(scope, move || self.insist(page))
             {
                 // The thread touches the page again, which is another try.
                 tracing::warn!(%cause, "cannot start a thread for a page that is slow to come");
-                lock(&self.slow).remove(&page);
+                lock(self.slow).remove(&page);
                 thread::sleep(QUICK);
                 self.wake(page);
             }
             false
         });
         work.touched = touched;
+    }
+
+    /// False if the page has a thread already.
+    fn mark_slow(&self, page: usize) -> bool {
+        let mut slow = lock(self.slow);
+        !slow.contains_key(&page) && slow.insert(page, 0).is_none()
     }
 
     fn insist(&self, page: usize) {
@@ -214,7 +228,7 @@ impl<'a> Post<'a> {
             ErrorKind::TimedOut => fetch(self.timeout.min(2 * LONGEST_RELEASE)).map_err(|_| cause),
             _ => Err(cause),
         });
-        lock(&self.slow).remove(&page);
+        lock(self.slow).remove(&page);
         match fetched {
             Ok(()) => self.wake(page),
             Err(cause) => self.raise(page, self.address(page), Some(cause)),

@@ -72,11 +72,19 @@ struct Watch {
 impl Source for Watch {
     fn drive(&self) -> Turn {
         if !self.end.is_loose() {
-            let is_armed = self.ticket.arm(&self.end.0, Interest::Read).is_ok();
-            return if is_armed { Turn::Done } else { Turn::Idle };
+            if self.ticket.arm(&self.end.0, Interest::Read).is_err() {
+                self.ticket.start_sweeps();
+            }
+            return Turn::Done;
         }
         let then = self.then.lock().take();
         then.into_iter().for_each(|then| then());
         Turn::Done
+    }
+
+    /// Tries again to arm it.
+    fn sweep(&self) -> bool {
+        self.ticket.kick();
+        false
     }
 }
