@@ -19,7 +19,14 @@ def test_transactions_are_read_in_order_on_another_node(client, peer, name):
 
     reader = peer.open_log(name).read()
     entries = list(reader)
-    assert [it.data for it in entries] == ["grüße".encode(), b"\0\1", b"", noise(1 << 18), b"a", b"b"]
+    assert [it.data for it in entries] == [
+        "grüße".encode(),
+        b"\0\1",
+        b"",
+        noise(1 << 18),
+        b"a",
+        b"b",
+    ]
     assert [it.transaction for it in entries if it.ends_transaction] == [first, second, *others]
     assert reader.position == log.tail() and reader.wait(0) is None
 
