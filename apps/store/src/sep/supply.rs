@@ -80,7 +80,7 @@ impl Supply {
                     break Ok(place);
                 }
                 let count = 1 + rest.clone().filter(|other| *other == size).count() as u32;
-                if let Err(cause) = self.exchange(Some((size, count)), vec![]) {
+                if let Err(cause) = self.fetch(size, count) {
                     break Err(cause);
                 }
             };
@@ -89,6 +89,16 @@ impl Supply {
             taken.push(place);
         }
         Ok(taken)
+    }
+
+    /// The store may seem full only because of the places of other sizes that lie in stock here.
+    fn fetch(&self, size: Size, count: u32) -> Result<()> {
+        let fetch = || self.exchange(Some((size, count)), vec![]).map(drop);
+        fetch().or_else(|cause| {
+            let may_help =
+                cause.kind() == ErrorKind::OutOfMemory && self.state.lock().give_all_back();
+            if may_help { fetch() } else { Err(cause) }
+        })
     }
 
     pub fn spend(&self, place: Place) {

@@ -21,6 +21,17 @@ fn space_is_bounded_under_overwrites_and_deletions(design: Design) {
     }
 }
 
+/// A client fetches places of each size ahead of time, and together those would exceed the node.
+#[test]
+fn places_in_stock_do_not_fill_the_store() {
+    let depot = Depot::with(2, "--memory 12M", "--design sep --on n2 --no-persist");
+    let (store, bytes) = (depot.open(), noise(1, 64 * KIB));
+    for len in (8..64).map(|kib| kib * KIB) {
+        (0..40).for_each(|_| store.put("key", &bytes[..len]).unwrap());
+    }
+    assert_eq!(store.get("key").unwrap().unwrap().len(), 63 * KIB);
+}
+
 fn fill_and_free(depot: &mut Depot, cause: &str) {
     let (store, mut kept) = (depot.open(), pairs(1000, 1, 100_000));
     let mut outcomes = kept.iter().map(|(key, value)| store.put(key, value)).enumerate();
