@@ -9,7 +9,7 @@ fn a_log_matches_a_model_as_it_wraps(setup: Setup) {
     let log = site.create(16 * KIB, LogOptions::new());
     let other = Log::open(&site.cluster.attach("n2"), "log").unwrap();
     let (mut reader, mut history, mut model) = (other.read(), History::default(), vec![]);
-    for round in 0..scaled(400, 30) as u32 {
+    for round in 0..scaled(400, 60) as u32 {
         let count = rng.u32(1..=3);
         let most = [20, 200, log.max_entry_len() / count as usize - 30][rng.usize(..3)];
         let ids: Vec<_> = (0..count).map(|index| Id(0, 3 * round + index)).collect();
