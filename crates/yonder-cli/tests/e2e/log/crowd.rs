@@ -8,16 +8,31 @@ cases!(on [shm, tcp, verbs]: all_readers_see_one_order);
 
 /// Commits from two threads until it is killed, and says which commits have returned.
 fn commit_for_ever(parent: &mut Parent) {
-    let (log, first) = (Log::open(&parent.connect(), "log").unwrap(), parent.hear::<u32>());
-    let commit = |writer: u32, number| {
-        let mut rng = rng(u64::from(writer) << 32 | u64::from(number));
-        let len = if rng.u8(..20) == 0 { rng.usize(..60 * KIB) } else { rng.usize(..200) };
-        log.commit(Id(writer, number).entries(len)).unwrap()
-    };
+    let (client, first) = (parent.connect(), parent.hear::<u32>());
     std::thread::scope(|scope| {
-        scope.spawn(|| (0..u32::MAX).for_each(|number| _ = commit(first + 1, number)));
-        (0..u32::MAX).for_each(|number| println!("{} {first} {number}", commit(first, number)));
+        scope.spawn(|| keep_committing(client.clone(), first + 1, |_, _| {}));
+        keep_committing(client.clone(), first, |at, id| println!("{at} {} {}", id.0, id.1));
     });
+}
+
+/// A long pause breaks a verbs link, or expels an embedded node. The commit is then in doubt, so the
+/// writer goes on under another name.
+fn keep_committing(mut client: Client, writer: u32, on_commit: impl Fn(u64, Id)) {
+    for writer in (writer..).step_by(100).take(5) {
+        let outcome = Log::open(&client, "log").and_then(|log| {
+            (0..u32::MAX).map(|number| Id(writer, number)).try_for_each(|id| {
+                let mut rng = rng(u64::from(id.0) << 32 | u64::from(id.1));
+                let len = if rng.u8(..20) == 0 { rng.usize(..60 * KIB) } else { rng.usize(..200) };
+                log.commit(id.entries(len)).map(|position| on_commit(position, id))
+            })
+        });
+        match outcome.unwrap_err() {
+            cause if cause.kind() == ErrorKind::Fenced => client = client.reconnect().unwrap(),
+            cause if cause.to_string().contains("the link to node") => {}
+            cause => panic!("{cause}"),
+        }
+    }
+    panic!("its link keeps breaking");
 }
 
 struct Crowd {
