@@ -24,12 +24,6 @@ macro_rules! version {
     };
 }
 
-macro_rules! error {
-    ($kind:ident, $($text:tt)*) => {
-        yonder::Error::new(yonder::ErrorKind::$kind, format!($($text)*))
-    };
-}
-
 mod admin;
 mod clock;
 mod cluster;
@@ -62,7 +56,7 @@ fn spawn<T: Send + 'static>(
     work: impl FnOnce() -> T + Send + 'static,
 ) -> yonder::Result<std::thread::JoinHandle<T>> {
     let thread = std::thread::Builder::new().name(format!("cache-{name}"));
-    thread.spawn(work).map_err(|cause| error!(Io, "cannot start a thread: {cause}"))
+    thread.spawn(work).map_err(|cause| yonder::error!(Io, "cannot start a thread: {cause}"))
 }
 
 /// Never 0, and from the system's randomness, so that nobody can guess it.

@@ -1,7 +1,6 @@
 //! The master's side of a job.
 
 use std::fmt;
-use std::time::Duration;
 
 use bytemuck::Zeroable;
 use serde::{Deserialize, Serialize};
@@ -234,5 +233,5 @@ impl<'a> Loaded<'a> {
 /// Reports progress, and fails if the caller has been interrupted.
 fn advance(workers: &mut Workers, edges: u64) -> Result<()> {
     workers.advance(edges);
-    yonder::sleep(Duration::ZERO)
+    yonder::check_interrupt()
 }

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use xxhash_rust::xxh3::xxh3_64;
-use yonder::{Error, Result};
+use yonder::{Error, Result, error};
 
 use crate::mark::CELL;
 

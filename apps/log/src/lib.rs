@@ -15,12 +15,6 @@
 //! # Ok::<(), yonder::Error>(())
 //! ```
 
-macro_rules! error {
-    ($kind:ident, $($text:tt)*) => {
-        yonder::Error::new(yonder::ErrorKind::$kind, format!($($text)*))
-    };
-}
-
 /// Follows each step of a protocol in the program's log, at the level `trace`.
 macro_rules! step {
     ($name:expr) => {
@@ -41,7 +35,6 @@ mod reader;
 mod record;
 mod ring;
 mod search;
-mod wait;
 mod writer;
 
 pub use log::{Log, LogOptions};

@@ -3,14 +3,13 @@
 use std::hash::{BuildHasher, RandomState};
 use std::time::Duration;
 
-use yonder::{Client, Error, ErrorKind, Region, RegionOptions, Result};
+use yonder::{Backoff, Client, Error, ErrorKind, Region, RegionOptions, Result, error};
 
 use crate::LogOptions;
 use crate::chunk::{Found, WINDOW, unless_freed};
 use crate::control::{self, HEADER_LEN, OPEN, SIZES, SWEPT, Shape, TAIL};
 use crate::mark::CELL;
 use crate::ring::{self, Ring};
-use crate::wait::Wait;
 
 /// It leaves room for the rest of a chunk's name.
 const MAX_NAME_LEN: usize = 200;
@@ -87,7 +86,7 @@ fn not_found(cause: Error) -> Error {
 }
 
 fn read_shape(control: &Region) -> Result<Shape> {
-    let (mut header, mut wait) = ([0; HEADER_LEN], Wait::new(CREATION));
+    let (mut header, mut wait) = ([0; HEADER_LEN], Backoff::new(CREATION));
     loop {
         control.read(0, &mut header)?;
         match Shape::decode(&header) {
@@ -139,7 +138,7 @@ fn last_written(ring: &Ring, oldest: u64, newest: u64) -> Result<u64> {
 
 /// The names of the tenant's regions that belong to logs, without their prefix.
 fn regions(client: &Client) -> Result<impl Iterator<Item = String>> {
-    let own = client.list()?.into_iter().filter(|region| region.tenant == client.tenant());
+    let own = client.regions()?.into_iter().filter(|region| region.tenant == client.tenant());
     Ok(own.filter_map(|region| Some(region.name?.strip_prefix(PREFIX)?.to_owned())))
 }
 
@@ -148,7 +147,7 @@ pub fn list(client: &Client) -> Result<Vec<String>> {
 }
 
 /// Also clears away what a creation or removal left that was cut short.
-pub fn remove(client: &Client, name: &str) -> Result<()> {
+pub fn free(client: &Client, name: &str) -> Result<()> {
     let (control, start) = (control_name(name)?, format!("{name}:"));
     let chunks =
         || Ok::<Vec<_>, Error>(regions(client)?.filter(|it| it.starts_with(&start)).collect());

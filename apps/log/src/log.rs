@@ -5,12 +5,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use yonder::{Atomics, Client, Error, ErrorKind, Result};
+use yonder::{Atomics, Backoff, Client, Error, ErrorKind, Result, error};
 
 use crate::control::HEAD;
 use crate::record::{Draft, ENTRY_OVERHEAD};
 use crate::ring::Ring;
-use crate::wait::Wait;
 use crate::writer::Writer;
 use crate::{Reader, life, reader, search};
 
@@ -98,8 +97,8 @@ impl Log {
     }
 
     /// Frees a log. Its handles then fail with [`Stale`](ErrorKind::Stale).
-    pub fn remove(client: &Client, name: &str) -> Result<()> {
-        life::remove(client, name).map_err(cannot("remove", name))
+    pub fn free(client: &Client, name: &str) -> Result<()> {
+        life::free(client, name).map_err(cannot("free", name))
     }
 
     /// The names of the tenant's logs, in order.
@@ -167,7 +166,7 @@ impl Log {
         self.with_writer(|writer| {
             writer.draft.truncate(0);
             self.add(&mut writer.draft, entries)?;
-            writer.commit(&self.ring, &mut Wait::new(self.timeout))
+            writer.commit(&self.ring, &mut Backoff::new(self.timeout))
         })
     }
 
@@ -186,7 +185,7 @@ impl Log {
             let (mut next, mut first) = (Draft::default(), positions.len());
             let mut flush = |writer: &mut Writer, positions: &mut Vec<u64>| {
                 if writer.draft.len() > 0 {
-                    let start = writer.commit(&self.ring, &mut Wait::new(self.timeout));
+                    let start = writer.commit(&self.ring, &mut Backoff::new(self.timeout));
                     let start = start.inspect_err(|_| positions.truncate(first))?;
                     positions[first..].iter_mut().for_each(|offset| *offset += start);
                     first = positions.len();
@@ -304,11 +303,9 @@ impl Log {
 
 fn cannot(verb: &str, name: &str) -> impl FnOnce(Error) -> Error {
     move |cause| {
-        let (kind, is_uncertain) = (cause.kind(), cause.may_have_happened());
         // The name may be refused for its length.
         let name: String = name.chars().take(256).collect();
-        let text = format!("cannot {verb} log {name:?}: {}", cause.uncertain(false));
-        Error::new(kind, text).uncertain(is_uncertain)
+        cause.context(format_args!("cannot {verb} log {name:?}"))
     }
 }
 

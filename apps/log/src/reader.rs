@@ -6,13 +6,12 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
-use yonder::{Error, Result};
+use yonder::{Backoff, Error, Result, error};
 
 use crate::chunk::{Found, Window};
 use crate::holes::Patience;
 use crate::mark::{CELL, Mark, word_at};
 use crate::ring::Ring;
-use crate::wait::Wait;
 use crate::{record, search};
 
 /// An entry, borrowed from its [`Reader`].
@@ -105,7 +104,7 @@ impl Reader {
 
     #[inline]
     fn next_within(&mut self, follow: Option<Duration>) -> Result<Option<Entry<'_>>> {
-        let mut wait = Wait::new(follow.unwrap_or(self.timeout));
+        let mut wait = Backoff::new(follow.unwrap_or(self.timeout));
         loop {
             let Some(record) = self.records.front_mut() else {
                 match self.refill(&mut wait, follow.is_some()) {
@@ -139,7 +138,7 @@ impl Reader {
     }
 
     /// Fetches at least one record. False if there is none.
-    fn refill(&mut self, wait: &mut Wait, follows: bool) -> Result<bool> {
+    fn refill(&mut self, wait: &mut Backoff, follows: bool) -> Result<bool> {
         self.entries.clear();
         while self.records.is_empty() {
             let obstacle = match self.fetch()? {
@@ -151,7 +150,7 @@ impl Reader {
             match wait.pause()? {
                 true => {}
                 false if follows => return Ok(false),
-                false => return Err(error!(TimedOut, "for {:?}, {obstacle}", wait.timeout)),
+                false => return Err(error!(TimedOut, "for {:?}, {obstacle}", wait.timeout())),
             }
         }
         Ok(true)

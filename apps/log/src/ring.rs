@@ -3,13 +3,12 @@
 use std::ops::Range;
 
 use parking_lot::Mutex;
-use yonder::{Client, Error, ErrorKind, Region, RegionOptions, Result};
+use yonder::{Client, Error, ErrorKind, Region, RegionOptions, Result, error};
 
 use crate::chunk::{Chunk, Found, WINDOW, Window, unless_freed};
 use crate::control::{HEAD, OPEN, SEATS, SWEPT, Seat, Shape, TAIL, checked};
 use crate::mark::{self, CELL, Mark, OLDEST};
 use crate::record;
-use crate::wait::Wait;
 
 pub struct Ring {
     pub client: Client,
@@ -35,8 +34,8 @@ impl Ring {
     pub fn explain(&self, cause: Error) -> Error {
         let (name, kind, is_uncertain) = (&self.name, cause.kind(), cause.may_have_happened());
         let text = match kind {
-            ErrorKind::Stale => "it was removed, or its node has restarted; open it again".into(),
-            _ => cause.uncertain(false).to_string(),
+            ErrorKind::Stale => "it was removed, or its node has restarted; open it again",
+            _ => cause.message(),
         };
         Error::new(kind, format!("log {name:?}: {text}")).uncertain(is_uncertain)
     }
@@ -139,7 +138,8 @@ impl Ring {
         if self.is_durable() {
             options = options.durable();
         }
-        let attempt = |options| self.ensure(name, &options);
+        let attempt =
+            |options| self.client.open_or_create(self.shape.chunk_len, &options).map(drop);
         let home = self.control.placement().into_iter().map(|it| it.node).take(1);
         match attempt(options.clone().on(home)) {
             // A durable log's regions must all restart together.
@@ -147,24 +147,6 @@ impl Ring {
                 if self.is_durable() { Err(cause) } else { attempt(options) }
             }
             other => other,
-        }
-    }
-
-    /// Creates a region unless another has. A creation takes the name first, and can still fail.
-    fn ensure(&self, name: &str, options: &RegionOptions) -> Result<()> {
-        let mut wait = Wait::new(self.client.timeout());
-        loop {
-            match self.client.create_with(self.shape.chunk_len, options) {
-                Err(cause) if cause.kind() == ErrorKind::AlreadyExists => {}
-                other => return other.map(drop),
-            }
-            match self.client.open(name) {
-                Err(cause) if matches!(cause.kind(), ErrorKind::NotFound | ErrorKind::Stale) => {}
-                other => return other.map(drop),
-            }
-            if !wait.pause()? {
-                return Err(error!(TimedOut, "another's creation of {name:?} has not finished"));
-            }
         }
     }
 

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::time::Duration;
 
-use yonder::{Batch, Error, ErrorKind, Result};
+use yonder::{Backoff, Batch, Error, ErrorKind, Result, error};
 
 use crate::chunk::{Chunk, Found, unless_freed};
 use crate::cleaner::{Cleaner, Progress};
@@ -11,7 +11,6 @@ use crate::control::{OPEN, TAIL, checked};
 use crate::mark::{CELL, COMMIT, HALF, Mark};
 use crate::record::{self, Draft};
 use crate::ring::Ring;
-use crate::wait::Wait;
 
 /// How long others leave the cleaning to the writer that first needed a chunk.
 const DEFERENCE: Duration = Duration::from_millis(20);
@@ -33,7 +32,7 @@ pub struct Writer {
 impl Writer {
     /// Commits the draft, and returns its position.
     #[inline]
-    pub fn commit(&mut self, ring: &Ring, wait: &mut Wait) -> Result<u64> {
+    pub fn commit(&mut self, ring: &Ring, wait: &mut Backoff) -> Result<u64> {
         loop {
             if let Some(start) = self.reserve(ring, wait).map_err(did_not_happen)?
                 && self.fill(ring, start)?
@@ -42,7 +41,7 @@ impl Writer {
             }
             self.chunks.clear();
             if !wait.pause()? {
-                let timeout = wait.timeout;
+                let timeout = wait.timeout();
                 return Err(error!(
                     TimedOut,
                     "for {timeout:?}, each attempt was skipped as too slow"
@@ -53,7 +52,7 @@ impl Writer {
 
     /// Takes space, and finds its chunks. None if it has been skipped and cleaned away meanwhile.
     #[inline]
-    fn reserve(&mut self, ring: &Ring, wait: &mut Wait) -> Result<Option<u64>> {
+    fn reserve(&mut self, ring: &Ring, wait: &mut Backoff) -> Result<Option<u64>> {
         let span = record::span(self.draft.len());
         if self.was_refused {
             self.await_chunk(ring, ring.shape.chunk_at(ring.tail()? + span - 1), true, wait)?;
@@ -78,7 +77,7 @@ impl Writer {
     }
 
     #[cold]
-    fn find_chunks(&mut self, ring: &Ring, space: Range<u64>, wait: &mut Wait) -> Result<bool> {
+    fn find_chunks(&mut self, ring: &Ring, space: Range<u64>, wait: &mut Backoff) -> Result<bool> {
         self.chunks.clear();
         for number in ring.shape.chunk_at(space.start)..=ring.shape.chunk_at(space.end - 1) {
             let is_first = ring.shape.range(number).start >= space.start;
@@ -96,16 +95,16 @@ impl Writer {
         ring: &Ring,
         number: u64,
         is_first: bool,
-        wait: &mut Wait,
+        wait: &mut Backoff,
     ) -> Result<Option<Chunk>> {
-        let mut cleaning = Wait::new(wait.timeout.max(ring.client.timeout()));
+        let mut cleaning = Backoff::new(wait.timeout().max(ring.client.timeout()));
         loop {
             match ring.find(number)? {
                 Found::Ready(chunk) => return Ok(Some(chunk)),
                 Found::Gone => return Ok(None),
                 Found::Early => {}
             }
-            let progress = match is_first || wait.waited() >= DEFERENCE.min(wait.timeout / 2) {
+            let progress = match is_first || wait.waited() >= DEFERENCE.min(wait.timeout() / 2) {
                 true => self.cleaner.prepare(ring, number),
                 false => Ok(Progress::Held),
             };
@@ -116,7 +115,7 @@ impl Writer {
                 Ok(_) => wait.pause()?,
             };
             if !may_go_on {
-                return Err(no_room(progress?, wait.timeout));
+                return Err(no_room(progress?, wait.timeout()));
             }
         }
     }

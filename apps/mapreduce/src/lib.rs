@@ -47,7 +47,7 @@ pub use options::Options;
 pub use results::Results;
 #[doc(hidden)]
 pub use threads::run_in_threads;
-pub use words::{WordCount, for_each_word, is_space};
+pub use words::WordCount;
 pub use worker::register;
 pub use yonder_workers::{Crew, CrewOptions, Worker, assigned_group};
 

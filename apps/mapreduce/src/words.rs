@@ -7,7 +7,7 @@ use yonder::Result;
 
 use crate::{Emitter, MapReduce, Split};
 
-/// Counts the runs of bytes between [white space](is_space). Results go by falling count.
+/// Counts the runs of bytes between ASCII white space. Results go by falling count.
 #[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
 pub struct WordCount;
 
@@ -44,13 +44,13 @@ impl MapReduce for WordCount {
 
 /// Whether it is one of the bytes 9 to 13 and 32.
 #[inline(always)]
-pub fn is_space(byte: u8) -> bool {
+fn is_space(byte: u8) -> bool {
     (byte == b' ') | (byte.wrapping_sub(9) < 5)
 }
 
 /// Calls `each` with every run of bytes between [white space](is_space), in order.
 #[inline]
-pub fn for_each_word<'a>(text: &'a [u8], mut each: impl FnMut(&'a [u8])) {
+fn for_each_word<'a>(text: &'a [u8], mut each: impl FnMut(&'a [u8])) {
     // Edges are found a batch at a time, so that the loop over words has no branch on their lengths.
     const BATCH: usize = 512;
     let (mut edges, mut count, mut was_in_word) = ([0; BATCH + 2 * 64], 0, 0);

@@ -5,7 +5,7 @@ use std::collections::hash_map::Entry;
 use std::mem;
 
 use serde::Serialize;
-use yonder::{Error, Region, Result};
+use yonder::{Region, Result};
 use yonder_workers::{Context, Handler, Worker};
 
 use crate::job::{fill, map_into};
@@ -47,8 +47,7 @@ impl<M: MapReduce> Handler for State<M> {
                 let bytes = self.reader.read(&split, context)?;
                 let split = Split { bytes, input, name: &name, offset };
                 map_into(&self.setup.job, &split, &mut self.table).map_err(|cause| {
-                    let place = format!("the split of {name:?} at byte {offset}");
-                    Error::new(cause.kind(), format!("cannot map {place}: {cause}"))
+                    cause.context(format_args!("cannot map the split of {name:?} at byte {offset}"))
                 })?;
                 self.mapped += bytes.len();
                 if self.is_full() { self.flush(context, true) } else { Ok(Vec::new()) }

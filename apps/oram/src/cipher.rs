@@ -4,7 +4,7 @@
 //! written: one that is moved or replayed fails as an altered one does.
 
 use ring::aead::{self, AES_256_GCM, Aad, LessSafeKey, NONCE_LEN, UnboundKey};
-use yonder::Result;
+use yonder::{Result, error};
 
 use crate::random;
 use crate::shape::SLOTS;

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
-use yonder::{Error, ErrorKind, Result};
+use yonder::{Error, Result, error};
 
 /// A Yonder lock alone would let an opener that has been fenced replace its successor's file.
 pub struct StateFile {
@@ -22,26 +22,26 @@ struct Locked(File);
 impl StateFile {
     /// Makes an empty one, and never in place of another.
     pub fn create(path: &Path) -> Result<Self> {
-        let file = Locked::create(path).map_err(convert)?;
-        Ok(Self { path: path.canonicalize().map_err(convert)?, file })
+        let file = Locked::create(path)?;
+        Ok(Self { path: path.canonicalize()?, file })
     }
 
     pub fn open(path: &Path) -> Result<Self> {
-        let path = path.canonicalize().map_err(convert)?;
+        let path = path.canonicalize()?;
         // Opening a pipe would wait for its writer.
         if !path.is_file() {
             return Err(error!(InvalidInput, "it is not a regular file"));
         }
         let busy = || error!(Busy, "it is open already");
-        let file = File::open(&path).map_err(convert)?;
+        let file = File::open(&path)?;
         file.try_lock().map_err(|cause| match cause {
             TryLockError::WouldBlock => busy(),
-            TryLockError::Error(cause) => convert(cause),
+            TryLockError::Error(cause) => cause.into(),
         })?;
         let file = Locked(file);
         // An opener that has just saved holds the lock of another file by this name.
         let inode =
-            |metadata: io::Result<fs::Metadata>| metadata.map(|it| it.ino()).map_err(convert);
+            |metadata: io::Result<fs::Metadata>| metadata.map(|it| it.ino()).map_err(Error::from);
         if inode(file.0.metadata())? != inode(path.metadata())? {
             return Err(busy());
         }
@@ -67,16 +67,16 @@ impl StateFile {
         });
         written.map_err(|cause| {
             let _ = fs::remove_file(&path);
-            crate::explain(format_args!("cannot write {path:?}"), convert(cause))
+            Error::from(cause).context(format_args!("cannot write {path:?}"))
         })
     }
 
     /// After a failure, a loss of power could leave the old contents or the new.
     pub fn commit(&mut self, draft: Draft) -> Result<()> {
-        fs::rename(self.draft_path(), &self.path).map_err(convert)?;
+        fs::rename(self.draft_path(), &self.path)?;
         self.file = draft.0;
         let folder = self.path.parent().unwrap_or(&self.path);
-        File::open(folder).and_then(|folder| folder.sync_all()).map_err(convert)
+        File::open(folder).and_then(|folder| folder.sync_all()).map_err(Error::from)
     }
 
     fn draft_path(&self) -> PathBuf {
@@ -97,15 +97,4 @@ impl Drop for Locked {
     fn drop(&mut self) {
         let _ = self.0.unlock();
     }
-}
-
-fn convert(cause: io::Error) -> Error {
-    let kind = match cause.kind() {
-        io::ErrorKind::NotFound => ErrorKind::NotFound,
-        io::ErrorKind::AlreadyExists => ErrorKind::AlreadyExists,
-        io::ErrorKind::PermissionDenied => ErrorKind::PermissionDenied,
-        io::ErrorKind::InvalidInput => ErrorKind::InvalidInput,
-        _ => ErrorKind::Io,
-    };
-    Error::new(kind, cause.to_string())
 }

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::thread;
 use std::time::Duration;
 
-use yonder::{Batch, Client, ErrorKind, LockGuard, Region, Result};
+use yonder::{Batch, Client, ErrorKind, LockGuard, Region, Result, error};
 
 use crate::state::Id;
 

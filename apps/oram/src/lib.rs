@@ -22,12 +22,6 @@
 //! # Ok::<(), yonder::Error>(())
 //! ```
 
-macro_rules! error {
-    ($kind:ident, $($text:tt)*) => {
-        yonder::Error::new(yonder::ErrorKind::$kind, format!($($text)*))
-    };
-}
-
 mod cipher;
 mod engine;
 mod file;
@@ -44,10 +38,3 @@ mod tree;
 
 pub use options::OramOptions;
 pub use oram::{Oram, Stats};
-
-/// Puts `attempt` before the cause's own text.
-fn explain(attempt: impl std::fmt::Display, cause: yonder::Error) -> yonder::Error {
-    let (kind, is_uncertain) = (cause.kind(), cause.may_have_happened());
-    let text = format!("{attempt}: {}", cause.uncertain(false));
-    yonder::Error::new(kind, text).uncertain(is_uncertain)
-}

@@ -1,6 +1,6 @@
 //! An ORAM's options, and their checks.
 
-use yonder::Result;
+use yonder::{Result, error};
 
 /// How to use an [`Oram`](crate::Oram). None of this is saved, so it can differ at each opening.
 #[derive(Debug, Clone)]

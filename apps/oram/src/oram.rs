@@ -3,15 +3,15 @@
 use std::path::Path;
 use std::{fmt, fs};
 
-use yonder::{Client, Error, Region, RegionOptions, Result};
+use yonder::{Client, Error, Region, RegionOptions, Result, error};
 
+use crate::OramOptions;
 use crate::engine::Engine;
 use crate::file::StateFile;
 use crate::holder::Remote;
 use crate::shape::Shape;
 use crate::state::State;
 use crate::tree::check_stamp;
-use crate::{OramOptions, explain};
 
 /// Numbered blocks of one size, in a region and a private file of state. One client has it open at
 /// a time.
@@ -59,7 +59,7 @@ impl Oram {
         });
         created
             .map(|engine| Self::new(engine, options, false))
-            .map_err(|cause| explain(format_args!("cannot create the ORAM {path:?}"), cause))
+            .map_err(|cause| cause.context(format_args!("cannot create the ORAM {path:?}")))
     }
 
     /// Opens the ORAM whose state is at `path`, as of its last save.
@@ -76,7 +76,7 @@ impl Oram {
             Ok(Self::new(engine, options, was_left_open))
         });
         opened.map_err(|cause| {
-            explain(format_args!("cannot open the ORAM {path:?}"), cause.uncertain(false))
+            cause.uncertain(false).context(format_args!("cannot open the ORAM {path:?}"))
         })
     }
 
@@ -166,7 +166,7 @@ impl Oram {
 
     /// It names no block, since errors end up in logs.
     fn failure(&self, verb: &str, cause: Error) -> Error {
-        explain(format_args!("cannot {verb} the ORAM {:?}", self.engine.file.path()), cause)
+        cause.context(format_args!("cannot {verb} the ORAM {:?}", self.engine.file.path()))
     }
 }
 

@@ -1,7 +1,7 @@
 //! The system's randomness. The holder sees leaves, so they must not follow from each other.
 
 use ring::rand::{SecureRandom, SystemRandom};
-use yonder::Result;
+use yonder::{Result, error};
 
 use crate::shape::Shape;
 

@@ -1,6 +1,6 @@
 //! The tree's dimensions, and where its parts lie in the region.
 
-use yonder::Result;
+use yonder::{Result, error};
 
 use crate::cipher::TAG_LEN;
 

@@ -2,7 +2,7 @@
 
 use std::io::Read;
 
-use yonder::{MAX_NAME_LEN, Result};
+use yonder::{MAX_NAME_LEN, Result, error};
 
 use crate::cipher::{Key, Nonce};
 use crate::positions::{Place, Positions, STASHED};

@@ -3,7 +3,7 @@
 //! A bucket has two copies. The one that the saved state names is never written, so that state can
 //! always be opened, whenever this process dies.
 
-use yonder::{Error, Result};
+use yonder::{Error, Result, error};
 
 use crate::cipher::{Cipher, Key, Nonce};
 use crate::holder::Holder;

@@ -2,12 +2,13 @@
 
 use std::time::Duration;
 
-use yonder::{Client, NodeState, Result};
+use yonder::{Client, NodeState, Result, error};
 
+use crate::Store;
 use crate::manifest::{Design, MOST_NODES, Manifest, check_name};
+use crate::moment::Moment;
 use crate::registry::{OWNER, Registry, STANDBY};
 use crate::wire::{Counts, Line, Request};
-use crate::{Moment, explain};
 
 /// How long to wait for a server while there is none.
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -68,72 +69,82 @@ pub fn which_are_up(client: &Client, manifest: &Manifest) -> Result<Vec<bool>> {
     Ok(manifest.nodes.iter().map(|member| is_up(&member.name)).collect())
 }
 
-/// Describes one of this tenant's stores.
-pub fn status(client: &Client, name: &str) -> Result<Status> {
-    let registry = registry(client, name)?;
-    let manifest = registry.existing_manifest()?;
-    let up = which_are_up(client, &manifest)?;
-    let line = manifest.server.map(|at| Line::new(client.with_timeout(Duration::from_secs(2)), at));
-    let counts = line.and_then(|it| it.call((&Request::Counts, &[]), |it: Counts, _| Ok(it)).ok());
-    let live = manifest.chunks.iter().map(|it| it.replicas.iter().filter(|it| up[it.node]).count());
-    let node = |(index, member): (usize, &crate::manifest::Member)| NodeStatus {
-        name: member.name.clone(),
-        up: up[index],
-        drained: member.is_drained,
-        bytes: manifest.bytes_on(index),
-    };
-    Ok(Status {
-        design: manifest.design,
-        durable: manifest.is_durable,
-        replicas: manifest.replicas,
-        live_replicas: live.min().unwrap_or(0),
-        epoch: manifest.epoch.into(),
-        open: manifest.server.is_some(),
-        trouble: manifest.trouble.clone(),
-        servers: usize::from(registry.get(OWNER)?.is_some()) + registry.list(STANDBY)?.len(),
-        keys: counts.and_then(|counts| counts.keys),
-        used: counts.map(|counts| counts.used),
-        capacity: manifest.capacity(),
-        nodes: manifest.nodes.iter().enumerate().map(node).collect(),
-    })
-}
+impl Store {
+    /// Describes one of this tenant's stores.
+    pub fn status(client: &Client, name: &str) -> Result<Status> {
+        let registry = registry(client, name)?;
+        let manifest = registry.existing_manifest()?;
+        let up = which_are_up(client, &manifest)?;
+        let line =
+            manifest.server.map(|at| Line::new(client.with_timeout(Duration::from_secs(2)), at));
+        let counts =
+            line.and_then(|it| it.call((&Request::Counts, &[]), |it: Counts, _| Ok(it)).ok());
+        let live =
+            manifest.chunks.iter().map(|it| it.replicas.iter().filter(|it| up[it.node]).count());
+        let node = |(index, member): (usize, &crate::manifest::Member)| NodeStatus {
+            name: member.name.clone(),
+            up: up[index],
+            drained: member.is_drained,
+            bytes: manifest.bytes_on(index),
+        };
+        Ok(Status {
+            design: manifest.design,
+            durable: manifest.is_durable,
+            replicas: manifest.replicas,
+            live_replicas: live.min().unwrap_or(0),
+            epoch: manifest.epoch.into(),
+            open: manifest.server.is_some(),
+            trouble: manifest.trouble.clone(),
+            servers: usize::from(registry.get(OWNER)?.is_some()) + registry.list(STANDBY)?.len(),
+            keys: counts.and_then(|counts| counts.keys),
+            used: counts.map(|counts| counts.used),
+            capacity: manifest.capacity(),
+            nodes: manifest.nodes.iter().enumerate().map(node).collect(),
+        })
+    }
 
-/// Adds a memory node to a store, and returns once it is in use.
-pub fn add_node(client: &Client, name: &str, node: &str) -> Result<()> {
-    let registry = registry(client, name)?;
-    let manifest = registry.existing_manifest()?;
-    match manifest.nodes.iter().find(|member| member.name == node) {
-        Some(member) if !member.is_drained => return Ok(()),
-        None if manifest.nodes.len() == MOST_NODES => {
-            return Err(error!(InvalidInput, "a store can have {MOST_NODES} nodes in its life"));
+    /// Adds a memory node to a store, and returns once it is in use.
+    pub fn add_node(client: &Client, name: &str, node: &str) -> Result<()> {
+        let registry = registry(client, name)?;
+        let manifest = registry.existing_manifest()?;
+        match manifest.nodes.iter().find(|member| member.name == node) {
+            Some(member) if !member.is_drained => return Ok(()),
+            None if manifest.nodes.len() == MOST_NODES => {
+                return Err(error!(
+                    InvalidInput,
+                    "a store can have {MOST_NODES} nodes in its life"
+                ));
+            }
+            _ => manifest.try_node(client, node)?,
         }
-        _ => manifest.try_node(client, node)?,
+        fulfil(&registry, node, false).map(drop)
     }
-    fulfil(&registry, node, false).map(drop)
-}
 
-/// Copies a memory node's replicas to the others, and returns once the store does not need it.
-pub fn drain_node(client: &Client, name: &str, node: &str) -> Result<()> {
-    let registry = registry(client, name)?;
-    let manifest = registry.existing_manifest()?;
-    let index = manifest.nodes.iter().position(|member| member.name == node);
-    let index = index.ok_or_else(|| error!(NotFound, "store {name:?} has no node {node:.64?}"))?;
-    let up = which_are_up(client, &manifest)?;
-    let stays = |other: &usize| *other != index && up[*other] && !manifest.nodes[*other].is_drained;
-    let (others, replicas) = ((0..up.len()).filter(stays).count(), manifest.replicas);
-    if others < replicas && manifest.bytes_on(index) > 0 {
-        return Err(error!(
-            InvalidInput,
-            "{others} other nodes are too few for {replicas} replicas; add a node first"
-        ));
-    }
-    match fulfil(&registry, node, true)? {
-        now if now.bytes_on(index) == 0 => Ok(()),
-        now => Err(error!(
-            OutOfMemory,
-            "replicas stay on node {node}: {}",
-            now.trouble.unwrap_or_default()
-        )),
+    /// Copies a memory node's replicas to the others, and returns once the store does not need it.
+    pub fn drain_node(client: &Client, name: &str, node: &str) -> Result<()> {
+        let registry = registry(client, name)?;
+        let manifest = registry.existing_manifest()?;
+        let index = manifest.nodes.iter().position(|member| member.name == node);
+        let index =
+            index.ok_or_else(|| error!(NotFound, "store {name:?} has no node {node:.64?}"))?;
+        let up = which_are_up(client, &manifest)?;
+        let stays =
+            |other: &usize| *other != index && up[*other] && !manifest.nodes[*other].is_drained;
+        let (others, replicas) = ((0..up.len()).filter(stays).count(), manifest.replicas);
+        if others < replicas && manifest.bytes_on(index) > 0 {
+            return Err(error!(
+                InvalidInput,
+                "{others} other nodes are too few for {replicas} replicas; add a node first"
+            ));
+        }
+        match fulfil(&registry, node, true)? {
+            now if now.bytes_on(index) == 0 => Ok(()),
+            now => Err(error!(
+                OutOfMemory,
+                "replicas stay on node {node}: {}",
+                now.trouble.unwrap_or_default()
+            )),
+        }
     }
 }
 
@@ -163,7 +174,7 @@ fn fulfil(registry: &Registry, node: &str, is_drained: bool) -> Result<Manifest>
         match look() {
             Ok(None) => {}
             Ok(Some(manifest)) => return Ok(manifest),
-            Err(cause) => return Err(explain(format_args!("node {node}"), cause).uncertain(true)),
+            Err(cause) => return Err(cause.context(format_args!("node {node}")).uncertain(true)),
         }
     }
 }

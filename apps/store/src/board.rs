@@ -8,9 +8,9 @@ use std::time::Duration;
 
 use yonder::{Batch, Client, Region, RegionOptions, Result};
 
-use crate::Moment;
 use crate::chunks::broken;
 use crate::manifest::Manifest;
+use crate::moment::Moment;
 
 /// How long a sight of the board is good for.
 const TRUST: Duration = Duration::from_millis(450);

@@ -7,14 +7,14 @@ use std::sync::atomic::{AtomicU64, Ordering, fence};
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
-use yonder::{Batch, Error, ErrorKind, Region, Result};
+use yonder::{Batch, Error, ErrorKind, Region, Result, error};
 
-use crate::at_once;
 use crate::board::Board;
 use crate::manifest::{MOST_NODES, Manifest};
 use crate::place::{MOST_CHUNKS, Place};
 use crate::record::Salt;
 use crate::registry::Registry;
+use crate::threads::at_once;
 
 pub struct Chunks {
     registry: Registry,
@@ -50,7 +50,7 @@ pub fn broken(cause: Error) -> Error {
     match cause.kind() {
         ErrorKind::Busy | ErrorKind::OutOfMemory | ErrorKind::NotFound => {
             let uncertain = cause.may_have_happened();
-            Error::new(ErrorKind::Io, cause.uncertain(false).to_string()).uncertain(uncertain)
+            Error::new(ErrorKind::Io, cause.message()).uncertain(uncertain)
         }
         _ => cause,
     }

@@ -6,7 +6,7 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
-use yonder::{Client, Error, Region, RegionOptions, Result};
+use yonder::{Client, Error, Region, RegionOptions, Result, error};
 
 use crate::place::{GRANULE, LARGEST_CHUNK, MOST_CHUNKS};
 use crate::record::{Salt, word};
@@ -134,7 +134,7 @@ impl Manifest {
         let name = format!("{}trial:{:016x}", self.prefix(), crate::random());
         let tried = client.create_with(1 << 20, &self.options(&name, node)).and_then(Region::free);
         tried.map_err(|cause| {
-            crate::explain(format_args!("node {node} cannot hold the store"), cause)
+            cause.uncertain(false).context(format_args!("node {node} cannot hold the store"))
         })
     }
 

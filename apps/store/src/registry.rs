@@ -2,9 +2,8 @@
 
 use std::time::Duration;
 
-use yonder::{Client, ClientId, Lease, Record, RecordOptions, Records, Result};
+use yonder::{Client, ClientId, Lease, Record, RecordOptions, Records, Result, error};
 
-use crate::explain;
 use crate::manifest::Manifest;
 
 pub const MANIFEST: &str = "manifest";
@@ -85,7 +84,9 @@ impl Registry {
     pub fn manifest(&self) -> Result<Option<(Manifest, u64)>> {
         let decode = |record: Record| Ok((Manifest::decode(&record.value)?, record.version));
         let found = self.get(MANIFEST)?.map(decode).transpose();
-        found.map_err(|cause| explain("cannot use the store's manifest in the directory", cause))
+        found.map_err(|cause: yonder::Error| {
+            cause.uncertain(false).context("cannot use the store's manifest in the directory")
+        })
     }
 
     pub fn existing_manifest(&self) -> Result<Manifest> {

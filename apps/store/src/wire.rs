@@ -4,11 +4,10 @@ use std::sync::OnceLock;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use yonder::{Address, Client, ClientId, Death, Error, ErrorKind, Result, Target};
+use yonder::{Address, Client, ClientId, Death, Error, ErrorKind, Result, Target, error};
 
 use crate::change::Progress;
 use crate::cursors::Cursor;
-use crate::explain;
 use crate::place::Place;
 
 const VERSION: u8 = 1;
@@ -125,7 +124,7 @@ impl Line {
             while_alive(death, || target.call(&encode(request, parts)))
         });
         let reply = reply.map_err(|cause| match cause.kind() {
-            _ if cause.may_have_happened() => explain("its server", cause).uncertain(true),
+            _ if cause.may_have_happened() => cause.context("its server"),
             ErrorKind::NotFound | ErrorKind::Unreachable | ErrorKind::Stale => {
                 error!(Busy, "its server is not running; start `yonder store serve`")
             }

@@ -15,7 +15,7 @@ use yonder::{Client, Error, ErrorKind, Reply, Result};
 use crate::crew::Candidate;
 use crate::member::Member;
 use crate::wire::{self, Opened, What, Worked};
-use crate::{Crew, Progress, check_interrupt, session};
+use crate::{Crew, Progress, session};
 
 const TICK: Duration = Duration::from_millis(50);
 /// How long a worker has to end a job, before the master fences it.
@@ -23,6 +23,7 @@ const END_PATIENCE: Duration = Duration::from_secs(3);
 
 /// What [`Job::wait`] has seen.
 #[derive(Debug)]
+#[non_exhaustive]
 pub enum Event<A> {
     /// A worker has ended the oldest of its tasks.
     Done {
@@ -239,7 +240,7 @@ impl<T, A> Job<'_, T, A> {
                     Ok(Ok(Err(refusal))) if is_opening => return Err(refusal),
                     Ok(Ok(Err(cause)) | Err(cause)) | Err(cause) => cause,
                 };
-                check_interrupt()?;
+                yonder::check_interrupt()?;
                 tracing::warn!("a worker is passed over: {cause}");
                 last = format!(": {cause}");
             }
@@ -263,8 +264,7 @@ impl<T, A> Job<'_, T, A> {
             Ok(Ok(opened)) => self.members.push(Member::new(&self.client, worker, opened)?),
             failure => {
                 self.crew.dismiss(&worker);
-                let refusal =
-                    |it: Error| Error::new(it.kind(), format!("a worker refuses the job: {it}"));
+                let refusal = |it: Error| it.uncertain(false).context("a worker refuses the job");
                 return Ok(failure?.map(drop).map_err(refusal));
             }
         }
@@ -308,7 +308,7 @@ impl<T, A> Job<'_, T, A> {
     /// Looks after the workers until `look` gives a value.
     fn until<V>(&mut self, mut look: impl FnMut(&mut Self) -> Option<V>) -> Result<V> {
         loop {
-            check_interrupt()?;
+            yonder::check_interrupt()?;
             self.tend()?;
             if let Some(value) = look(self) {
                 return Ok(value);

@@ -56,8 +56,3 @@ pub use local::assigned_group;
 pub use progress::Progress;
 pub use session::{Context, Handler};
 pub use worker::Worker;
-
-/// Fails if [`yonder::interruptible`] says to stop.
-fn check_interrupt() -> yonder::Result<()> {
-    yonder::sleep(std::time::Duration::ZERO)
-}

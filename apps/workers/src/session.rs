@@ -94,7 +94,7 @@ pub fn region_name(job: ClientId, label: &str) -> String {
 /// Frees what is left under a job's names. Tied regions would go by themselves, but a moment later.
 pub fn free_regions(client: &Client, job: ClientId) {
     let prefix = region_name(job, "");
-    let names = client.list().into_iter().flatten().filter_map(|region| region.name);
+    let names = client.regions().into_iter().flatten().filter_map(|region| region.name);
     names.filter(|name| name.starts_with(&prefix)).for_each(|name| drop(client.free(&name)));
 }
 

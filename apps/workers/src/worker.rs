@@ -8,9 +8,9 @@ use std::{fmt, process};
 use serde::de::DeserializeOwned;
 use yonder::{Client, ClientId, Death, Error, ErrorKind, Request, Result, Service, ServiceOptions};
 
+use crate::local;
 use crate::session::{self, Context, Handler, Maker, Session, reply};
 use crate::wire::{self, Opened, What};
-use crate::{check_interrupt, local};
 
 const MAX_JOBS: usize = 64;
 /// How often an idle worker looks for masters that have died.
@@ -92,7 +92,7 @@ impl Desk<'_, '_> {
                 Err(error) => return Err(error),
             }
             self.end_those(Session::is_orphaned);
-            check_interrupt()?;
+            yonder::check_interrupt()?;
         }
         Ok(())
     }

@@ -17,7 +17,7 @@ static void *work(void *unused) {
     must(yonder_open(client, "total", &total));
     for (int turn = 0; turn < TURNS; turn++) {
         yonder_guard_t guard;
-        must(yonder_lock(lock, YONDER_DEFAULT_TIMEOUT, &guard));
+        must(yonder_lock_acquire(lock, YONDER_DEFAULT_TIMEOUT, &guard));
         if (guard.holder_died) {
             // It can write no more, so this is the place to mend what it left half done.
             fputs("a client died with the lock\n", stderr);
@@ -26,7 +26,7 @@ static void *work(void *unused) {
         must(yonder_read(total, 0, &value, sizeof value));
         value++;
         must(yonder_write(total, 0, &value, sizeof value));
-        must(yonder_unlock(guard));
+        must(yonder_guard_release(guard));
     }
     must(yonder_region_close(total));
     must(yonder_lock_close(lock));

@@ -23,6 +23,6 @@ int main(void) {
 
     must(yonder_log_reader_close(reader));
     must(yonder_log_close(log));
-    must(yonder_log_remove(client, "ledger"));
+    must(yonder_log_free(client, "ledger"));
     must(yonder_client_close(client));
 }

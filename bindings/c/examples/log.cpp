@@ -16,5 +16,5 @@ int main() {
     while (const auto entry = reader.next()) {
         std::cout << entry->bytes << (entry->ends_transaction ? "\n" : ", ");
     }
-    client.remove_log("ledger");
+    client.free_log("ledger");
 }

@@ -18,10 +18,10 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#define YONDER_VERSION "0.0.1"
+#define YONDER_VERSION "0.1.0"
 #define YONDER_VERSION_MAJOR 0
-#define YONDER_VERSION_MINOR 0
-#define YONDER_VERSION_PATCH 1
+#define YONDER_VERSION_MINOR 1
+#define YONDER_VERSION_PATCH 0
 
 // As a timeout: no limit.
 #define YONDER_FOREVER (-1)
@@ -81,9 +81,9 @@
 // Room for any segment's layout, with its NUL.
 #define YONDER_LAYOUT_SIZE 4097
 
-// Does without `userfaultfd`. Only pages that have been fetched or acquired can then be touched. They
+// Does without `userfaultfd`. Only pages that have been pulled or acquired can then be touched. They
 // stay, and are kept up to date, until they are evicted.
-#define YONDER_EXPLICIT_FETCH 1
+#define YONDER_EXPLICIT_PULL 1
 
 // Maps a space wherever there is room, and not where the other processes have it.
 #define YONDER_ANY_ADDRESS 2
@@ -749,7 +749,7 @@ typedef struct {
     // False until the last owner has said.
     bool has_total;
     // Whether all are here.
-    bool is_complete;
+    bool complete;
 } yonder_progress_t;
 
 // Sees a segment's progress.
@@ -777,7 +777,7 @@ typedef struct {
     // The most bytes to cache, from 256 pages on. The default is 1 GiB. Acquired pages stay until
     // their release, even beyond this.
     size_t cache;
-    // `YONDER_EXPLICIT_FETCH` and `YONDER_ANY_ADDRESS`.
+    // `YONDER_EXPLICIT_PULL` and `YONDER_ANY_ADDRESS`.
     uint32_t flags;
     // Must be 0.
     uint32_t reserved;
@@ -841,7 +841,7 @@ yonder_status_t yonder_client_id(yonder_client_t client, yonder_client_id_t *id)
 yonder_status_t yonder_client_tenant(yonder_client_t client, char *text, size_t room);
 
 // The name of a client's node. `YONDER_NAME_SIZE` is room enough.
-yonder_status_t yonder_client_node(yonder_client_t client, char *text, size_t room);
+yonder_status_t yonder_client_node_name(yonder_client_t client, char *text, size_t room);
 
 // Waits until none of a client's earlier reads, writes and atomics can still take effect: those
 // that timed out or lost their link, and those that were closed while pending.
@@ -862,6 +862,14 @@ yonder_status_t yonder_create(yonder_client_t client,
 
 // Opens this tenant's region `NAME`, or another's `TENANT/NAME` that it has been granted.
 yonder_status_t yonder_open(yonder_client_t client, const char *name, yonder_region_t *region);
+
+// Opens a region, and creates it first if there is none. Clients that race all get the same one. A
+// region of another size gives `YONDER_ALREADY_EXISTS`.
+yonder_status_t yonder_open_or_create(yonder_client_t client,
+                                      const char *name,
+                                      uint64_t size,
+                                      const yonder_region_options_t *options,
+                                      yonder_region_t *region);
 
 // Turns a buffer that no operation is using into a region on its node, without a copy.
 //
@@ -928,11 +936,11 @@ yonder_status_t yonder_done_with(yonder_region_t region, uint64_t offset, uint64
 yonder_status_t yonder_fill(yonder_region_t region, uint64_t offset, uint64_t len, uint8_t byte);
 
 // Copies a range at its holders. The ranges may overlap, and both handles must be of one client.
-yonder_status_t yonder_copy(yonder_region_t from,
-                            uint64_t offset,
-                            uint64_t len,
-                            yonder_region_t to,
-                            uint64_t to_offset);
+yonder_status_t yonder_copy_to(yonder_region_t from,
+                               uint64_t offset,
+                               uint64_t len,
+                               yonder_region_t to,
+                               uint64_t to_offset);
 
 // Gives another tenant exactly this `yonder_access_t`. Only a master may.
 yonder_status_t yonder_grant(yonder_region_t region, const char *tenant, uint32_t access);
@@ -941,13 +949,13 @@ yonder_status_t yonder_grant(yonder_region_t region, const char *tenant, uint32_
 yonder_status_t yonder_revoke(yonder_region_t region, const char *tenant);
 
 // Moves a region to a node while it is in use, and returns once its old nodes are not needed.
-yonder_status_t yonder_move(yonder_region_t region, const char *node);
+yonder_status_t yonder_move_to(yonder_region_t region, const char *node);
 
 // The same for a range, which is widened to multiples of 64 bytes.
-yonder_status_t yonder_move_range(yonder_region_t region,
-                                  uint64_t offset,
-                                  uint64_t len,
-                                  const char *node);
+yonder_status_t yonder_move_range_to(yonder_region_t region,
+                                     uint64_t offset,
+                                     uint64_t len,
+                                     const char *node);
 
 // Whether a region was created with `YONDER_DURABLE`.
 yonder_status_t yonder_region_is_durable(yonder_region_t region, bool *is_durable);
@@ -1112,7 +1120,7 @@ yonder_status_t yonder_request_items(yonder_request_t request,
                                      size_t *count);
 
 // The size of the caller's return buffer, or 0 if it gave none.
-yonder_status_t yonder_request_return_len(yonder_request_t request, size_t *len);
+yonder_status_t yonder_request_return_buffer_len(yonder_request_t request, size_t *len);
 
 // Answers a call, once, from any thread. The request must still be closed.
 yonder_status_t yonder_reply(yonder_request_t request, const void *data, size_t len);
@@ -1265,13 +1273,13 @@ yonder_status_t yonder_fence(yonder_client_t client, yonder_client_id_t other);
 yonder_status_t yonder_lock_open(yonder_client_t client, const char *name, yonder_lock_t *lock);
 
 // Takes a lock. Waiters get it in the order of their coming, and it is not reentrant.
-yonder_status_t yonder_lock(yonder_lock_t lock, int64_t timeout_us, yonder_guard_t *guard);
+yonder_status_t yonder_lock_acquire(yonder_lock_t lock, int64_t timeout_us, yonder_guard_t *guard);
 
 // Takes a lock if it is free, or returns `YONDER_NOT_READY`.
-yonder_status_t yonder_try_lock(yonder_lock_t lock, yonder_guard_t *guard);
+yonder_status_t yonder_lock_try_acquire(yonder_lock_t lock, yonder_guard_t *guard);
 
 // Releases a lock and closes its guard. If this times out, the release goes on in the background.
-yonder_status_t yonder_unlock(yonder_guard_t guard);
+yonder_status_t yonder_guard_release(yonder_guard_t guard);
 
 // How many wait for a lock at this moment.
 yonder_status_t yonder_lock_waiting(yonder_lock_t lock, size_t *count);
@@ -1329,7 +1337,7 @@ yonder_status_t yonder_record_watch(yonder_client_t client,
 
 // Shows the next change, or returns `YONDER_NOT_READY` if none comes in time. By default it waits
 // for ever. One thread at a time may.
-yonder_status_t yonder_record_watch_next(yonder_record_watch_t watch,
+yonder_status_t yonder_record_watch_wait(yonder_record_watch_t watch,
                                          int64_t timeout_us,
                                          yonder_record_visitor_t visit,
                                          void *context);
@@ -1455,7 +1463,7 @@ yonder_status_t yonder_log_create(yonder_client_t client,
 yonder_status_t yonder_log_open(yonder_client_t client, const char *name, yonder_log_t *log);
 
 // Frees a log. Its handles then fail with `YONDER_STALE`, and must still be closed.
-yonder_status_t yonder_log_remove(yonder_client_t client, const char *name);
+yonder_status_t yonder_log_free(yonder_client_t client, const char *name);
 
 // Another handle of the same log, with another limit on the wait for room or for a slow writer.
 yonder_status_t yonder_log_with_timeout(yonder_log_t log, int64_t timeout_us, yonder_log_t *other);
@@ -1704,12 +1712,12 @@ yonder_status_t yonder_home_wait(yonder_home_t home,
 yonder_status_t yonder_home_close(yonder_home_t home);
 
 // Stops all homes of a space, and returns once its memory and its name are free.
-yonder_status_t yonder_space_remove(yonder_client_t client, const char *name);
+yonder_status_t yonder_space_free(yonder_client_t client, const char *name);
 
-// Maps a shared space at the address that it has in every process. Plain loads fetch and cache its
+// Maps a shared space at the address that it has in every process. Plain loads pull and cache its
 // pages. A store to a page that has no acquired byte, or a touch of one whose home is gone, raises
 // `SIGSEGV`. Where `userfaultfd` is forbidden it returns `YONDER_UNSUPPORTED`, unless the options ask
-// for explicit fetches.
+// for explicit pulls.
 yonder_status_t yonder_space_open(yonder_client_t client,
                                   const char *name,
                                   const yonder_space_options_t *options,
@@ -1730,7 +1738,7 @@ yonder_status_t yonder_space_acquire_all(yonder_space_t space,
                                          int64_t timeout_us,
                                          yonder_hold_t *hold);
 
-// Acquires a range that is to be written anew. It starts as zeros, and is not fetched.
+// Acquires a range that is to be written anew. It starts as zeros, and is not pulled.
 yonder_status_t yonder_space_overwrite(yonder_space_t space,
                                        size_t offset,
                                        size_t len,
@@ -1755,7 +1763,7 @@ yonder_status_t yonder_space_barrier(yonder_space_t space,
                                      uint64_t *round);
 
 // Caches a range now. Unlike a touch, it can return an error.
-yonder_status_t yonder_space_fetch(yonder_space_t space, size_t offset, size_t len);
+yonder_status_t yonder_space_pull(yonder_space_t space, size_t offset, size_t len);
 
 // Drops the pages that a range lies on from the cache, except those that are acquired.
 yonder_status_t yonder_space_evict(yonder_space_t space, size_t offset, size_t len);

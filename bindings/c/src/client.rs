@@ -241,7 +241,7 @@ pub extern "C" fn yonder_client_tenant(
 
 /// The name of a client's node. `YONDER_NAME_SIZE` is room enough.
 #[unsafe(no_mangle)]
-pub extern "C" fn yonder_client_node(
+pub extern "C" fn yonder_client_node_name(
     client: yonder_client_t,
     text: Out<c_char>,
     room: usize,

@@ -104,7 +104,7 @@ fn transfer(segment: yonder_segment_t) -> Result<(Departure, Result)> {
 /// `YONDER_TIMED_OUT` the pulling goes on, and this can be called again.
 #[unsafe(no_mangle)]
 pub extern "C" fn yonder_departure_wait(departure: yonder_departure_t) -> yonder_status_t {
-    guard(|| Ok(Departure::close(&*departure.get()?)?))
+    guard(|| Ok(Departure::wait(&*departure.get()?)?))
 }
 
 /// Whether the target needs nothing more of this process.
@@ -113,7 +113,7 @@ pub extern "C" fn yonder_departure_is_finished(
     departure: yonder_departure_t,
     is_finished: Out<bool>,
 ) -> yonder_status_t {
-    guard(|| is_finished.fill("is_finished", || Ok(departure.get()?.is_closed())))
+    guard(|| is_finished.fill("is_finished", || Ok(departure.get()?.is_finished())))
 }
 
 /// Gets the segment back, at its addresses and with its bytes as they were at the transfer. Unless the

@@ -88,7 +88,7 @@ pub extern "C" fn yonder_heap_free(
         // SAFETY: the C caller gave the pointer.
         let heap = unsafe { heap_at(heap) }?;
         // SAFETY: the C caller vouches that the memory is this heap's, and of no further use.
-        match NonNull::new(memory.cast()).is_none_or(|memory| unsafe { heap.deallocate(memory) }) {
+        match NonNull::new(memory.cast()).is_none_or(|memory| unsafe { heap.free(memory) }) {
             true => Ok(()),
             false => Err(error!(YONDER_INVALID_INPUT, "{memory:p} is not in use in this heap")),
         }

@@ -83,6 +83,6 @@ pub extern "C" fn yonder_home_close(home: yonder_home_t) -> yonder_status_t {
 
 /// Stops all homes of a space, and returns once its memory and its name are free.
 #[unsafe(no_mangle)]
-pub extern "C" fn yonder_space_remove(client: yonder_client_t, name: Text) -> yonder_status_t {
-    guard(|| Ok(yonder_dsm::remove(&*client.get()?, name.get("name")?)?))
+pub extern "C" fn yonder_space_free(client: yonder_client_t, name: Text) -> yonder_status_t {
+    guard(|| Ok(yonder_dsm::Space::free(&*client.get()?, name.get("name")?)?))
 }

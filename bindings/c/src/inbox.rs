@@ -53,7 +53,7 @@ pub struct yonder_progress_t {
     /// False until the last owner has said.
     pub has_total: bool,
     /// Whether all are here.
-    pub is_complete: bool,
+    pub complete: bool,
 }
 
 /// Sees a segment's progress.
@@ -154,7 +154,7 @@ pub extern "C" fn yonder_segment_pull(
 /// Pulls the pages that are missing, and lets the last owner go. The segment stays in use.
 #[unsafe(no_mangle)]
 pub extern "C" fn yonder_segment_finish_migration(segment: yonder_segment_t) -> yonder_status_t {
-    guard(|| segment.with(|segment| Ok(segment.close()?)))
+    guard(|| segment.with(|segment| Ok(segment.finish_migration()?)))
 }
 
 /// Shows how far a segment's pages have come, or returns `YONDER_NOT_FOUND` if it was not received.
@@ -179,7 +179,7 @@ pub extern "C" fn yonder_segment_progress(
             failure: failure.map_or(YONDER_OK, status_of),
             failure_message: failure.map_or(std::ptr::null(), |it| strings.keep(&it.to_string())),
             has_total: progress.total.is_some(),
-            is_complete: progress.is_complete,
+            complete: progress.complete,
         });
         Ok(())
     })

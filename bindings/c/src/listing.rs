@@ -144,7 +144,7 @@ pub extern "C" fn yonder_list_regions(
     context: *mut c_void,
 ) -> yonder_status_t {
     show(visit, context, |show, strings| {
-        let regions = client.get()?.list()?;
+        let regions = client.get()?.regions()?;
         regions.iter().for_each(|region| show_region(region, show, strings));
         Ok(())
     })

@@ -85,8 +85,8 @@ pub extern "C" fn yonder_log_open(
 
 /// Frees a log. Its handles then fail with `YONDER_STALE`, and must still be closed.
 #[unsafe(no_mangle)]
-pub extern "C" fn yonder_log_remove(client: yonder_client_t, name: Text) -> yonder_status_t {
-    guard(|| Ok(Log::remove(&*client.get()?, name.get("name")?)?))
+pub extern "C" fn yonder_log_free(client: yonder_client_t, name: Text) -> yonder_status_t {
+    guard(|| Ok(Log::free(&*client.get()?, name.get("name")?)?))
 }
 
 /// Another handle of the same log, with another limit on the wait for room or for a slow writer.

@@ -161,7 +161,7 @@ pub extern "C" fn yonder_record_watch(
 /// Shows the next change, or returns `YONDER_NOT_READY` if none comes in time. By default it waits
 /// for ever. One thread at a time may.
 #[unsafe(no_mangle)]
-pub extern "C" fn yonder_record_watch_next(
+pub extern "C" fn yonder_record_watch_wait(
     watch: yonder_record_watch_t,
     timeout_us: i64,
     visit: yonder_record_visitor_t,

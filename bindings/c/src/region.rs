@@ -87,6 +87,19 @@ pub extern "C" fn yonder_open(
     open(region, || Ok(client.get()?.open(name.get("name")?)?))
 }
 
+/// Opens a region, and creates it first if there is none. Clients that race all get the same one. A
+/// region of another size gives `YONDER_ALREADY_EXISTS`.
+#[unsafe(no_mangle)]
+pub extern "C" fn yonder_open_or_create(
+    client: yonder_client_t,
+    name: Text,
+    size: u64,
+    options: In<yonder_region_options_t>,
+    region: Out<yonder_region_t>,
+) -> yonder_status_t {
+    open(region, || Ok(client.get()?.open_or_create(size, &read_options(&name, &options)?)?))
+}
+
 /// Turns a buffer that no operation is using into a region on its node, without a copy.
 ///
 /// This takes the buffer, and zeroes `*buffer`. After a failure that did not happen, `*buffer` is a
@@ -260,7 +273,7 @@ pub extern "C" fn yonder_fill(
 
 /// Copies a range at its holders. The ranges may overlap, and both handles must be of one client.
 #[unsafe(no_mangle)]
-pub extern "C" fn yonder_copy(
+pub extern "C" fn yonder_copy_to(
     from: yonder_region_t,
     offset: u64,
     len: u64,
@@ -292,13 +305,13 @@ pub extern "C" fn yonder_revoke(region: yonder_region_t, tenant: Text) -> yonder
 
 /// Moves a region to a node while it is in use, and returns once its old nodes are not needed.
 #[unsafe(no_mangle)]
-pub extern "C" fn yonder_move(region: yonder_region_t, node: Text) -> yonder_status_t {
+pub extern "C" fn yonder_move_to(region: yonder_region_t, node: Text) -> yonder_status_t {
     guard(|| Ok(region.get()?.move_to(node.get("node")?)?))
 }
 
 /// The same for a range, which is widened to multiples of 64 bytes.
 #[unsafe(no_mangle)]
-pub extern "C" fn yonder_move_range(
+pub extern "C" fn yonder_move_range_to(
     region: yonder_region_t,
     offset: u64,
     len: u64,

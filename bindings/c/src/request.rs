@@ -78,7 +78,7 @@ pub extern "C" fn yonder_request_items(
 
 /// The size of the caller's return buffer, or 0 if it gave none.
 #[unsafe(no_mangle)]
-pub extern "C" fn yonder_request_return_len(
+pub extern "C" fn yonder_request_return_buffer_len(
     request: yonder_request_t,
     len: Out<usize>,
 ) -> yonder_status_t {

@@ -97,7 +97,7 @@ pub extern "C" fn yonder_service_address(
 /// to the service, and must not be read or closed.
 #[unsafe(no_mangle)]
 pub extern "C" fn yonder_service_fd(service: yonder_service_t, fd: Out<c_int>) -> yonder_status_t {
-    guard(|| fd.fill("fd", || Ok(service.get()?.descriptor()?.as_raw_fd())))
+    guard(|| fd.fill("fd", || Ok(service.get()?.fd()?.as_raw_fd())))
 }
 
 /// Fails every receive that waits at this moment, or else the next, with `YONDER_INTERRUPTED`. A

@@ -3,16 +3,16 @@
 use std::ffi::c_void;
 use std::ops::Range;
 
-use yonder_dsm::{Guard, OpenOptions, Space};
+use yonder_dsm::{Hold, OpenOptions, Space};
 
 use crate::arguments::{In, Out, Text, flags, retimed, room, timeout};
 use crate::durable::yonder_range_t;
 use crate::error::{Result, error, guard, yonder_status_t};
 use crate::handle::{Handle, yonder_barrier_t, yonder_client_t, yonder_hold_t, yonder_space_t};
 
-/// Does without `userfaultfd`. Only pages that have been fetched or acquired can then be touched. They
+/// Does without `userfaultfd`. Only pages that have been pulled or acquired can then be touched. They
 /// stay, and are kept up to date, until they are evicted.
-pub const YONDER_EXPLICIT_FETCH: u32 = 1;
+pub const YONDER_EXPLICIT_PULL: u32 = 1;
 /// Maps a space wherever there is room, and not where the other processes have it.
 pub const YONDER_ANY_ADDRESS: u32 = 2;
 
@@ -23,7 +23,7 @@ pub struct yonder_space_options_t {
     /// The most bytes to cache, from 256 pages on. The default is 1 GiB. Acquired pages stay until
     /// their release, even beyond this.
     pub cache: usize,
-    /// `YONDER_EXPLICIT_FETCH` and `YONDER_ANY_ADDRESS`.
+    /// `YONDER_EXPLICIT_PULL` and `YONDER_ANY_ADDRESS`.
     pub flags: u32,
     /// Must be 0.
     pub reserved: u32,
@@ -33,7 +33,7 @@ fn read_options(options: &In<yonder_space_options_t>) -> Result<OpenOptions> {
     // SAFETY: it is an option struct.
     let given = unsafe { options.options(3 * size_of::<usize>()) }?;
     let [is_explicit, is_anywhere] =
-        flags(given.flags, [YONDER_EXPLICIT_FETCH, YONDER_ANY_ADDRESS])?;
+        flags(given.flags, [YONDER_EXPLICIT_PULL, YONDER_ANY_ADDRESS])?;
     if given.reserved != 0 {
         return Err(error!(YONDER_INVALID_INPUT, "`reserved` is not 0"));
     }
@@ -42,7 +42,7 @@ fn read_options(options: &In<yonder_space_options_t>) -> Result<OpenOptions> {
         options = options.cache(given.cache);
     }
     if is_explicit {
-        options = options.explicit_fetch();
+        options = options.explicit_pull();
     }
     Ok(if is_anywhere { options.any_address() } else { options })
 }
@@ -57,21 +57,17 @@ fn acquire(
     space: yonder_space_t,
     first: Range<usize>,
     timeout_us: i64,
-    take: impl FnOnce(&Space) -> yonder::Result<Guard>,
+    take: impl FnOnce(&Space) -> yonder::Result<Hold>,
 ) -> Result<yonder_hold_t> {
     let space = retimed(&*space.get()?, timeout_us, Space::with_timeout)?;
     let id = yonder_hold_t::issue(take(&space)?)?;
-    Ok(yonder_hold_t {
-        id,
-        data: space.as_ptr().wrapping_add(first.start).cast(),
-        len: first.len(),
-    })
+    Ok(yonder_hold_t { id, data: space.base().wrapping_add(first.start).cast(), len: first.len() })
 }
 
-/// Maps a shared space at the address that it has in every process. Plain loads fetch and cache its
+/// Maps a shared space at the address that it has in every process. Plain loads pull and cache its
 /// pages. A store to a page that has no acquired byte, or a touch of one whose home is gone, raises
 /// `SIGSEGV`. Where `userfaultfd` is forbidden it returns `YONDER_UNSUPPORTED`, unless the options ask
-/// for explicit fetches.
+/// for explicit pulls.
 #[unsafe(no_mangle)]
 pub extern "C" fn yonder_space_open(
     client: yonder_client_t,
@@ -83,7 +79,7 @@ pub extern "C" fn yonder_space_open(
         space.fill("space", || {
             let space =
                 Space::open_with(&*client.get()?, name.get("name")?, &read_options(&options)?)?;
-            let (base, size) = (space.as_ptr().cast(), space.size());
+            let (base, size) = (space.base().cast(), space.size());
             Ok(yonder_space_t { id: yonder_space_t::issue(space)?, base, size })
         })
     })
@@ -124,7 +120,7 @@ pub extern "C" fn yonder_space_acquire_all(
     })
 }
 
-/// Acquires a range that is to be written anew. It starts as zeros, and is not fetched.
+/// Acquires a range that is to be written anew. It starts as zeros, and is not pulled.
 #[unsafe(no_mangle)]
 pub extern "C" fn yonder_space_overwrite(
     space: yonder_space_t,
@@ -175,12 +171,12 @@ pub extern "C" fn yonder_space_barrier(
 
 /// Caches a range now. Unlike a touch, it can return an error.
 #[unsafe(no_mangle)]
-pub extern "C" fn yonder_space_fetch(
+pub extern "C" fn yonder_space_pull(
     space: yonder_space_t,
     offset: usize,
     len: usize,
 ) -> yonder_status_t {
-    guard(|| Ok(space.get()?.fetch(range(offset, len))?))
+    guard(|| Ok(space.get()?.pull(range(offset, len))?))
 }
 
 /// Drops the pages that a range lies on from the cache, except those that are acquired.

@@ -58,7 +58,7 @@ pub extern "C" fn yonder_lock_open(
 
 /// Takes a lock. Waiters get it in the order of their coming, and it is not reentrant.
 #[unsafe(no_mangle)]
-pub extern "C" fn yonder_lock(
+pub extern "C" fn yonder_lock_acquire(
     lock: yonder_lock_t,
     timeout_us: i64,
     guard: Out<yonder_guard_t>,
@@ -74,7 +74,7 @@ pub extern "C" fn yonder_lock(
 
 /// Takes a lock if it is free, or returns `YONDER_NOT_READY`.
 #[unsafe(no_mangle)]
-pub extern "C" fn yonder_try_lock(
+pub extern "C" fn yonder_lock_try_acquire(
     lock: yonder_lock_t,
     guard: Out<yonder_guard_t>,
 ) -> yonder_status_t {
@@ -84,8 +84,8 @@ pub extern "C" fn yonder_try_lock(
 
 /// Releases a lock and closes its guard. If this times out, the release goes on in the background.
 #[unsafe(no_mangle)]
-pub extern "C" fn yonder_unlock(guard: yonder_guard_t) -> yonder_status_t {
-    error::guard(|| Ok(guard.take()?.unlock()?))
+pub extern "C" fn yonder_guard_release(guard: yonder_guard_t) -> yonder_status_t {
+    error::guard(|| Ok(guard.take()?.release()?))
 }
 
 /// How many wait for a lock at this moment.

@@ -84,6 +84,9 @@ void ranges_and_values_pass_as_bytes(const Client &client) {
     THROWS(InvalidInput, Bytes(text).as<uint64_t>());
     THROWS(InvalidInput, client.open(std::string("views\0!", 7)));
     THROWS(AlreadyExists, client.create("views", 8));
+    client.open_or_create("either", 8).fetch_add(0, 5);
+    CHECK(client.open_or_create("either", 8).fetch_add(0, 0) == 5);
+    client.free("either");
     THROWS(Error, region.fetch_add(1, 1));
 
     region.grant("other", yonder::Access::write);
@@ -261,7 +264,7 @@ void a_log_takes_a_series(const Client &client) {
     CHECK(positions.size() == 2);
     const auto reader = log.read(positions.back());
     CHECK(reader.next().value_or(yonder::Entry{}).bytes == "c" && !reader.wait(1ms));
-    client.remove_log("series");
+    client.free_log("series");
 }
 
 void a_store_gives_optional_values(const Client &client) {
@@ -304,7 +307,7 @@ void an_exception_undoes_a_holds_writes(const Client &client) {
         throws ? throw std::range_error("halfway") : hold.release();
         return hold;
     };
-    other.fetch(4088, 16);
+    other.pull(4088, 16);
     THROWS(BadHandle, add(false).release());
     THROWS_SAYING(std::range_error, add(true), "halfway");
     CHECK(other.barrier(client.barrier("alone", 1)) == 0 && second.index() == 1);
@@ -319,7 +322,7 @@ void an_exception_undoes_a_holds_writes(const Client &client) {
     other.refresh();
     CHECK(*other.data<uint64_t>(4096) == 0 && faults(other.data()) && !first.wait(1ms));
     THROWS(OutOfRange, space.acquire_at(seen));
-    client.remove_space("sums");
+    client.free_space("sums");
     CHECK(first.wait() && second.wait());
 }
 

@@ -58,8 +58,8 @@ static void negative_lengths_are_refused(yonder_client_t client) {
     yonder_pending_t pending;
     FAILS(yonder_expose(client, &word, minus_8, NULL, NULL, &other), YONDER_OUT_OF_RANGE, "length");
     FAILS(yonder_fill(region, 16, minus_8, 1), YONDER_OUT_OF_RANGE, "64");
-    FAILS(yonder_copy(region, 16, minus_8, region, 16), YONDER_OUT_OF_RANGE, "64");
-    FAILS(yonder_move_range(region, 16, minus_8, "n1"), YONDER_OUT_OF_RANGE, "64");
+    FAILS(yonder_copy_to(region, 16, minus_8, region, 16), YONDER_OUT_OF_RANGE, "64");
+    FAILS(yonder_move_range_to(region, 16, minus_8, "n1"), YONDER_OUT_OF_RANGE, "64");
     FAILS(yonder_create(client, NULL, minus_8, NULL, &other), YONDER_OUT_OF_MEMORY, "");
     FAILS(yonder_buffer_new(client, minus_8, &buffer), YONDER_OUT_OF_MEMORY, "");
     OK(yonder_done_with(region, 16, minus_8));
@@ -98,7 +98,7 @@ static void a_guest_takes_its_options(yonder_client_t client) {
     options.transport = YONDER_LINK_AUTO;
     OK(yonder_embed(&options, &client));
     char name[YONDER_NAME_SIZE];
-    OK(yonder_client_node(client, name, sizeof name));
+    OK(yonder_client_node_name(client, name, sizeof name));
     CHECK(strcmp(name, options.name) == 0);
     yonder_buffer_t buffer;
     FAILS(yonder_buffer_new(client, 8 << 20, &buffer), YONDER_OUT_OF_MEMORY, "4194304");

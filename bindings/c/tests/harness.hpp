@@ -11,7 +11,7 @@ template <void (*Case)(const yonder::Client &)>
 void wrapped(yonder_client_t raw) {
     yonder::Client client(raw);
     Case(client);
-    client.release();
+    client.detach();
 }
 
 #define CPP_CASE(function) \

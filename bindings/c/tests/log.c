@@ -43,7 +43,7 @@ static void transactions_are_read_in_order(yonder_client_t client) {
     OK(yonder_log_tail(log, &tail));
     CHECK(position == tail);
 
-    OK(yonder_log_remove(client, "log"));
+    OK(yonder_log_free(client, "log"));
     FAILS(yonder_log_append(log, "late", 4, NULL), YONDER_STALE, "removed");
     OK(yonder_log_reader_close(reader));
     OK(yonder_log_close(log));
@@ -71,7 +71,7 @@ static void a_full_log_takes_more_after_a_trim(yonder_client_t client) {
     FAILS(yonder_log_read(log, positions[0], &reader), YONDER_OUT_OF_RANGE, "trimmed");
     OK(yonder_log_close(hasty));
     OK(yonder_log_close(log));
-    OK(yonder_log_remove(client, "log"));
+    OK(yonder_log_free(client, "log"));
 }
 
 static void a_log_refuses_bad_input(yonder_client_t client) {
@@ -90,7 +90,7 @@ static void a_log_refuses_bad_input(yonder_client_t client) {
     FAILS(yonder_log_trim(log, 1, NULL), YONDER_INVALID_INPUT, "past the tail");
     OK(yonder_log_close(log));
     FAILS(yonder_log_append(log, "a", 1, NULL), YONDER_BAD_HANDLE, "closed");
-    OK(yonder_log_remove(client, "log"));
+    OK(yonder_log_free(client, "log"));
 }
 
 const test_case log_cases[] = {

@@ -109,7 +109,7 @@ void receive_untouched(const Client &client) {
         skip("userfaultfd is forbidden here, so no page comes on demand");
     }
     numbers.segment().finish_migration();
-    CHECK(progress().is_complete && progress().total > 800000U && !progress().failure);
+    CHECK(progress().complete && progress().total > 800000U && !progress().failure);
 }
 
 void receiving_touches_no_page(const Client &client) {

@@ -119,7 +119,7 @@ static void a_chain_of_pointers_migrates_and_comes_back(yonder_client_t client) 
 
     const yonder_segment_t back = receive_chain(home);
     CHECK(back.base == sent.base && back.size == sent.size && back.epoch == 2);
-    CHECK(progress_of(back).is_complete && progress_of(back).faults == 0);
+    CHECK(progress_of(back).complete && progress_of(back).faults == 0);
     check_chain(back, 2);
     await_success(partner);
     OK(yonder_segment_close(back));
@@ -128,7 +128,7 @@ static void a_chain_of_pointers_migrates_and_comes_back(yonder_client_t client) 
 static void pull_step_by_step(yonder_client_t client) {
     const yonder_segment_t segment = receive_chain(new_inbox(client, "lazy", YONDER_PAGING_DEMAND));
     if (is_paged(segment)) {
-        CHECK(progress_of(segment).pulled == 0 && !progress_of(segment).is_complete);
+        CHECK(progress_of(segment).pulled == 0 && !progress_of(segment).complete);
         OK(yonder_segment_pull(segment, 0, 1));
         CHECK(progress_of(segment).pulled == (uint64_t)getpagesize());
         CHECK(head_of(segment)->number == LINKS);
@@ -136,7 +136,7 @@ static void pull_step_by_step(yonder_client_t client) {
     }
     OK(yonder_segment_finish_migration(segment));
     const yonder_progress_t progress = progress_of(segment);
-    CHECK(progress.is_complete && progress.has_total && progress.total >= LINKS * sizeof(link_t));
+    CHECK(progress.complete && progress.has_total && progress.total >= LINKS * sizeof(link_t));
     check_chain(segment, 1);
     OK(yonder_segment_close(segment));
 }
@@ -219,7 +219,7 @@ static void progress_tells_of_pages_that_are_lost(yonder_client_t client) {
     await_success(partner);
     CHECK(yonder_segment_finish_migration(segment) != YONDER_OK);
     UNTIL(progress_of(segment).failure != YONDER_OK) {}
-    CHECK(!progress_of(segment).is_complete);
+    CHECK(!progress_of(segment).complete);
     OK(yonder_segment_close(segment));
 }
 

@@ -41,18 +41,18 @@ static void a_watch_sees_a_leased_record_come_and_go(yonder_client_t client) {
     seen last = {0};
     int64_t remaining;
     OK(yonder_record_watch(client, "owner", &watch));
-    FAILS(yonder_record_watch_next(watch, 0, see, &last), YONDER_NOT_READY, "not ready");
+    FAILS(yonder_record_watch_wait(watch, 0, see, &last), YONDER_NOT_READY, "not ready");
     FAILS(yonder_record_put(client, "owner", "me", 2, &terms, NULL), YONDER_BAD_HANDLE,
           "lease is null");
     FAILS(yonder_lease_new(client, 1000, &terms.lease), YONDER_INVALID_INPUT, "a second");
     OK(yonder_lease_new(client, PATIENCE_US, &terms.lease));
     OK(yonder_record_put(client, "owner", "me", 2, &terms, NULL));
-    OK(yonder_record_watch_next(watch, PATIENCE_US, see, &last));
+    OK(yonder_record_watch_wait(watch, PATIENCE_US, see, &last));
     OK(yonder_lease_remaining(terms.lease, &remaining));
     CHECK(strcmp(last.value, "me") == 0 && last.version != 0 && remaining > 0);
 
     OK(yonder_lease_revoke(terms.lease));
-    OK(yonder_record_watch_next(watch, YONDER_FOREVER, see, &last));
+    OK(yonder_record_watch_wait(watch, YONDER_FOREVER, see, &last));
     OK(yonder_lease_remaining(terms.lease, &remaining));
     CHECK(strcmp(last.name, "owner") == 0 && last.version == 0 && remaining == -1);
     OK(yonder_lease_close(terms.lease));

@@ -14,7 +14,7 @@ static void bytes_and_words_reach_another_client(yonder_client_t client) {
     OK(yonder_open(peer, "plain", &opened));
     OK(yonder_write(region, 16, "hello", 5));
     OK(yonder_fill(region, 21, 1, '!'));
-    OK(yonder_copy(region, 16, 6, region, 100));
+    OK(yonder_copy_to(region, 16, 6, region, 100));
     OK(yonder_done_with(region, 0, 4096));
     OK(yonder_read(opened, 100, text, 7));
     CHECK(strcmp(text, "hello!") == 0);
@@ -204,9 +204,9 @@ static void a_region_moves_under_its_handle(yonder_client_t client) {
     const yonder_region_t region = new_region(client, NULL, 8192);
     uint64_t part = 0, whole = 0;
     OK(yonder_fetch_add(region, 4096, 3, NULL));
-    OK(yonder_move_range(region, 4096, 1024, "n1"));
+    OK(yonder_move_range_to(region, 4096, 1024, "n1"));
     OK(yonder_region_placement(region, add_bytes_on_n1, &part));
-    OK(yonder_move(region, "n1"));
+    OK(yonder_move_to(region, "n1"));
     OK(yonder_region_placement(region, add_bytes_on_n1, &whole));
     CHECK(part == 1024 && whole == 8192 && word_at(region, 4096) == 3);
     OK(yonder_region_close(region));

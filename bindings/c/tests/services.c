@@ -142,7 +142,7 @@ static void a_reply_lands_in_its_return_buffer(yonder_client_t client) {
     const void *memory = buffer.data;
     OK(yonder_call_into(both.target, TEXT("get"), &buffer, &call));
     OK(yonder_receive(both.service, PATIENCE_US, &request));
-    OK(yonder_request_return_len(request, &room));
+    OK(yonder_request_return_buffer_len(request, &room));
     CHECK(buffer.id == 0 && room == 4096);
     OK(yonder_reply_async(request, TEXT("page"), &replied));
     OK(yonder_request_close(request));

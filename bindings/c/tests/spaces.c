@@ -56,17 +56,17 @@ static void processes_share_a_list(yonder_client_t client) {
     CHECK(round == 1 && tail->value == 3);
 
     FAILS(yonder_home_wait(home, 1000), YONDER_NOT_READY, "not ready");
-    OK(yonder_space_remove(client, "list"));
+    OK(yonder_space_free(client, "list"));
     OK(yonder_home_wait(home, YONDER_DEFAULT_TIMEOUT));
     await_success(partner);
-    FAILS(yonder_space_fetch(space, SIZE - 1, 1), YONDER_STALE, "is gone");
+    FAILS(yonder_space_pull(space, SIZE - 1, 1), YONDER_STALE, "is gone");
     OK(yonder_barrier_close(barrier));
     OK(yonder_space_close(space));
     OK(yonder_home_close(home));
 }
 
 static void a_hold_is_released_whole_or_undone(yonder_client_t client) {
-    yonder_space_options_t options = {sizeof options, 0, YONDER_EXPLICIT_FETCH | YONDER_ANY_ADDRESS,
+    yonder_space_options_t options = {sizeof options, 0, YONDER_EXPLICIT_PULL | YONDER_ANY_ADDRESS,
                                       0};
     yonder_home_t home;
     yonder_space_t space, other;
@@ -76,7 +76,7 @@ static void a_hold_is_released_whole_or_undone(yonder_client_t client) {
     OK(yonder_space_open(client, "text", NULL, &space));
     OK(yonder_space_open(client, "text", &options, &other));
     CHECK(faults(other.base));
-    OK(yonder_space_fetch(other, 0, 4));
+    OK(yonder_space_pull(other, 0, 4));
 
     OK(yonder_space_overwrite(space, 0, 4, YONDER_DEFAULT_TIMEOUT, &hold));
     memcpy(hold.data, "one", 4);

@@ -11,9 +11,9 @@ static void a_fenced_holders_lock_passes_on(yonder_client_t client) {
     size_t waiting = 1;
     OK(yonder_lock_open(peer, "turn", &theirs));
     OK(yonder_lock_open(client, "turn", &ours));
-    OK(yonder_try_lock(theirs, &first));
-    FAILS(yonder_try_lock(ours, &second), YONDER_NOT_READY, "not ready");
-    FAILS(yonder_lock(ours, 1000, &second), YONDER_TIMED_OUT, "turn");
+    OK(yonder_lock_try_acquire(theirs, &first));
+    FAILS(yonder_lock_try_acquire(ours, &second), YONDER_NOT_READY, "not ready");
+    FAILS(yonder_lock_acquire(ours, 1000, &second), YONDER_TIMED_OUT, "turn");
     OK(yonder_lock_waiting(ours, &waiting));
     CHECK(waiting == 0 && !first.holder_died);
 
@@ -25,14 +25,14 @@ static void a_fenced_holders_lock_passes_on(yonder_client_t client) {
     OK(yonder_fence(client, id));
     OK(yonder_wait(death, NULL));
     CHECK(yonder_write(region, 0, "x", 1) == YONDER_FENCED);
-    OK(yonder_lock(ours, YONDER_FOREVER, &second));
+    OK(yonder_lock_acquire(ours, YONDER_FOREVER, &second));
     CHECK(second.holder_died && memcmp(&second.dead_holder, &id, sizeof id) == 0);
     CHECK(second.fencing_number > first.fencing_number);
 
-    CHECK(yonder_unlock(first) == YONDER_FENCED);
+    CHECK(yonder_guard_release(first) == YONDER_FENCED);
     OK(yonder_lock_close(ours));
-    OK(yonder_unlock(second));
-    FAILS(yonder_unlock(second), YONDER_BAD_HANDLE, "has been closed");
+    OK(yonder_guard_release(second));
+    FAILS(yonder_guard_release(second), YONDER_BAD_HANDLE, "has been closed");
     OK(yonder_lock_close(theirs));
     OK(yonder_region_close(region));
     OK(yonder_client_close(peer));

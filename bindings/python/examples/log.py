@@ -13,4 +13,4 @@ with yonder.attach() as client:
         print(entry.data.decode(), end="\n" if entry.ends_transaction else ", ")
 
     log.trim(reader.position)
-    client.remove_log("ledger")
+    client.free_log("ledger")

@@ -30,8 +30,8 @@ with yonder.embed().serve("frames") as service, ThreadPoolExecutor() as threads:
     # Item i lands at the start of window i.
     title, frame = bytearray(64), bytearray(FRAME_SIZE)
     long = service.receive_into(title, frame)
-    assert title[: long.sizes[0]] == b"frame 1"
+    assert title[: long.lens[0]] == b"frame 1"
     assert frame.count(0x7F) == FRAME_SIZE
-    print(f"{long.tenant} sent a short message, then a long one with items of {long.sizes} bytes")
+    print(f"{long.tenant} sent a short message, then a long one with items of {long.lens} bytes")
 
     sender.result()

@@ -176,8 +176,10 @@ impl Client {
     ///
     /// One with a name outlives this client, unless it is tied to it. A `durable` one also comes back
     /// when its nodes restart, with what has been persisted. They must have a data folder.
+    /// With `exist_ok`, a region that has this name and size already is opened instead.
     #[pyo3(signature = (
-        name, size, *, on = None, atomics = "cpu", tied_to_client = false, durable = false
+        name, size, *, on = None, atomics = "cpu", tied_to_client = false, durable = false,
+        exist_ok = false
     ))]
     #[expect(clippy::too_many_arguments, reason = "they are keywords")]
     fn create(
@@ -189,11 +191,15 @@ impl Client {
         atomics: &str,
         tied_to_client: bool,
         durable: bool,
+        exist_ok: bool,
     ) -> PyResult<Py<Region>> {
         let options = region_options(name, atomics, tied_to_client)?;
         let options = if durable { options.durable() } else { options };
         let options = on.into_iter().fold(options, RegionOptions::on);
-        self.region(py, |client| client.create_with(size.0, &options))
+        self.region(py, |client| match exist_ok {
+            true => client.open_or_create(size.0, &options),
+            false => client.create_with(size.0, &options),
+        })
     }
 
     /// Opens this tenant's region NAME, or another's TENANT/NAME that it has been granted.
@@ -208,7 +214,7 @@ impl Client {
 
     /// This tenant's regions, and those granted to it.
     fn regions<'py>(&self, py: Python<'py>) -> Infos<'py> {
-        info::each(py, self.held.wait(py, yonder::Client::list)?, info::region)
+        info::each(py, self.held.wait(py, yonder::Client::regions)?, info::region)
     }
 
     /// Takes `size` zeros from the pools of this client's node.
@@ -258,8 +264,8 @@ impl Client {
 
     /// Registers a service, or joins a `group`. One with no name is reached by its address.
     ///
-    /// It admits its own tenant and those in `allow`, or all. It refuses requests over `max_size` bytes.
-    #[pyo3(signature = (name, *, group = false, allow = None, allow_all = false, max_size = None))]
+    /// It admits its own tenant and those in `allow`, or all. It refuses requests over `max_len` bytes.
+    #[pyo3(signature = (name, *, group = false, allow = None, allow_all = false, max_len = None))]
     fn serve(
         &self,
         py: Python<'_>,
@@ -267,7 +273,7 @@ impl Client {
         group: bool,
         allow: Option<Vec<String>>,
         allow_all: bool,
-        max_size: Option<Size>,
+        max_len: Option<Size>,
     ) -> PyResult<Py<Service>> {
         let options = match (name, group) {
             (Some(name), true) => ServiceOptions::group(name),
@@ -277,8 +283,7 @@ impl Client {
         };
         let options = options.allow(allow.unwrap_or_default());
         let options = if allow_all { options.allow_all() } else { options };
-        let options =
-            max_size.map(|size| size.0).into_iter().fold(options, ServiceOptions::max_len);
+        let options = max_len.map(|size| size.0).into_iter().fold(options, ServiceOptions::max_len);
         let service = self.held.wait(py, |client| client.serve_with(&options))?;
         self.family.object(py, service, Service)
     }
@@ -382,8 +387,8 @@ impl Client {
     }
 
     /// Frees a log and its entries.
-    fn remove_log(&self, py: Python<'_>, name: &str) -> PyResult<()> {
-        self.held.wait(py, |client| yonder_log::Log::remove(client, name))
+    fn free_log(&self, py: Python<'_>, name: &str) -> PyResult<()> {
+        self.held.wait(py, |client| yonder_log::Log::free(client, name))
     }
 
     /// The names of this tenant's logs.

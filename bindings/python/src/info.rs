@@ -30,8 +30,7 @@ pub fn each<'py, T>(
 
 pub fn placement(py: Python<'_>, from: yonder::Placement) -> Info<'_> {
     dataclass! {
-        py, "Placement", from { offset, node, encrypted },
-        size = from.len,
+        py, "Placement", from { offset, len, node, encrypted },
         link = from.link.map(|link| link.to_string())
     }
 }

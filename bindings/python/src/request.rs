@@ -68,13 +68,13 @@ impl Request {
 
     /// The size of each item, wherever it went.
     #[getter]
-    fn sizes(&self) -> PyResult<Vec<usize>> {
+    fn lens(&self) -> PyResult<Vec<usize>> {
         self.0.with(|request| request.lens().collect())
     }
 
     /// The size of the caller's return buffer, or None.
     #[getter]
-    fn return_buffer_size(&self) -> PyResult<Option<usize>> {
+    fn return_buffer_len(&self) -> PyResult<Option<usize>> {
         self.0.with(|request| request.return_buffer_len())
     }
 
@@ -156,7 +156,7 @@ impl Offer {
 
     /// The size of each item.
     #[getter]
-    fn sizes(&self) -> PyResult<Vec<usize>> {
+    fn lens(&self) -> PyResult<Vec<usize>> {
         self.look(|offer| offer.lens().collect())
     }
 

@@ -165,7 +165,7 @@ impl Resource for Grant {
 
     fn close(&self) -> yonder::Result<()> {
         let guard = lock(&self.0).take();
-        guard.map_or(Ok(()), yonder::LockGuard::unlock)
+        guard.map_or(Ok(()), yonder::LockGuard::release)
     }
 }
 

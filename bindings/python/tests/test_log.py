@@ -34,7 +34,7 @@ def test_transactions_are_read_in_order_on_another_node(client, peer, name):
     assert next(log.read(others[1])).data == b"a"
     with pytest.raises(yonder.OutOfRangeError, match="trimmed"):
         log.read(first)
-    client.remove_log(name)
+    client.free_log(name)
     with pytest.raises(yonder.StaleError, match="removed"):
         log.append(b"late")
 

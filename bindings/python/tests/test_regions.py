@@ -23,6 +23,7 @@ def test_a_named_region_is_found_and_freed(client, peer, name):
     assert other.info().nodes == ["n2", "n3"] and other.info() in peer.regions()
     with pytest.raises(yonder.AlreadyExistsError, match=name):
         peer.create(name, 8)
+    assert peer.create(name, MIB, exist_ok=True).read(MIB // 2 - 2, 5) == b"hello"
     region.free()
     assert region.closed
     with pytest.raises(yonder.StaleError):
@@ -171,7 +172,7 @@ def test_work_that_timed_out_does_not_keep_freed_memory_exposed(tcp, name):
 def test_regions_move_fill_and_copy(client, region):
     region.write(0, noise(MIB))
     region.move_range_to(0, 4096, "n1")
-    assert [(place.offset, place.size, place.node) for place in region.placement()] == [
+    assert [(place.offset, place.len, place.node) for place in region.placement()] == [
         (0, 4096, "n1"),
         (4096, MIB - 4096, "n2"),
     ]

@@ -29,7 +29,7 @@ def test_calls_of_any_size_are_answered(client, peer, link, name):
 
 
 def test_a_call_is_refused_dropped_or_late(client, peer, name):
-    service, target = peer.serve(name, max_size=10), client.connect(name)
+    service, target = peer.serve(name, max_len=10), client.connect(name)
     with ThreadPoolExecutor() as threads:
         call = threads.submit(target.call, b"a")
         request = service.receive()
@@ -66,12 +66,12 @@ def test_messages_keep_their_order_and_land_in_windows(client, peer, name):
     sent, window = np.arange(MIB, dtype=np.int32), np.zeros(MIB, np.int32)
     with ThreadPoolExecutor() as threads:
         sends = threads.submit(lambda: [target.send(b"head", sent) for _ in range(3)])
-        assert service.receive_into(bytearray(4), window).sizes == [4, 4 * MIB]
+        assert service.receive_into(bytearray(4), window).lens == [4, 4 * MIB]
         assert np.array_equal(sent, window)
 
         offer, window = service.receive_offer(), np.zeros(MIB, np.int32)
         assert (offer.sender, offer.peek(0), offer.peek(1)) == (client.id, b"head", None)
-        offer.pull_into(bytearray(offer.sizes[0]), window)
+        offer.pull_into(bytearray(offer.lens[0]), window)
         assert offer.closed and np.array_equal(sent, window)
 
         service.receive_offer().close()

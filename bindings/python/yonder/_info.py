@@ -15,7 +15,7 @@ class Placement:
     """Where a run of a region's bytes is. `link` is None if it cannot be reached now."""
 
     offset: int
-    size: int
+    len: int
     node: str
     link: Link | None
     encrypted: bool

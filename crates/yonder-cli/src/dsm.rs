@@ -52,13 +52,15 @@ pub fn run(command: Command, location: &Location) -> Result<()> {
     match command {
         Command::Serve(args) => serve(&args, &client),
         Command::Ls { json: true } => {
-            output::print_json(&json!({ "spaces": yonder_dsm::list(&client)? }))
+            output::print_json(&json!({ "spaces": yonder_dsm::Space::list(&client)? }))
         }
         Command::Ls { json: false } => {
             let headings = ["NAME", "SIZE", "STRIPE", "ADDRESS", "HOMES"];
-            output::print(Table::new(headings, yonder_dsm::list(&client)?.iter().map(row)).plain())
+            output::print(
+                Table::new(headings, yonder_dsm::Space::list(&client)?.iter().map(row)).plain(),
+            )
         }
-        Command::Rm { name } => Ok(yonder_dsm::remove(&client, &name)?),
+        Command::Rm { name } => Ok(yonder_dsm::Space::free(&client, &name)?),
     }
 }
 
@@ -85,7 +87,7 @@ fn serve(args: &ServeArgs, client: &Client) -> Result<()> {
 fn row(space: &SpaceInfo) -> [String; 5] {
     let show = |home: &Option<HomeInfo>| match home {
         None => "(awaited)".to_owned(),
-        Some(home) if home.is_gone => format!("{} (gone)", home.node),
+        Some(home) if home.gone => format!("{} (gone)", home.node),
         Some(home) => home.node.clone(),
     };
     [

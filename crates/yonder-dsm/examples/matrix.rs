@@ -42,23 +42,23 @@ fn work(client: &yonder::Client, worker: usize) -> Result<(), Box<dyn Error>> {
     let own = |matrix| matrix + rows.start * size_of::<Row>()..matrix + rows.end * size_of::<Row>();
 
     // Neighbours share a page where their rows meet, and keep each other's bytes.
-    let mut guard = space.acquire_all(&[own(A), own(B)])?;
-    for (row, i) in guard.slice_mut::<Row>(own(A))?.iter_mut().zip(rows.clone()) {
+    let mut hold = space.acquire_all(&[own(A), own(B)])?;
+    for (row, i) in hold.slice_mut::<Row>(own(A))?.iter_mut().zip(rows.clone()) {
         *row = std::array::from_fn(|k| (i + k) as f64);
     }
-    guard.slice_mut::<Row>(own(B))?.fill(std::array::from_fn(|j| j as f64));
-    guard.release()?;
+    hold.slice_mut::<Row>(own(B))?.fill(std::array::from_fn(|j| j as f64));
+    hold.release()?;
     space.barrier(&barrier)?;
 
     // SAFETY: nobody writes these two any more.
     let (a, b) = unsafe { (space.slice::<Row>(own(A))?, space.slice::<Row>(B..B + MATRIX)?) };
-    let mut guard = space.overwrite(own(PRODUCT))?;
-    for (sums, a) in guard.as_mut_slice::<Row>().iter_mut().zip(a) {
+    let mut hold = space.overwrite(own(PRODUCT))?;
+    for (sums, a) in hold.as_mut_slice::<Row>().iter_mut().zip(a) {
         for (factor, b) in a.iter().zip(b) {
             sums.iter_mut().zip(b).for_each(|(sum, value)| *sum += factor * value);
         }
     }
-    guard.release()?;
+    hold.release()?;
     space.barrier(&barrier)?;
 
     if worker == 0 {

@@ -1,4 +1,4 @@
-//! Listing and removing spaces.
+//! Listing and freeing spaces.
 
 use std::time::Duration;
 
@@ -7,10 +7,11 @@ use yonder::{Client, ErrorKind, Result};
 use yonder_fabric::wait::Deadline;
 use yonder_fabric::{Context, error};
 
+use crate::Space;
 use crate::peer::{self, PAUSE};
 use crate::wire::{self, Description, Member, Request};
 
-/// One entry of [`list`].
+/// One entry of [`Space::list`].
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct SpaceInfo {
@@ -33,35 +34,37 @@ pub struct HomeInfo {
     /// The node that holds its pages.
     pub node: String,
     /// Whether it has ended, so that its pages are lost.
-    pub is_gone: bool,
+    pub gone: bool,
 }
 
-/// This tenant's spaces whose first home runs, by name.
-pub fn list(client: &Client) -> Result<Vec<SpaceInfo>> {
-    let (services, mut spaces) = (client.services()?, vec![]);
-    let own = services.iter().filter(|service| service.tenant == client.tenant());
-    for name in own.filter_map(|service| wire::space_name(&service.name)) {
-        let Description { layout, base, homes } = match peer::describe(client, name) {
-            Err(cause) if cause.kind() == ErrorKind::NotFound => continue,
-            described => described.context(format_args!("cannot describe space {name:?}"))?.1,
-        };
-        let info =
-            |Member { address, node }| HomeInfo { node, is_gone: peer::is_gone(client, address) };
-        let homes = homes.into_iter().map(|home| home.map(info)).collect();
-        let stripe = layout.stripe * layout.page;
-        spaces.push(SpaceInfo { name: name.into(), size: layout.size, base, stripe, homes });
+impl Space {
+    /// This tenant's spaces whose first home runs, by name.
+    pub fn list(client: &Client) -> Result<Vec<SpaceInfo>> {
+        let (services, mut spaces) = (client.services()?, vec![]);
+        let own = services.iter().filter(|service| service.tenant == client.tenant());
+        for name in own.filter_map(|service| wire::space_name(&service.name)) {
+            let Description { layout, base, homes } = match peer::describe(client, name) {
+                Err(cause) if cause.kind() == ErrorKind::NotFound => continue,
+                described => described.context(format_args!("cannot describe space {name:?}"))?.1,
+            };
+            let info =
+                |Member { address, node }| HomeInfo { node, gone: peer::is_gone(client, address) };
+            let homes = homes.into_iter().map(|home| home.map(info)).collect();
+            let stripe = layout.stripe * layout.page;
+            spaces.push(SpaceInfo { name: name.into(), size: layout.size, base, stripe, homes });
+        }
+        Ok(spaces)
     }
-    Ok(spaces)
-}
 
-/// Stops all homes of a space, and returns once its memory and its name are free.
-pub fn remove(client: &Client, name: &str) -> Result<()> {
-    let remove = || {
-        let homes = peer::describe(client, name)?.1.homes;
-        // The first goes last, so that a removal that fails can be repeated.
-        homes.iter().rev().flatten().try_for_each(|home| stop(client, home, client.timeout()))
-    };
-    remove().context(format_args!("cannot remove space {name:.255?}"))
+    /// Stops all homes of a space, and returns once its memory and its name are free.
+    pub fn free(client: &Client, name: &str) -> Result<()> {
+        let free = || {
+            let homes = peer::describe(client, name)?.1.homes;
+            // The first goes last, so that a call that fails can be repeated.
+            homes.iter().rev().flatten().try_for_each(|home| stop(client, home, client.timeout()))
+        };
+        free().context(format_args!("cannot free space {name:.255?}"))
+    }
 }
 
 fn stop(client: &Client, home: &Member, timeout: Duration) -> Result<()> {

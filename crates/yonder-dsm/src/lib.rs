@@ -14,9 +14,9 @@
 //! // In any number of processes:
 //! let space = Space::open(&client, "counts")?;
 //! let barrier = client.barrier("counted", 4)?;
-//! let mut guard = space.acquire(0..8)?;
-//! guard.as_mut_slice::<u64>()[0] += 1;
-//! guard.release()?;
+//! let mut hold = space.acquire(0..8)?;
+//! hold.as_mut_slice::<u64>()[0] += 1;
+//! hold.release()?;
 //!
 //! space.barrier(&barrier)?;
 //! // SAFETY: nobody writes the word any more.
@@ -42,11 +42,11 @@ mod plain;
 mod space;
 mod wire;
 
-pub use admin::{HomeInfo, SpaceInfo, list, remove};
+pub use admin::{HomeInfo, SpaceInfo};
 pub use home::Home;
 pub use options::{OpenOptions, SpaceOptions};
 pub use plain::Plain;
-pub use space::{Counts, Guard, Space};
+pub use space::{Hold, Space, Stats};
 use yonder::Result;
 use yonder_fabric::Context;
 

@@ -54,10 +54,10 @@ impl OpenOptions {
         Self { cache: bytes, ..self }
     }
 
-    /// Does without `userfaultfd`. Only pages that have been [fetched](crate::Space::fetch) or acquired
+    /// Does without `userfaultfd`. Only pages that have been [pulled](crate::Space::pull) or acquired
     /// can then be touched. They stay, and are kept up to date, until they are
     /// [evicted](crate::Space::evict).
-    pub fn explicit_fetch(self) -> Self {
+    pub fn explicit_pull(self) -> Self {
         Self { is_explicit: true, ..self }
     }
 

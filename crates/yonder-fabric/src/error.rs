@@ -91,6 +91,18 @@ impl Error {
         self.0.uncertain
     }
 
+    /// The text, without the remark that it may have happened.
+    pub fn message(&self) -> &str {
+        &self.0.message
+    }
+
+    /// The same error, with what was being tried before its text.
+    #[cold]
+    #[must_use]
+    pub fn context(self, attempt: impl fmt::Display) -> Self {
+        Self::new(self.kind(), format!("{attempt}: {}", self.message())).uncertain(self.0.uncertain)
+    }
+
     /// The same error, after an earlier attempt or part that `may_have_happened`.
     #[doc(hidden)]
     pub fn after(self, may_have_happened: bool) -> Self {
@@ -120,7 +132,21 @@ impl fmt::Debug for Error {
 
 impl std::error::Error for Error {}
 
-/// Builds an [`Error`] from a kind and a format string.
+impl From<io::Error> for Error {
+    fn from(cause: io::Error) -> Self {
+        let kind = match cause.kind() {
+            io::ErrorKind::NotFound => ErrorKind::NotFound,
+            io::ErrorKind::AlreadyExists => ErrorKind::AlreadyExists,
+            io::ErrorKind::PermissionDenied => ErrorKind::PermissionDenied,
+            io::ErrorKind::OutOfMemory => ErrorKind::OutOfMemory,
+            io::ErrorKind::InvalidInput => ErrorKind::InvalidInput,
+            _ => ErrorKind::Io,
+        };
+        Self::new(kind, cause.to_string())
+    }
+}
+
+/// Builds an [`Error`] from a kind and a format string, as in `error!(NotFound, "no key {key:?}")`.
 #[macro_export]
 macro_rules! error {
     ($kind:ident, $($format:tt)+) => {
@@ -137,26 +163,13 @@ pub trait Context<T> {
 impl<T> Context<T> for Result<T> {
     #[inline]
     fn context(self, attempt: impl fmt::Display) -> Result<T> {
-        self.map_err(|cause| {
-            let message = format!("{attempt}: {}", cause.0.message);
-            Error::new(cause.kind(), message).uncertain(cause.may_have_happened())
-        })
+        self.map_err(|cause| cause.context(attempt))
     }
 }
 
 impl<T> Context<T> for io::Result<T> {
     fn context(self, attempt: impl fmt::Display) -> Result<T> {
-        self.map_err(|cause| {
-            let kind = match cause.kind() {
-                io::ErrorKind::NotFound => ErrorKind::NotFound,
-                io::ErrorKind::AlreadyExists => ErrorKind::AlreadyExists,
-                io::ErrorKind::PermissionDenied => ErrorKind::PermissionDenied,
-                io::ErrorKind::OutOfMemory => ErrorKind::OutOfMemory,
-                io::ErrorKind::InvalidInput => ErrorKind::InvalidInput,
-                _ => ErrorKind::Io,
-            };
-            Error::new(kind, format!("{attempt}: {cause}"))
-        })
+        self.map_err(|cause| Error::from(cause).context(attempt))
     }
 }
 

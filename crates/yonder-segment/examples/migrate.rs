@@ -30,7 +30,7 @@ fn send(arena: &Arena) -> Result<(), Box<dyn Error>> {
     index.connect("reader")?;
     let departure = index.transfer()?;
     // The pages are still here, so this process must stay until they have been pulled.
-    departure.close()?;
+    departure.wait()?;
 
     println!("{}", lines.next().ok_or("the reader failed")??);
     assert!(reader.wait()?.success());
@@ -44,5 +44,5 @@ fn receive(arena: &Arena) -> Result<(), Box<dyn Error>> {
     let places = index.get(b"be").ok_or("the word is missing")?;
     assert_eq!(places[..], [1, 5]);
     println!("{} words, and \"be\" is at {places:?}", index.len());
-    Ok(index.close()?)
+    Ok(index.finish_migration()?)
 }

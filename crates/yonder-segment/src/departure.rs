@@ -126,7 +126,7 @@ impl Drop for Handover {
 
 /// A segment that has been transferred, and whose pages the target may still need.
 ///
-/// They stay on offer if this is dropped, but not if the process ends: [`close`](Self::close) it first.
+/// They stay on offer if this is dropped, but not if the process ends: [`wait`](Self::wait) first.
 pub struct Departure<T = Segment>(Box<Leaving>, fn(Segment) -> T);
 
 struct Leaving {
@@ -160,13 +160,13 @@ impl<T> Departure<T> {
     }
 
     /// Whether the target needs nothing more of this process.
-    pub fn is_closed(&self) -> bool {
+    pub fn is_finished(&self) -> bool {
         self.0.handover.keeper.state().giver == Giver::Finished
     }
 
     /// Has the target pull the pages that it lacks, and waits for that up to the client's timeout.
     /// After [`TimedOut`](ErrorKind::TimedOut) the pulling goes on, and this can be called again.
-    pub fn close(&self) -> Result<()> {
+    pub fn wait(&self) -> Result<()> {
         let state = self.0.handover.keeper.close(Deadline::after(self.0.client.timeout()));
         let outcome = match (state.giver, &state.failure) {
             (Giver::Finished, _) => Ok(()),
@@ -176,7 +176,7 @@ impl<T> Departure<T> {
             (_, Some(failure)) => Err(failure.clone()),
             (_, None) => Err(error!(TimedOut, "the target has yet to pull all its pages")),
         };
-        self.about("cannot close", outcome)
+        self.about("cannot finish the migration of", outcome)
     }
 
     /// Gets the segment back, with its bytes as they were at the transfer.
@@ -259,7 +259,7 @@ impl<T> fmt::Debug for Departure<T> {
 pub enum TransferError<T = Segment> {
     /// This process is still the owner, with all its data. It is no longer connected.
     Kept(Box<T>, Error),
-    /// The target did not answer, and may be the owner. [`Departure::close`] succeeds if it is, and
+    /// The target did not answer, and may be the owner. [`Departure::wait`] succeeds if it is, and
     /// [`Departure::take_back`] if it is not.
     InDoubt(Departure<T>, Error),
 }

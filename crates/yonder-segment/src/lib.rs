@@ -14,7 +14,7 @@
 //! let mut words = arena.create::<Words>("words", 1 << 20)?;
 //! words.edit().insert(&1, "one")?;
 //! words.connect("worker-2")?;
-//! words.transfer()?.close()?;
+//! words.transfer()?.wait()?;
 //!
 //! // In another:
 //! let words = arena.inbox("worker-2")?.receive_as::<Words>()?;

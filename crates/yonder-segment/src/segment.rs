@@ -198,8 +198,10 @@ impl Segment {
     }
 
     /// Ends its migration: pulls the pages that are missing, and lets the last owner go.
-    pub fn close(&self) -> Result<()> {
-        self.arrival().map_or(Ok(()), Arrival::close).context(self.about("cannot close"))
+    pub fn finish_migration(&self) -> Result<()> {
+        self.arrival()
+            .map_or(Ok(()), Arrival::close)
+            .context(self.about("cannot finish the migration of"))
     }
 
     /// How far its pages have come, if it was received.

@@ -15,7 +15,7 @@ fn main() -> Result<(), Box<dyn Error>> {
         add_up_to(10)
     });
 
-    let requests = service.descriptor()?;
+    let requests = service.fd()?;
     let mut total = 0;
     loop {
         let mut ready = [PollFd::new(&requests, PollFlags::IN), PollFd::new(&quit, PollFlags::IN)];

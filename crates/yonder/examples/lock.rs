@@ -32,7 +32,7 @@ fn work() -> Result<()> {
             eprintln!("client {dead} died with the lock");
         }
         total.write(0, &(value(&total)? + 1).to_le_bytes())?;
-        guard.unlock()?;
+        guard.release()?;
     }
     Ok(())
 }

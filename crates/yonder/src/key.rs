@@ -118,7 +118,7 @@ fn read(path: &Path) -> Result<(Vec<Key>, Metadata)> {
         (&file).take(MOST_BYTES as u64 + 1).read_to_end(&mut bytes).and(file.metadata())
     };
     let metadata = read().context(format_args!(
-        "cannot read the cluster key {path:?} (copy it from the first node, or pass --key-file)"
+        "cannot read the cluster key {path:?} (copy it there from the first node)"
     ))?;
     let keys = parse(&bytes).context(format_args!("{path:?} is not a cluster key"))?;
     Ok((keys, metadata))

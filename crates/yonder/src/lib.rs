@@ -50,6 +50,7 @@ mod service;
 mod simulation;
 mod status;
 mod sync;
+mod wait;
 mod workers;
 
 pub use client::{Buffer, Bytes, BytesMut, Client};
@@ -77,9 +78,10 @@ pub use service::{
 };
 pub use status::{About, LinkKind, NodeState, NodeStatus, Placement, RegionInfo, Status, Usage};
 pub use sync::{Barrier, Death, Lock, LockGuard};
+pub use wait::{Backoff, check_interrupt, interruptible, sleep};
 pub use yonder_fabric::fork::Origin;
 pub use yonder_fabric::verbs::VerbsOptions;
-pub use yonder_fabric::{Error, ErrorKind, Result};
+pub use yonder_fabric::{Error, ErrorKind, Result, error};
 
 /// Attaches to the first live daemon, by name, in the [default folder](default_dir).
 pub fn attach() -> Result<Client> {
@@ -89,31 +91,4 @@ pub fn attach() -> Result<Client> {
 /// Starts a guest node in this process, which joins the cluster of the [default folder](default_dir).
 pub fn embed() -> Result<Client> {
     Ok(Node::start(NodeOptions::guest())?.client())
-}
-
-/// Runs `work`, and cuts its waits short once `must_stop` is true, as for Ctrl-C.
-///
-/// This thread asks `must_stop` every 50 ms while it waits. From the first yes on, each call in `work`
-/// ends as it would at its deadline, and undoing what it began gets up to 0.5 s. An error of `work`
-/// then becomes [`Interrupted`](ErrorKind::Interrupted), and still says whether the operation may
-/// have happened. Calls can be nested, and the inner then stops with the outer.
-#[inline]
-pub fn interruptible<T>(
-    must_stop: impl FnMut() -> bool,
-    work: impl FnOnce() -> Result<T>,
-) -> Result<T> {
-    match yonder_fabric::interrupt::watch(must_stop, work) {
-        (Err(cause), true) => Err(Error::new(ErrorKind::Interrupted, "the wait was interrupted")
-            .uncertain(cause.may_have_happened())),
-        (outcome, _) => outcome,
-    }
-}
-
-/// Sleeps, unless [`interruptible`] cuts that short. It is for a library's own waits between calls.
-pub fn sleep(time: std::time::Duration) -> Result<()> {
-    yonder_fabric::wait::nap(time);
-    match yonder_fabric::interrupt::has_come() {
-        true => Err(Error::new(ErrorKind::Interrupted, "the wait was interrupted")),
-        false => Ok(()),
-    }
 }

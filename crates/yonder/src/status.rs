@@ -34,7 +34,7 @@ pub struct Placement {
     pub encrypted: bool,
 }
 
-/// One entry of [`Client::list`](crate::Client::list).
+/// One entry of [`Client::regions`](crate::Client::regions).
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct RegionInfo {

@@ -6,7 +6,7 @@ use std::task::{Context, Poll, Wake, Waker};
 use std::time::{Duration, Instant};
 
 use serde::de::DeserializeOwned;
-use yonder::{Address, Result};
+use yonder::{Address, Result, error};
 
 use super::Cache;
 use crate::cluster::directory::{Roster, ServerRecord};

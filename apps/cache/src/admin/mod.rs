@@ -8,7 +8,7 @@ mod status;
 use std::fmt;
 use std::time::{Duration, Instant};
 
-use yonder::{Client, ErrorKind, Result};
+use yonder::{Client, ErrorKind, Result, error};
 
 pub use self::status::{PartitionStatus, ServerState, ServerStatus, Status};
 use crate::cluster::ServerId;
@@ -239,9 +239,9 @@ impl Cache {
         };
         let (from, onto) = (&source.node, &target.node);
         self.ask::<()>(source, &Order::Move { partition, to, is_forced }).map_err(|cause| {
-            let text =
-                format!("cannot move partition {partition} from {from:?} to {onto:?}: {cause}");
-            yonder::Error::new(cause.kind(), text)
+            cause.context(format_args!(
+                "cannot move partition {partition} from {from:?} to {onto:?}"
+            ))
         })?;
         Ok(Moved { partition, from: from.clone(), to: onto.clone() })
     }

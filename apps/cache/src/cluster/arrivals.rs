@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use yonder::{ErrorKind, Result};
+use yonder::{ErrorKind, Result, error};
 use yonder_segment::Segment;
 
 use super::departures::{LONGEST_PULL, Tally};
@@ -131,7 +131,7 @@ impl Member {
     fn finish(&self, number: usize, segment: Option<Arc<Segment>>, bytes: usize) {
         let (start, _open) = (Instant::now(), Tally::new(&self.open_moves));
         let closed = loop {
-            match segment.as_ref().map_or(Ok(()), |segment| segment.close()) {
+            match segment.as_ref().map_or(Ok(()), |segment| segment.finish_migration()) {
                 Err(cause)
                     if cause.kind() == ErrorKind::TimedOut && start.elapsed() < LONGEST_PULL => {}
                 closed => break closed,

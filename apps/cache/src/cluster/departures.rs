@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 
-use yonder::{ErrorKind, Result, Target};
+use yonder::{ErrorKind, Result, Target, error};
 use yonder_segment::{Departure, Segment, TransferError};
 
 use super::arrivals::label_of;
@@ -77,7 +77,7 @@ impl Member {
         token: u64,
     ) -> Result<()> {
         let start = Instant::now();
-        while let Err(cause) = departure.close() {
+        while let Err(cause) = departure.wait() {
             let is_pulling = cause.kind() == ErrorKind::TimedOut && self.view().peer(to).is_some();
             if !is_pulling || start.elapsed() > LONGEST_PULL {
                 return Err(cause);

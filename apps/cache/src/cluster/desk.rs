@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
-use yonder::{ErrorKind, Request, Result};
+use yonder::{ErrorKind, Request, Result, error};
 
 use super::Member;
 use super::departures::Tally;

@@ -2,7 +2,9 @@
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use yonder::{Change, Client, ErrorKind, Lease, Record, RecordOptions, Records, Result, Watch};
+use yonder::{
+    Change, Client, ErrorKind, Lease, Record, RecordOptions, Records, Result, Watch, error,
+};
 
 use super::ServerId;
 use super::map::{Candidate, Entry, MOST_PARTITIONS, Role};

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::time::Duration;
 
 use parking_lot::{Condvar, Mutex, RwLock};
-use yonder::{Client, Result};
+use yonder::{Client, Result, error};
 
 use super::arrivals::Expected;
 use super::life::Life;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 
-use yonder::{ErrorKind, Result};
+use yonder::{ErrorKind, Result, error};
 
 use super::directory::Roster;
 use super::map::{self, Entry, Progress};

@@ -1,7 +1,7 @@
 //! What servers say to each other, and write in records: a byte with the format's version, and postcard.
 
 use serde::{Deserialize, Serialize};
-use yonder::{ErrorKind, Result};
+use yonder::{ErrorKind, Result, error};
 
 use super::ServerId;
 use super::map::Role;

@@ -15,7 +15,7 @@ use rustix::io::Errno;
 use rustix::net::{
     self, AddressFamily, SendFlags, SocketAddrUnix, SocketFlags, SocketType, sockopt,
 };
-use yonder::{Client, Result};
+use yonder::{Client, Result, error};
 
 use super::worker::Mailbox;
 use super::{ServerOptions, Shared};

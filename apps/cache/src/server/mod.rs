@@ -13,7 +13,7 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
-use yonder::{Client, Result};
+use yonder::{Client, Result, error};
 
 use self::listener::Ports;
 pub use self::options::ServerOptions;

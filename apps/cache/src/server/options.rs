@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use yonder::Result;
+use yonder::{Result, error};
 
 use crate::cluster::Settings;
 use crate::cluster::map::MOST_PARTITIONS;

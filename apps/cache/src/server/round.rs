@@ -12,7 +12,7 @@ use std::sync::{Arc, Once};
 use std::task::{Context, Poll, Waker};
 use std::time::{Duration, Instant};
 
-use yonder::{Call, ErrorKind, MAX_SHORT_LEN};
+use yonder::{Call, ErrorKind, MAX_SHORT_LEN, error};
 
 use super::Shared;
 use super::connection::FULL_OUTPUT;

@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use rustix::buffer::spare_capacity;
 use rustix::event::epoll::{self, EventData, EventFlags};
 use rustix::event::{EventfdFlags, Timespec, eventfd};
-use yonder::Result;
+use yonder::{Result, error};
 
 use super::Shared;
 use super::connection::{Connection, Spares, Turn};

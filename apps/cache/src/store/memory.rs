@@ -6,7 +6,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use yonder::{ClientId, ErrorKind};
+use yonder::{ClientId, ErrorKind, error};
 use yonder_segment::{Arena, Segment};
 
 use super::item::Header;
@@ -53,7 +53,7 @@ impl Memory {
             client: Some(client),
             base: segment.base(),
             size: segment.size(),
-            is_arriving: segment.progress().is_some_and(|progress| !progress.is_complete),
+            is_arriving: segment.progress().is_some_and(|progress| !progress.complete),
             is_littered: true,
             segment: Some(Arc::new(segment)),
             #[cfg(test)]

@@ -44,7 +44,7 @@ fn persist<T>(mut wait: impl FnMut() -> Result<T>) -> Result<()> {
     loop {
         match wait() {
             Err(error) if error.kind() == ErrorKind::TimedOut && !error.may_have_happened() => {
-                yonder::sleep(std::time::Duration::ZERO)?;
+                yonder::check_interrupt()?;
             }
             outcome => return outcome.map(drop),
         }

@@ -28,8 +28,8 @@ impl Spaces {
         let home = Home::create(client, &name(index), &SpaceOptions::new(2 * slot_len))?;
         let barrier = client.barrier(&context.region_name(BARRIER_LABEL), workers as u32)?;
         persist(|| barrier.wait())?;
-        // A touch of a dead home's page would kill this worker too, where a fetch only fails.
-        let options = OpenOptions::new().explicit_fetch().any_address();
+        // A touch of a dead home's page would kill this worker too, where a pull only fails.
+        let options = OpenOptions::new().explicit_pull().any_address();
         let options = options.cache(yonder_dsm::MAX_SPACE_SIZE);
         let open = |worker| Space::open_with(client, &name(worker), &options);
         let spaces = (0..workers).map(open).collect::<Result<_>>()?;
@@ -65,7 +65,7 @@ impl Board for Spaces {
     fn read(&mut self, worker: usize, side: usize, offset: usize, into: &mut [u8]) -> Result<()> {
         let (space, start) = self.slot(worker, side);
         let range = start + offset..start + offset + into.len();
-        space.fetch(range.clone())?;
+        space.pull(range.clone())?;
         // SAFETY: the slot's owner writes it next after a barrier that this worker has yet to reach,
         // and no other thread here has the space.
         into.copy_from_slice(unsafe { space.slice(range) }?);

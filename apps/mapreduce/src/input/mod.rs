@@ -11,7 +11,6 @@ use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::time::Duration;
 use std::{fmt, mem};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
@@ -164,7 +163,7 @@ impl Read for Patient {
     fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
         const TICK: Timespec = Timespec { tv_sec: 0, tv_nsec: 50_000_000 };
         loop {
-            yonder::sleep(Duration::ZERO).map_err(io::Error::other)?;
+            yonder::check_interrupt().map_err(io::Error::other)?;
             let ready = || poll(&mut [PollFd::new(&self.0, PollFlags::IN)], Some(&TICK));
             if rustix::io::retry_on_intr(ready)? > 0 {
                 match self.0.read(into) {

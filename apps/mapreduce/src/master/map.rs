@@ -48,6 +48,7 @@ impl Maps {
                 Some(Event::Done { worker, answer: Ok(answer) }) => self.done(worker, answer),
                 Some(Event::Done { worker, answer: Err(error) }) => team.excuse(worker, error)?,
                 Some(Event::Lost { worker, .. }) => self.forget(worker),
+                Some(_) => {}
                 None => break,
             }
         }

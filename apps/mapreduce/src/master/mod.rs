@@ -73,7 +73,7 @@ impl Team<'_> {
             self.deaths += 1;
             if self.deaths > self.max_deaths {
                 let text = format!("{} workers have died, so the job is given up", self.deaths);
-                return Err(Error::new(cause.kind(), format!("{text}: {cause}")));
+                return Err(cause.clone().context(text));
             }
             tracing::warn!("{cause}; its tasks run again");
             match self.job.recruit() {

@@ -83,6 +83,7 @@ impl Reduces {
                         }
                     }
                 }
+                Some(_) => {}
             }
         }
     }

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::rc::Rc;
 
 use tempfile::TempDir;
-use yonder::Result;
+use yonder::{Result, error};
 
 use super::Engine;
 use crate::file::StateFile;

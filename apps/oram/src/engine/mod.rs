@@ -7,7 +7,7 @@ mod saving;
 #[cfg(test)]
 mod tests;
 
-use yonder::Result;
+use yonder::{Result, error};
 
 use crate::file::StateFile;
 use crate::holder::Holder;

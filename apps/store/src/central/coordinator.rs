@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use parking_lot::{Condvar, Mutex};
-use yonder::{Batch, Result};
+use yonder::{Batch, Result, error};
 
 use super::cache::Cache;
 use crate::board::Board;

@@ -7,14 +7,15 @@ use std::time::Duration;
 
 use arc_swap::ArcSwapOption;
 use parking_lot::Mutex;
-use yonder::{Client, Error, ErrorKind, Result};
+use yonder::{Client, Error, ErrorKind, Result, error};
 
 use super::StoreOptions;
 use super::session::{Found, Session};
 use crate::change::{Change, Outcome, Progress};
+use crate::moment::Moment;
 use crate::record::Kind;
 use crate::registry::Registry;
-use crate::{MAX_KEY_LEN, MAX_VALUE_LEN, Moment, explain};
+use crate::{MAX_KEY_LEN, MAX_VALUE_LEN};
 
 /// The most operations, and bytes of values, that go together.
 const MOST_AT_ONCE: (usize, usize) = (256, 4 << 20);
@@ -133,7 +134,9 @@ impl Handle {
             let Err(cause) = outcome else { return Ok(()) };
             tracing::debug!(%cause, "an operation of the store has to wait");
             if let Some(cause) = last_word(cause, deadline) {
-                return Err(explain(format_args!("cannot {verb} store {:?}", self.name()), cause));
+                return Err(cause
+                    .uncertain(false)
+                    .context(format_args!("cannot {verb} store {:?}", self.name())));
             }
             tries += 1;
             yonder::sleep(RETRY_INTERVAL.min(Duration::from_micros(200 << tries.min(10))))?;
@@ -154,7 +157,7 @@ impl Handle {
                 None if deadline.has_passed() => {
                     return Err(error!(TimedOut, "it does not answer"));
                 }
-                None => yonder::sleep(Duration::ZERO)?,
+                None => yonder::check_interrupt()?,
             }
         };
         if self.session.load().is_none() {
@@ -175,9 +178,7 @@ fn last_word(cause: Error, deadline: Moment) -> Option<Error> {
         OutOfMemory | OverQuota | LockedMemory | Incompatible | PermissionDenied | Unsupported
         | Interrupted | TooLarge => Some(cause),
         _ if !deadline.has_passed() => None,
-        Busy | Stale | Fenced | NotFound => {
-            Some(Error::new(TimedOut, cause.uncertain(false).to_string()))
-        }
+        Busy | Stale | Fenced | NotFound => Some(Error::new(TimedOut, cause.message())),
         _ => Some(cause),
     }
 }

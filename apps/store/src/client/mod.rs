@@ -9,7 +9,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use yonder::{Client, Result};
+use yonder::{Client, Result, error};
 
 use self::handle::Handle;
 pub use self::handle::check;

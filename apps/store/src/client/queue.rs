@@ -9,7 +9,7 @@ use std::thread::JoinHandle;
 use std::time::Duration;
 
 use parking_lot::{Condvar, Mutex};
-use yonder::Result;
+use yonder::{Result, error};
 
 use super::handle::{Handle, check};
 use crate::record::Kind;
@@ -56,7 +56,7 @@ impl<T> Pending<T> {
                 return outcome;
             }
             drop(state);
-            yonder::sleep(Duration::ZERO).map_err(|cause| cause.uncertain(true))?;
+            yonder::check_interrupt().map_err(|cause| cause.uncertain(true))?;
         }
     }
 
@@ -122,7 +122,7 @@ impl Queue {
     fn push(&self, job: Job) -> Result<()> {
         let worker = self.worker.get_or_init(|| {
             let (handle, (jobs, inbox)) = (self.handle.clone(), mpsc::sync_channel(MOST_QUEUED));
-            Ok((jobs, crate::spawn("async", move || work(&handle, &inbox))?))
+            Ok((jobs, crate::threads::spawn("async", move || work(&handle, &inbox))?))
         });
         let sent = worker.as_ref().map_err(Clone::clone)?.0.try_send(job);
         sent.map_err(|_| error!(Busy, "{MOST_QUEUED} operations are under way already"))

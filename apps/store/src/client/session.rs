@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use yonder::{Error, ErrorKind, Result};
+use yonder::{Error, ErrorKind, Result, error};
 
 use super::StoreOptions;
 use crate::board::Board;

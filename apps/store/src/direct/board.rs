@@ -8,7 +8,7 @@
 //! | then | the entries, as a table with linear probing |
 
 use xxhash_rust::xxh3::xxh3_64_with_seed;
-use yonder::{Region, Result};
+use yonder::{Region, Result, error};
 
 use crate::place::Place;
 use crate::record::{Salt, word};

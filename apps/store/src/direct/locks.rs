@@ -3,12 +3,12 @@
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use yonder::{Batch, Result};
+use yonder::{Backoff, Batch, Result, error};
 
 use super::Direct;
 use super::board::{ENTRY_LEN, Entry, LOCK, NUMBER};
 use crate::chunks::run;
-use crate::{Backoff, Moment};
+use crate::moment::Moment;
 
 const COUNT_BITS: u32 = 24;
 /// After this long under one holder, a waiter looks whether that has ended.
@@ -56,7 +56,7 @@ impl Direct {
     /// Returns once `holder` no longer has the lock, with its work finished or never begun.
     pub(super) fn outwait(&self, (index, holder): (u64, u64), deadline: Moment) -> Result<()> {
         let (suspect_from, fence_from) = (Moment::after(SUSPICION), Moment::after(LONGEST_HOLD));
-        let mut backoff = Backoff::default();
+        let mut backoff = Backoff::new(Duration::MAX);
         while self.entry(index)?.lock == holder {
             self.ground.board.check()?;
             if deadline.has_passed() {

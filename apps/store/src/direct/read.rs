@@ -1,13 +1,15 @@
 //! Reading without locks.
 
-use yonder::{Batch, Result};
+use std::time::Duration;
+
+use yonder::{Backoff, Batch, Result, error};
 
 use super::Direct;
 use crate::chunks::{carve, run, with_buffer};
 use crate::client::Found;
+use crate::moment::Moment;
 use crate::place::Place;
 use crate::record::{Header, Kind};
-use crate::{Backoff, Moment};
 
 /// The most that is read in one round trip. Larger spaces are read one by one.
 const ROUND_BYTES: u64 = 8 << 20;
@@ -50,7 +52,7 @@ impl Direct {
         let (salt, (hash, check)) = (self.ground.chunks.salt, self.hashes(key));
         let Some(index) = self.probe(hash, false)? else { return Ok(None) };
         let (deadline, mut backoff) =
-            (Moment::after(self.ground.options.timeout), Backoff::default());
+            (Moment::after(self.ground.options.timeout), Backoff::new(Duration::MAX));
         while !deadline.has_passed() {
             let entry = self.entry(index)?;
             if entry.committed == Place::default() || entry.check != check {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use yonder::{Batch, Error, Result};
+use yonder::{Batch, Error, Result, error};
 
 use super::Direct;
 use super::board::{RUNS, WANTED};

@@ -1,13 +1,13 @@
 //! Writing through the redo copy, for many keys at once.
 
-use yonder::{Batch, Result};
+use yonder::{Batch, Result, error};
 
 use super::Direct;
 use super::board::{CHECK, COMMITTED, LONGEST_PROBE, REDO};
 use super::locks::Held;
-use crate::Moment;
 use crate::change::{Attempt, Change, Newest, Outcome};
 use crate::chunks::{Write, run};
+use crate::moment::Moment;
 use crate::place::{Place, room_for};
 use crate::record::{Draft, HEADER_LEN, ID, Kind, SEAL};
 

@@ -3,14 +3,14 @@
 use std::collections::HashSet;
 use std::time::{Duration, Instant};
 
-use yonder::{Client, ClientId, ErrorKind, Result};
+use yonder::{Client, ClientId, ErrorKind, Result, error};
 
 use super::replicas;
 use crate::admin::which_are_up;
-use crate::at_once;
 use crate::board::TRUST_ENDED;
 use crate::manifest::{BOARD, Design, MOST_NODES, Manifest, Member};
 use crate::server::Keeper;
+use crate::threads::at_once;
 
 const FENCE_PATIENCE: Duration = Duration::from_millis(500);
 
@@ -24,7 +24,7 @@ pub fn end_epoch(keeper: &mut Keeper, accept_loss: bool) -> Result<Ended> {
     let registry = keeper.registry.clone();
     let (client, prefix) = (&registry.client, keeper.manifest.prefix());
     // Listed before the manifest is written, so that none of them is a successor's.
-    let regions = client.list()?.into_iter().filter(|it| it.tenant == client.tenant());
+    let regions = client.regions()?.into_iter().filter(|it| it.tenant == client.tenant());
     let regions: Vec<_> =
         regions.filter_map(|it| it.name).filter(|it| it.starts_with(&prefix)).collect();
     let wishes = registry.wishes()?;

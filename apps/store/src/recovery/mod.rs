@@ -12,7 +12,7 @@ mod scan;
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use yonder::{ClientId, Error, ErrorKind, Result};
+use yonder::{ClientId, Error, ErrorKind, Result, error};
 
 use crate::board::Board;
 use crate::central::Coordinator;
@@ -93,7 +93,7 @@ fn tell_users(keeper: &mut Keeper, cause: &Error) {
         && Some(version) == keeper.version
         && manifest.server.is_none()
     {
-        let trouble = format!("it cannot recover: {}", cause.clone().uncertain(false));
+        let trouble = format!("it cannot recover: {}", cause.message());
         manifest.trouble = Some(format!("{trouble:.1000}"));
         keeper.manifest = manifest;
         let _ = keeper.announce();

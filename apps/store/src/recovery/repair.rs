@@ -123,7 +123,7 @@ fn persist(chunks: &[Chunk], mut ranges: Vec<(Replica, Range<u64>)>) -> Result<(
         is_near
     });
     let by_replica: Vec<_> = ranges.chunk_by(|a, b| a.0 == b.0).collect();
-    let outcomes = crate::at_once(&by_replica, |ranges| {
+    let outcomes = crate::threads::at_once(&by_replica, |ranges| {
         let ((chunk, replica), _) = ranges[0];
         chunks[chunk].replicas[replica]
             .1

@@ -1,6 +1,6 @@
 //! Finding the replicas that are left, and making those that are missing.
 
-use yonder::{Error, ErrorKind, Region, Result};
+use yonder::{Error, ErrorKind, Region, Result, error};
 
 use super::scan::WINDOW;
 use crate::chunks::Chunk;

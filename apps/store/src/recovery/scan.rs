@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use yonder::{Region, Result};
+use yonder::{Region, Result, error};
 
 use super::{Contents, Kept};
 use crate::MAX_KEY_LEN;

@@ -5,17 +5,18 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use yonder::{Batch, ClientId, Result};
+use yonder::{Batch, ClientId, Result, error};
 
 use super::chain::Links;
+use crate::MAX_KEY_LEN;
 use crate::chunks::run;
 use crate::cursors::Cursor;
+use crate::moment::Moment;
 use crate::place::Place;
 use crate::record::{HEADER_LEN, Kind, LINK, word};
 use crate::recovery::Contents;
 use crate::server::Heap;
 use crate::wire::{Exchange, Granted, Head, Version, nonsense};
-use crate::{MAX_KEY_LEN, Moment};
 
 /// How long a creation may keep another of the same key waiting, before its client is fenced.
 const LONGEST_CREATION: Duration = Duration::from_secs(3);

@@ -7,10 +7,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::{Condvar, Mutex};
-use yonder::{ErrorKind, Result};
+use yonder::{ErrorKind, Result, error};
 
-use crate::Moment;
 use crate::chunks::Loads;
+use crate::moment::Moment;
 use crate::place::Place;
 use crate::wire::{Exchange, Granted, Line, Request, Size, Version, nonsense};
 
@@ -60,7 +60,7 @@ impl Supply {
         let (loads, state, is_due, turn) = Default::default();
         let supply = Arc::new(Self { line, loads, state, is_due, turn });
         let own = supply.clone();
-        crate::spawn("supply", move || own.keep_up()).map(|_| supply)
+        crate::threads::spawn("supply", move || own.keep_up()).map(|_| supply)
     }
 
     #[inline]

@@ -1,16 +1,18 @@
 //! Finding the ends of chains, for many keys at once.
 
-use yonder::{Batch, Result};
+use std::time::Duration;
+
+use yonder::{Backoff, Batch, Result, error};
 
 use super::Sep;
 use super::chain::{Links, Next, SHORTCUT_LEN, decode_shortcut, shortcut_of};
 use crate::change::Newest;
 use crate::chunks::{Chunk, carve, run, with_buffer};
 use crate::cursors::Cursor;
+use crate::moment::Moment;
 use crate::place::Place;
 use crate::record::{HEADER_LEN, Header, Kind, LINK, word};
 use crate::wire::{Head, Request, nonsense};
-use crate::{Backoff, Moment};
 
 /// The most that is read in one round trip, unless one record is more.
 const ROUND_BYTES: usize = 8 << 20;
@@ -57,7 +59,7 @@ impl Sep {
             Walk { index, key, hash, cached, step, is_behind: cached.is_none() }
         };
         let mut walks: Vec<_> = keys.iter().enumerate().map(start).collect();
-        let (mut backoff, mut deadline) = (Backoff::default(), None);
+        let (mut backoff, mut deadline) = (Backoff::new(Duration::MAX), None);
         loop {
             with_buffer(|buffer| self.read_round(&mut walks, whole, buffer, reached))?;
             if self.ask_server(&mut walks, reached)? {

@@ -1,14 +1,14 @@
 //! Extending chains: write, persist, and compare-and-swap, for many keys at once.
 
-use yonder::{Batch, BufferBatch, Result};
+use yonder::{Batch, BufferBatch, Result, error};
 
 use super::Sep;
 use super::chain::{Links, encode_shortcut, shortcut_of};
 use super::walk::Tail;
-use crate::Moment;
 use crate::change::{Attempt, Change, Outcome};
 use crate::chunks::{Write, run};
 use crate::cursors::Cursor;
+use crate::moment::Moment;
 use crate::place::room_for;
 use crate::record::{HEADER_LEN, Kind, LINK, word};
 use crate::wire::{Size, Version};

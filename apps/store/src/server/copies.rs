@@ -8,9 +8,8 @@ use std::io;
 use std::os::unix::fs::{DirBuilderExt, FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
-use yonder::{Client, Error, ErrorKind, MAX_RECORD_LEN, Result};
+use yonder::{Client, Error, ErrorKind, MAX_RECORD_LEN, Result, error};
 
-use crate::explain;
 use crate::manifest::{COPY, Manifest};
 
 const SLOT_LEN: usize = MAX_RECORD_LEN;
@@ -117,14 +116,16 @@ pub fn write_on(client: &Client, manifest: &Manifest, node: usize) -> Result<()>
 pub fn read_on(client: &Client, name: &str) -> Result<Result<Manifest>> {
     let mut bytes = vec![0; 2 * SLOT_LEN];
     client.open(name)?.read(0, &mut bytes)?;
-    Ok(decode(&bytes).map_err(|cause| explain(format_args!("cannot use region {name:?}"), cause)))
+    Ok(decode(&bytes).map_err(|cause| {
+        cause.uncertain(false).context(format_args!("cannot use region {name:?}"))
+    }))
 }
 
 /// The newest copy on the nodes that are up, of the store `id` or else of the only one with this name.
 pub fn newest_on_nodes(client: &Client, name: &str, id: Option<u64>) -> Result<Option<Manifest>> {
     let prefix = format!("store:{name}:{}", id.map(|id| format!("{id:016x}:")).unwrap_or_default());
     let regions =
-        client.list()?.into_iter().filter(|it| it.tenant == client.tenant() && it.durable);
+        client.regions()?.into_iter().filter(|it| it.tenant == client.tenant() && it.durable);
     let names: Vec<_> =
         regions.filter_map(|it| it.name).filter(|it| it.starts_with(&prefix)).collect();
     let read = |name: &String| read_on(client, name);

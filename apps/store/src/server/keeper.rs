@@ -2,14 +2,14 @@
 
 use std::sync::Arc;
 
-use yonder::{ErrorKind, Region, RegionOptions, Result};
+use yonder::{ErrorKind, Region, RegionOptions, Result, error};
 
 use super::copies::{self, Folder};
 use crate::chunks::Chunk;
 use crate::manifest::{self, Design, Manifest, Replica};
 use crate::place::{LARGEST_CHUNK, MOST_CHUNKS};
 use crate::registry::{MANIFEST, Registry};
-use crate::{at_once, explain};
+use crate::threads::at_once;
 
 pub const SMALLEST_CHUNK: u64 = 4 << 20;
 
@@ -147,7 +147,7 @@ fn is_lack_of_room(cause: &yonder::Error) -> bool {
 
 fn fullness(cause: yonder::Error) -> yonder::Error {
     match is_lack_of_room(&cause) {
-        true => error!(OutOfMemory, "the store is full: {}", cause.uncertain(false)),
-        false => error!(Busy, "{}", explain("the store cannot grow", cause)),
+        true => error!(OutOfMemory, "the store is full: {}", cause.message()),
+        false => error!(Busy, "the store cannot grow: {}", cause.message()),
     }
 }

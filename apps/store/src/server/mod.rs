@@ -17,7 +17,7 @@ use std::thread::JoinHandle;
 use std::time::Duration;
 
 use parking_lot::{Condvar, Mutex};
-use yonder::{Client, ErrorKind, Result};
+use yonder::{Client, ErrorKind, Result, error};
 
 use self::copies::Folder;
 use self::election::Candidate;
@@ -26,9 +26,10 @@ pub use self::free::Free;
 pub use self::heap::Heap;
 pub use self::keeper::{Keeper, SMALLEST_CHUNK};
 pub use self::options::ServerOptions;
+use crate::DEFAULT_NAME;
+use crate::moment::Moment;
 use crate::recovery::{self, Terms};
 use crate::registry::Registry;
-use crate::{DEFAULT_NAME, Moment, explain};
 
 /// How long a server that starts waits for nodes which it cannot do without.
 const START_PATIENCE: Duration = Duration::from_secs(30);
@@ -87,10 +88,10 @@ impl Server {
         let grace = Some(Moment::after(GRACE));
         let mut term =
             Term { shared: shared.clone(), base, folder, candidate, grace, wanted, last_trouble };
-        let first = term
-            .first_turn()
-            .map_err(|it| explain(format_args!("cannot serve store {:?}", shared.name), it))?;
-        Ok(Self { shared, thread: Some(crate::spawn("server", move || term.run(first))?) })
+        let first = term.first_turn().map_err(|it| {
+            it.uncertain(false).context(format_args!("cannot serve store {:?}", shared.name))
+        })?;
+        Ok(Self { shared, thread: Some(crate::threads::spawn("server", move || term.run(first))?) })
     }
 
     /// The store's name.
@@ -158,7 +159,7 @@ impl Term {
     }
 
     fn log(&mut self, cause: &yonder::Error) {
-        let trouble = cause.clone().uncertain(false).to_string();
+        let trouble = cause.message().to_owned();
         if std::mem::replace(&mut self.last_trouble, trouble) != self.last_trouble {
             tracing::warn!("{}; still trying", self.last_trouble);
         }

@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-use yonder::Result;
+use yonder::{Result, error};
 
 use super::copies::{Folder, newest_on_nodes};
 use super::{Keeper, ServerOptions};
-use crate::Moment;
 use crate::admin::which_are_up;
 use crate::manifest::Manifest;
+use crate::moment::Moment;
 use crate::registry::Registry;
 
 /// Keeps a standby's folder up to date.
@@ -83,18 +83,26 @@ fn from_copies(
     saved: Option<Manifest>,
     options: &ServerOptions,
 ) -> Result<Option<Manifest>> {
-    let on_nodes =
-        newest_on_nodes(&registry.client, &registry.name, saved.as_ref().map(|it| it.id))?;
+    let read = || -> Result<_> {
+        let id = saved.as_ref().map(|it| it.id);
+        let on_nodes = newest_on_nodes(&registry.client, &registry.name, id)?;
+        Ok(on_nodes.into_iter().chain(saved.clone()).max_by_key(|copy| copy.generation))
+    };
     let is_sure = saved.as_ref().is_some_and(|saved| !saved.is_shared);
-    let newest = on_nodes.into_iter().chain(saved).max_by_key(|copy| copy.generation);
-    if let Some(newest) =
+    let mut newest = read()?;
+    while let Some(seen) =
         newest.as_ref().filter(|it| (!is_sure || it.is_shared) && !options.accept_loss)
     {
-        await_holders(registry, newest).map_err(|cause| {
+        await_holders(registry, seen).map_err(|cause| {
             let advice =
                 "another server may have left newer data there; start it, or pass --accept-loss";
             yonder::Error::new(cause.kind(), format!("{cause}, and {advice}"))
         })?;
+        // One of them may have come up only since the copies were read.
+        match read()? {
+            Some(copy) if copy.generation > seen.generation => newest = Some(copy),
+            _ => break,
+        }
     }
     Ok(newest)
 }

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use yonder::Result;
+use yonder::{Result, error};
 
 use crate::manifest::{Design, MOST_NODES, MOST_REPLICAS, Manifest, Member, check_name};
 

@@ -3,13 +3,13 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
-use yonder::{ClientId, Death, ErrorKind, Result};
+use yonder::{ClientId, Death, ErrorKind, Result, error};
 
 use super::Shared;
 use super::epoch::{Epoch, Role};
-use crate::Moment;
 use crate::admin::which_are_up;
 use crate::direct::board::WANTED;
+use crate::moment::Moment;
 use crate::registry::STANDBY;
 
 const TICK: Duration = Duration::from_millis(50);

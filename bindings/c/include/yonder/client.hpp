@@ -51,7 +51,7 @@ public:
 
     ClientId id() const { return detail::get<ClientId>(yonder_client_id, raw_); }
     std::string tenant() const { return detail::get_name(yonder_client_tenant, raw_); }
-    std::string node_name() const { return detail::get_name(yonder_client_node, raw_); }
+    std::string node_name() const { return detail::get_name(yonder_client_node_name, raw_); }
     Client with_timeout(Timeout timeout) const {
         return Client(
             detail::get<yonder_client_t>(yonder_client_with_timeout, raw_, timeout.micros()));
@@ -67,6 +67,10 @@ public:
     }
     Region open(Name name) const {
         return Region(detail::get<yonder_region_t>(yonder_open, raw_, name.raw()));
+    }
+    Region open_or_create(Name name, uint64_t size, const RegionOptions &options = {}) const {
+        return Region(detail::get<yonder_region_t>(yonder_open_or_create, raw_, name.raw(), size,
+                                                   detail::convert(options).get()));
     }
     void free(Name name) const { check(yonder_free(raw_, name.raw())); }
     Buffer buffer(std::size_t size) const {
@@ -112,7 +116,7 @@ public:
     Pending<> watch(ClientId other) const { return detail::start<void>(yonder_watch, raw_, other); }
     void fence(ClientId other) const { check(yonder_fence(raw_, other)); }
 
-    Records records() const { return Records(with_timeout({}).release()); }
+    Records records() const { return Records(with_timeout({}).detach()); }
 
     Store store(Name name = "default", const StoreOptions &options = {}) const {
         const yonder_store_options_t raw{sizeof raw, options.timeout.micros(), options.cursors};
@@ -128,7 +132,7 @@ public:
     Log open_log(Name name) const {
         return Log(detail::get<yonder_log_t>(yonder_log_open, raw_, name.raw()));
     }
-    void remove_log(Name name) const { check(yonder_log_remove(raw_, name.raw())); }
+    void free_log(Name name) const { check(yonder_log_free(raw_, name.raw())); }
 
     // Makes a shared space, and becomes its first home.
     Home create_home(Name name, std::size_t size, const HomeOptions &options = {}) const {
@@ -140,12 +144,12 @@ public:
         return Home(detail::get<yonder_home_t>(yonder_home_join, raw_, name.raw(), index));
     }
     Space open_space(Name name, const SpaceOptions &options = {}) const {
-        const uint32_t flags = (options.explicit_fetch ? YONDER_EXPLICIT_FETCH : 0U) |
+        const uint32_t flags = (options.explicit_pull ? YONDER_EXPLICIT_PULL : 0U) |
                                (options.any_address ? YONDER_ANY_ADDRESS : 0U);
         const yonder_space_options_t raw{sizeof raw, options.cache, flags, 0};
         return Space(detail::get<yonder_space_t>(yonder_space_open, raw_, name.raw(), &raw));
     }
-    void remove_space(Name name) const { check(yonder_space_remove(raw_, name.raw())); }
+    void free_space(Name name) const { check(yonder_space_free(raw_, name.raw())); }
 
     Arena arena(const ArenaOptions &options = {}) const {
         const yonder_arena_options_t raw{sizeof raw, options.base, options.size};

@@ -36,9 +36,9 @@ class Handle {
 public:
     Handle() = default;
     explicit Handle(Raw raw) noexcept : raw_(raw) {}
-    Handle(Handle &&other) noexcept : raw_(other.release()) {}
+    Handle(Handle &&other) noexcept : raw_(other.detach()) {}
     Handle &operator=(Handle &&other) noexcept {
-        const Handle former(std::exchange(raw_, other.release()));
+        const Handle former(std::exchange(raw_, other.detach()));
         return *this;
     }
     ~Handle() {
@@ -48,13 +48,13 @@ public:
     }
 
     explicit operator bool() const noexcept { return raw_.id != 0; }
-    // For calls of the C API. `release` leaves closing to the caller.
+    // For calls of the C API. `detach` leaves closing to the caller.
     Raw raw() const noexcept { return raw_; }
-    Raw release() noexcept { return std::exchange(raw_, Raw{}); }
+    Raw detach() noexcept { return std::exchange(raw_, Raw{}); }
     // Unlike the destructor, this reports a failure.
     void close() {
         if (*this) {
-            check(Close(release()));
+            check(Close(detach()));
         }
     }
 

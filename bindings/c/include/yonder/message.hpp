@@ -103,7 +103,7 @@ public:
     void items() const && = delete;
     // The return buffer of Target::call_into, which starts with the reply. It leaves this empty.
     Buffer into_buffer() {
-        return Buffer(detail::get<yonder_buffer_t>(yonder_reply_into_buffer, release()));
+        return Buffer(detail::get<yonder_buffer_t>(yonder_reply_into_buffer, detach()));
     }
 };
 
@@ -117,8 +117,8 @@ public:
     std::string tenant() const { return detail::get_name(yonder_request_tenant, raw_); }
     std::vector<Item> items() const & { return detail::items_of(yonder_request_items, raw_); }
     void items() const && = delete;
-    std::size_t return_buffer_size() const {
-        return detail::get<std::size_t>(yonder_request_return_len, raw_);
+    std::size_t return_buffer_len() const {
+        return detail::get<std::size_t>(yonder_request_return_buffer_len, raw_);
     }
 
     void reply(const Sendable &message) const { check(yonder_replyv(raw_, message.raw())); }

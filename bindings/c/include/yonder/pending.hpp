@@ -36,7 +36,7 @@ public:
     // Waits for its end, and leaves this empty.
     T wait() {
         yonder_result_t result;
-        check(forgive(yonder_wait(release(), &result)));
+        check(forgive(yonder_wait(detach(), &result)));
         return value_of(result);
     }
 
@@ -48,7 +48,7 @@ public:
         const yonder_status_t status = yonder_test(raw_, notifier ? &bell : nullptr, &result);
         // A failure ends it too, unless that is the notifier's.
         if (status != YONDER_NOT_READY && status != YONDER_BAD_HANDLE && status != YONDER_FORKED) {
-            release();
+            detach();
         }
         const bool ended = detail::is_ready(forgive(status));
         if constexpr (std::is_void_v<T>) {

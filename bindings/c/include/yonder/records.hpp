@@ -82,7 +82,7 @@ public:
 
     // The next change, unless none comes in time.
     std::optional<Record> wait(Timeout timeout = forever) const {
-        return detail::one_record<YONDER_NOT_READY>(yonder_record_watch_next, raw_,
+        return detail::one_record<YONDER_NOT_READY>(yonder_record_watch_wait, raw_,
                                                     timeout.micros());
     }
 };

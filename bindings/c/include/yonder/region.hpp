@@ -176,7 +176,7 @@ public:
         check(yonder_fill(raw_, offset, len, byte));
     }
     void copy_to(uint64_t offset, uint64_t len, const Region &to, uint64_t to_offset) const {
-        check(yonder_copy(raw_, offset, len, to.raw_, to_offset));
+        check(yonder_copy_to(raw_, offset, len, to.raw_, to_offset));
     }
     void done_with(uint64_t offset, uint64_t len) const {
         check(yonder_done_with(raw_, offset, len));
@@ -194,13 +194,15 @@ public:
     void revoke(const std::string &tenant) const {
         check(yonder_revoke(raw_, detail::c_str(tenant)));
     }
-    void move_to(const std::string &node) const { check(yonder_move(raw_, detail::c_str(node))); }
+    void move_to(const std::string &node) const {
+        check(yonder_move_to(raw_, detail::c_str(node)));
+    }
     void move_range_to(uint64_t offset, uint64_t len, const std::string &node) const {
-        check(yonder_move_range(raw_, offset, len, detail::c_str(node)));
+        check(yonder_move_range_to(raw_, offset, len, detail::c_str(node)));
     }
 
     // Frees the region for every client. The destructor only closes this handle.
-    void free() { check(yonder_region_free(release())); }
+    void free() { check(yonder_region_free(detach())); }
 };
 
 // Operations that share system calls and doorbells. The regions and the memory must outlive it.

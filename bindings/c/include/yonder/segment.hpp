@@ -18,7 +18,7 @@ struct Progress {
     Paging paging;
     uint64_t pulled, faults;
     std::optional<uint64_t> total;
-    bool is_complete;
+    bool complete;
     // Why the rest will never come.
     std::optional<Error> failure;
 
@@ -26,7 +26,7 @@ struct Progress {
         : paging(Paging{shown.paging}),
           pulled(shown.pulled),
           faults(shown.faults),
-          is_complete(shown.is_complete) {
+          complete(shown.complete) {
         if (shown.has_total) {
             total = shown.total;
         }

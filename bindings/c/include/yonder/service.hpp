@@ -31,11 +31,11 @@ public:
     std::vector<Item> items() const & { return detail::items_of(yonder_offer_items, raw_); }
     void items() const && = delete;
 
-    Request pull() { return Request(detail::get<yonder_request_t>(yonder_pull, release())); }
+    Request pull() { return Request(detail::get<yonder_request_t>(yonder_pull, detach())); }
     // Item i lands at the start of window i, with no copy if all lie in one Buffer.
     Request pull_into(const std::vector<MutableBytes> &windows) {
         const detail::Windows into(windows);
-        return Request(detail::get<yonder_request_t>(yonder_pull_into, release(), into.list.data(),
+        return Request(detail::get<yonder_request_t>(yonder_pull_into, detach(), into.list.data(),
                                                      into.list.size(), into.buffer.get()));
     }
 };

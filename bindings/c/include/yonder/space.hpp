@@ -13,7 +13,7 @@ struct HomeOptions {
 
 struct SpaceOptions {
     std::size_t cache = 0;
-    bool explicit_fetch = false, any_address = false;
+    bool explicit_pull = false, any_address = false;
 };
 
 // Serves a share of a space's pages, which are lost when this is destroyed.
@@ -43,7 +43,7 @@ public:
     }
     std::size_t size() const noexcept { return raw_.len; }
     // Sends the writes to their homes, all or none.
-    void release() { check(yonder_hold_release(Handle::release())); }
+    void release() { check(yonder_hold_release(detach())); }
     void abandon() { close(); }
 };
 
@@ -75,7 +75,7 @@ public:
         return Hold(detail::get<yonder_hold_t>(yonder_space_acquire_all, raw_, ranges.data(),
                                                ranges.size(), timeout.micros()));
     }
-    // The range starts as zeros, and is not fetched.
+    // The range starts as zeros, and is not pulled.
     Hold overwrite(std::size_t offset, std::size_t len, Timeout timeout = {}) const {
         return Hold(detail::get<yonder_hold_t>(yonder_space_overwrite, raw_, offset, len,
                                                timeout.micros()));
@@ -87,8 +87,8 @@ public:
         return detail::get<uint64_t>(yonder_space_barrier, raw_, barrier.raw(), timeout.micros());
     }
 
-    void fetch(std::size_t offset, std::size_t len) const {
-        check(yonder_space_fetch(raw_, offset, len));
+    void pull(std::size_t offset, std::size_t len) const {
+        check(yonder_space_pull(raw_, offset, len));
     }
     void evict(std::size_t offset, std::size_t len) const {
         check(yonder_space_evict(raw_, offset, len));

@@ -69,7 +69,7 @@ public:
         std::vector<Value> values;
         values.reserve(replies.size());
         for (Reply &reply : replies) {
-            values.push_back(detail::take_value(reply.release()));
+            values.push_back(detail::take_value(reply.detach()));
         }
         return values;
     }

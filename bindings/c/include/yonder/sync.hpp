@@ -6,7 +6,7 @@
 namespace yonder {
 
 // A lock that is held, until this is destroyed.
-class [[nodiscard]] Guard : public Handle<yonder_guard_t, yonder_unlock> {
+class [[nodiscard]] LockGuard : public Handle<yonder_guard_t, yonder_guard_release> {
 public:
     using Handle::Handle;
 
@@ -15,20 +15,20 @@ public:
     std::optional<ClientId> dead_holder() const noexcept {
         return raw_.holder_died ? std::optional(raw_.dead_holder) : std::nullopt;
     }
-    void unlock() { check(yonder_unlock(release())); }
+    void release() { check(yonder_guard_release(detach())); }
 };
 
 class Lock : public Handle<yonder_lock_t, yonder_lock_close> {
 public:
     using Handle::Handle;
 
-    Guard acquire(Timeout timeout = {}) const {
-        return Guard(detail::get<yonder_guard_t>(yonder_lock, raw_, timeout.micros()));
+    LockGuard acquire(Timeout timeout = {}) const {
+        return LockGuard(detail::get<yonder_guard_t>(yonder_lock_acquire, raw_, timeout.micros()));
     }
-    std::optional<Guard> try_acquire() const {
+    std::optional<LockGuard> try_acquire() const {
         yonder_guard_t guard;
-        const bool was_free = detail::is_ready(yonder_try_lock(raw_, &guard));
-        return was_free ? std::optional<Guard>(guard) : std::nullopt;
+        const bool was_free = detail::is_ready(yonder_lock_try_acquire(raw_, &guard));
+        return was_free ? std::optional<LockGuard>(guard) : std::nullopt;
     }
     std::size_t waiting() const { return detail::get<std::size_t>(yonder_lock_waiting, raw_); }
 };

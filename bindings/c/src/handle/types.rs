@@ -274,5 +274,5 @@ kinds! {
     23, "a log reader": yonder_log_reader_t => Mutex<yonder_log::Reader>;
     24, "a home": yonder_home_t => yonder_dsm::Home;
     25, "a space": yonder_space_t => yonder_dsm::Space;
-    26, "a hold": yonder_hold_t => yonder_dsm::Guard;
+    26, "a hold": yonder_hold_t => yonder_dsm::Hold;
 }

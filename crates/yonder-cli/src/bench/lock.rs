@@ -18,14 +18,14 @@ pub fn uncontended(rig: &Rig, duration: Duration) -> Result<Outcome> {
     let meter = Meter::of_region(rig, &beside, duration)?;
     let lock = homed_on_target(rig)?;
     let first = lock.acquire()?.fencing_number();
-    let (outcome, grants) = meter.blocking(|| lock.acquire()?.unlock())?;
+    let (outcome, grants) = meter.blocking(|| lock.acquire()?.release())?;
     let guard = lock.acquire()?;
     let last = guard.fencing_number();
     ensure!(
         last > first + grants,
         "{grants} grants took the fencing number from {first} to {last}"
     );
-    guard.unlock()?;
+    guard.release()?;
     Ok(outcome)
 }
 

@@ -85,7 +85,7 @@ pub fn run(command: Command, location: &Location) -> Result<()> {
             log.trim(position.map_or_else(|| log.tail(), Ok)?)?;
         }
         Command::Ls { json } => list(&client, json)?,
-        Command::Rm { name } => Log::remove(&client, &name)?,
+        Command::Rm { name } => Log::free(&client, &name)?,
     }
     Ok(())
 }

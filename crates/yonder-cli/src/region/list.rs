@@ -8,7 +8,7 @@ use crate::output::{self, Table};
 use crate::units;
 
 pub fn run(client: &Client, json: bool) -> Result<()> {
-    let mut regions = client.list()?;
+    let mut regions = client.regions()?;
     // Ours come first. The sort is stable, so each tenant's stay in order of name.
     regions.sort_by_cached_key(|it| (it.tenant != client.tenant()).then(|| it.tenant.clone()));
     if json {

@@ -108,10 +108,10 @@ pub fn run(Args { command, name: given }: Args, location: &Location) -> Result<(
             ensure!(open(&client, name)?.delete(key.as_bytes())?, missing(&key))
         }
         Command::Status { json } => {
-            status::print(name, &yonder_store::status(&client, name)?, json)?
+            status::print(name, &yonder_store::Store::status(&client, name)?, json)?
         }
-        Command::Add { node } => yonder_store::add_node(&client, name, &node)?,
-        Command::Drain { node } => yonder_store::drain_node(&client, name, &node)?,
+        Command::Add { node } => yonder_store::Store::add_node(&client, name, &node)?,
+        Command::Drain { node } => yonder_store::Store::drain_node(&client, name, &node)?,
     }
     Ok(())
 }

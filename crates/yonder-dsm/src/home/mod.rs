@@ -82,7 +82,7 @@ impl Home {
         self.index
     }
 
-    /// Waits up to `timeout`, and says whether the space has been [removed](crate::remove). It fails
+    /// Waits up to `timeout`, and says whether the space has been [freed](crate::Space::free). It fails
     /// if the home has ended for another reason, such as the death of its daemon.
     pub fn wait(&self, timeout: Duration) -> Result<bool> {
         let End { outcome, came } = &*self.end;

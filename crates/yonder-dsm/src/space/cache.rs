@@ -29,7 +29,7 @@ pub struct Cache {
     flights: HashMap<u64, (Run, Vec<u64>)>,
     last_flight: u64,
     pub(super) feeds: Vec<Feed>,
-    pub fetched: u64,
+    pub pulled: u64,
 }
 
 /// How far this process has followed a home's notices.
@@ -54,7 +54,7 @@ impl Cache {
             flights,
             last_flight: 0,
             feeds,
-            fetched: 0,
+            pulled: 0,
         }
     }
 
@@ -140,7 +140,7 @@ impl Cache {
             }
             self.table.renew(&pages);
         }
-        self.fetched += bytes.len() as u64;
+        self.pulled += bytes.len() as u64;
         Ok(again)
     }
 

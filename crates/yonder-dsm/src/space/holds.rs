@@ -17,8 +17,8 @@ const MOST_SPARE: usize = 64 << 20;
 /// A blank page is installed from here, this many at a time.
 const ZEROS: usize = 64;
 
-/// What one guard has.
-pub struct Hold {
+/// What one hold has.
+pub struct Claim {
     pub number: u64,
     /// In order, and not touching.
     pub ranges: Vec<Range<usize>>,
@@ -27,7 +27,7 @@ pub struct Hold {
 /// Bytes that a release sends.
 pub struct Change {
     pub bytes: Range<usize>,
-    /// Of a part of a page, which another guard can have writable meanwhile.
+    /// Of a part of a page, which another hold can have writable meanwhile.
     pub copy: Option<Box<[u8]>>,
 }
 
@@ -94,7 +94,7 @@ impl Holds {
     }
 }
 
-impl Hold {
+impl Claim {
     pub fn pages(&self, layout: &layout::Layout) -> Vec<Range<usize>> {
         layout::joined(self.ranges.iter().map(|range| layout.pages_of(range)))
     }
@@ -119,21 +119,21 @@ impl Cache {
         gaps
     }
 
-    /// Lets a guard write. The pages that it has all of are zeros if it `is_blank`.
+    /// Lets a hold write. The pages that it has all of are zeros if it `is_blank`.
     /// After an error it is still to be [closed](Self::close).
-    pub fn open(&mut self, hold: &Hold, is_blank: bool) -> Result<()> {
-        let audited = self.audit_ends(hold);
-        for range in &hold.ranges {
-            let held = Held { end: range.end, number: hold.number, is_releasing: false };
+    pub fn open(&mut self, claim: &Claim, is_blank: bool) -> Result<()> {
+        let audited = self.audit_ends(claim);
+        for range in &claim.ranges {
+            let held = Held { end: range.end, number: claim.number, is_releasing: false };
             self.holds.ranges.insert(range.start, held);
         }
         let blank: Vec<_> =
-            hold.ranges.iter().filter(|_| is_blank).map(|it| self.whole_pages(it)).collect();
-        // A page that was fetched explicitly must outlast an undoing, and so gets its twin.
+            claim.ranges.iter().filter(|_| is_blank).map(|it| self.whole_pages(it)).collect();
+        // A page that was pulled explicitly must outlast an undoing, and so gets its twin.
         for pages in blank.iter().filter(|_| self.memory.is_lazy()) {
             self.holds.twins.extend(self.table.within(pages.clone()).map(|(page, _)| (page, None)));
         }
-        let all = hold.pages(&self.layout);
+        let all = claim.pages(&self.layout);
         for (page, _) in all.iter().flat_map(|pages| self.table.within(pages.clone())) {
             if !self.holds.has(page) {
                 // SAFETY: the page is there, and nobody had acquired any of it.
@@ -145,21 +145,21 @@ impl Cache {
         blank.into_iter().try_for_each(|pages| self.add_blanks(pages))
     }
 
-    /// Ends a guard's writing, and returns the bytes that it has changed.
-    pub fn seal(&mut self, hold: &Hold) -> Result<Vec<Change>> {
-        self.protect(hold)?;
-        self.audit_ends(hold)?;
-        if let Some(offset) = self.holds.strays.get(&hold.number) {
+    /// Ends a hold's writing, and returns the bytes that it has changed.
+    pub fn seal(&mut self, claim: &Claim) -> Result<Vec<Change>> {
+        self.protect(claim)?;
+        self.audit_ends(claim)?;
+        if let Some(offset) = self.holds.strays.get(&claim.number) {
             return Err(error!(
                 NotHolder,
                 "the byte at offset {offset} was written, but nobody had acquired it"
             ));
         }
         let (size, mut changes) = (self.layout.page, Vec::<Change>::new());
-        for range in &hold.ranges {
+        for range in &claim.ranges {
             for (page, _) in self.table.within(self.layout.pages_of(range)) {
                 let part = overlap(range, &self.bytes_of(page));
-                // SAFETY: the page is there, and the guard has been given up.
+                // SAFETY: the page is there, and the hold has been given up.
                 let bytes = unsafe { self.memory.bytes(&part) };
                 let twin = self.twin(page).map(|twin| &twin[part.start % size..][..part.len()]);
                 let copy = || (part.len() < size).then(|| bytes.into());
@@ -178,22 +178,25 @@ impl Cache {
     }
 
     /// Ends a hold, and undoes its changes unless they were `released`.
-    pub fn close(&mut self, hold: &Hold, released: Option<Released>) -> Result<()> {
-        let mut outcome =
-            if released.is_some() { Ok(()) } else { self.protect(hold).and(self.audit_ends(hold)) };
-        hold.ranges.iter().for_each(|range| _ = self.holds.ranges.remove(&range.start));
-        self.holds.strays.remove(&hold.number);
+    pub fn close(&mut self, claim: &Claim, released: Option<Released>) -> Result<()> {
+        let mut outcome = if released.is_some() {
+            Ok(())
+        } else {
+            self.protect(claim).and(self.audit_ends(claim))
+        };
+        claim.ranges.iter().for_each(|range| _ = self.holds.ranges.remove(&range.start));
+        self.holds.strays.remove(&claim.number);
         let mut doomed = vec![];
         if let Some(Released { changes, notices }) = released {
             changes.iter().for_each(|change| self.update_twin(change));
             notices.iter().for_each(|(home, own)| self.feeds[*home].own.push_back(own.clone()));
-            outcome = self.audit_ends(hold);
+            outcome = self.audit_ends(claim);
         } else {
-            for range in &hold.ranges {
+            for range in &claim.ranges {
                 outcome = outcome.and(self.undo(range, &mut doomed));
             }
         }
-        for pages in hold.pages(&self.layout) {
+        for pages in claim.pages(&self.layout) {
             self.recall(&pages);
             self.table.renew(&pages);
             for (page, _) in self.table.within(pages.clone()) {
@@ -242,11 +245,11 @@ impl Cache {
     }
 
     /// Stops a hold's writes, on the pages that no other is writing.
-    fn protect(&mut self, hold: &Hold) -> Result<()> {
-        for range in &hold.ranges {
+    fn protect(&mut self, claim: &Claim) -> Result<()> {
+        for range in &claim.ranges {
             self.holds.ranges.entry(range.start).and_modify(|held| held.is_releasing = true);
         }
-        hold.ranges.iter().try_for_each(|range| {
+        claim.ranges.iter().try_for_each(|range| {
             let Range { start, end } = self.layout.pages_of(range);
             let start = start + usize::from(self.is_writable(start));
             let end = end - usize::from(self.is_writable(end - 1));
@@ -281,9 +284,9 @@ impl Cache {
     }
 
     /// Audits the pages that a hold has only a part of.
-    fn audit_ends(&mut self, hold: &Hold) -> Result<()> {
+    fn audit_ends(&mut self, claim: &Claim) -> Result<()> {
         let size = self.layout.page;
-        let ends = hold.ranges.iter().flat_map(|range| [range.start, range.end]);
+        let ends = claim.ranges.iter().flat_map(|range| [range.start, range.end]);
         ends.filter(|end| !end.is_multiple_of(size)).try_for_each(|end| self.audit(end / size))
     }
 
@@ -292,7 +295,7 @@ impl Cache {
         for gap in self.gaps(page) {
             let Some(twin) = self.twin(page) else { break };
             let twin = &twin[gap.start % twin.len()..][..gap.len()];
-            // SAFETY: a page with a twin is there, and no guard has these bytes.
+            // SAFETY: a page with a twin is there, and no hold has these bytes.
             let bytes = unsafe { self.memory.bytes(&gap) };
             if bytes != twin {
                 let offset = gap.start + bytes.iter().zip(twin).take_while(|(a, b)| a == b).count();

@@ -159,7 +159,7 @@ impl Memory {
         if !is_writable {
             self.set_writable(&pages, true)?;
         }
-        // SAFETY: the pages are there and writable, and no guard lends these bytes.
+        // SAFETY: the pages are there and writable, and no hold lends these bytes.
         unsafe {
             pointer::<u8>(self.base + offset).copy_from_nonoverlapping(bytes.as_ptr(), bytes.len())
         };
@@ -167,7 +167,7 @@ impl Memory {
     }
 
     /// # Safety
-    /// Their pages must be there, and no guard may be lending them.
+    /// Their pages must be there, and no hold may be lending them.
     pub unsafe fn bytes(&self, range: &Range<usize>) -> &[u8] {
         // SAFETY: the caller vouches for the bytes, and pages go only through `&mut self`.
         unsafe { std::slice::from_raw_parts(pointer(self.base + range.start), range.len()) }
@@ -204,7 +204,7 @@ impl Memory {
 impl Drop for Memory {
     fn drop(&mut self) {
         if self.lot.take().is_none() {
-            // SAFETY: the mapping is this value's, and the last handle and guard are gone.
+            // SAFETY: the mapping is this value's, and the last handle and hold are gone.
             let _ =
                 unsafe { mm::munmap(pointer(self.base), self.layout.pages() * self.layout.page) };
         }

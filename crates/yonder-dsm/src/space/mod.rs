@@ -2,12 +2,12 @@
 
 mod acquire;
 mod cache;
-mod fetch;
-mod guard;
+mod hold;
 mod holds;
 mod homes;
 mod memory;
 mod pager;
+mod pull;
 mod refresh;
 mod release;
 mod scans;
@@ -19,7 +19,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard};
 use std::time::Duration;
 
-pub use guard::Guard;
+pub use hold::Hold;
 use yonder::{Barrier, Client, ErrorKind, Result};
 use yonder_fabric::fork::lock;
 use yonder_fabric::wait::Deadline;
@@ -38,14 +38,14 @@ const LEAST_CACHE_PAGES: usize = 256;
 
 /// A space, mapped into this process.
 ///
-/// Its bytes are read with plain loads, which fetch and cache their pages, and written with plain stores
-/// under a [`Guard`]. Another process's release shows here after the next [`acquire`](Self::acquire),
+/// Its bytes are read with plain loads, which pull and cache their pages, and written with plain stores
+/// under a [`Hold`]. Another process's release shows here after the next [`acquire`](Self::acquire),
 /// [`barrier`](Self::barrier) or [`refresh`](Self::refresh) at the latest.
 ///
 /// A store to a page that has no acquired byte, or a touch of a page whose home is gone, writes the cause
 /// to standard error and raises `SIGSEGV`.
 ///
-/// Clones are the same mapping, and any thread may use one. It ends with the last clone and guard.
+/// Clones are the same mapping, and any thread may use one. It ends with the last clone and hold.
 #[derive(Clone)]
 pub struct Space {
     open: Arc<Open>,
@@ -69,7 +69,7 @@ struct Shared {
     cache: Mutex<Cache>,
     /// Tells that a hold has ended.
     closed: Condvar,
-    spares: fetch::Spares,
+    spares: pull::Spares,
     /// Starts anywhere, since a client can open a space many times.
     next_number: AtomicU64,
     faults: AtomicU64,
@@ -84,11 +84,11 @@ impl Shared {
 /// What a [`Space`] has done in this process.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
-pub struct Counts {
+pub struct Stats {
     /// Touches that had to wait for a page.
     pub faults: u64,
     /// The bytes that were read for the cache.
-    pub fetched_bytes: u64,
+    pub pulled_bytes: u64,
     /// The bytes that are cached now, acquired ones included.
     pub cached_bytes: u64,
     /// Calls to homes, each of which is a round trip. Reads are one-sided, and not among them.
@@ -103,7 +103,7 @@ impl Space {
     }
 
     /// The same with options. Where `userfaultfd` is forbidden, it fails with
-    /// [`Unsupported`](ErrorKind::Unsupported) unless they ask for [explicit fetches](OpenOptions::explicit_fetch).
+    /// [`Unsupported`](ErrorKind::Unsupported) unless they ask for [explicit pulls](OpenOptions::explicit_pull).
     pub fn open_with(client: &Client, name: &str, options: &OpenOptions) -> Result<Self> {
         let open = Open::new(client, name, options)
             .context(format_args!("cannot open space {name:.255?}"))?;
@@ -128,7 +128,7 @@ impl Space {
     }
 
     /// Its first byte, which is aligned to a page.
-    pub fn as_ptr(&self) -> *mut u8 {
+    pub fn base(&self) -> *mut u8 {
         std::ptr::with_exposed_provenance_mut(self.shared().base)
     }
 
@@ -137,11 +137,11 @@ impl Space {
     /// # Safety
     /// The bytes must not change while the slice is in use. So every release of them so far must show
     /// here already, as after a [refresh](Self::refresh); no other process may release changes to them
-    /// meanwhile; and no guard of this process may write them, or undo its writes to them.
+    /// meanwhile; and no hold of this process may write them, or undo its writes to them.
     pub unsafe fn slice<T: Plain>(&self, range: Range<usize>) -> Result<&[T]> {
         let count = self.check(&range).and_then(|()| plain::count::<T>(&range))?;
         // SAFETY: the bytes are mapped while `self` lives, and the caller vouches that they don't change.
-        Ok(unsafe { std::slice::from_raw_parts(self.as_ptr().add(range.start).cast(), count) })
+        Ok(unsafe { std::slice::from_raw_parts(self.base().add(range.start).cast(), count) })
     }
 
     /// Copies the bytes from `offset` on as they were last released, straight from their homes. No page
@@ -153,24 +153,24 @@ impl Space {
     }
 
     /// Waits until nobody else has any of a range of bytes, takes it, and [refreshes](Self::refresh).
-    /// Its pages are fetched, unless they are more than the cache holds.
+    /// Its pages are pulled, unless they are more than the cache holds.
     ///
     /// Waiters take turns. Two that each wait for what the other has both time out, so acquire what
     /// belongs together with [`acquire_all`](Self::acquire_all).
-    pub fn acquire(&self, range: Range<usize>) -> Result<Guard> {
+    pub fn acquire(&self, range: Range<usize>) -> Result<Hold> {
         self.acquire_all(std::slice::from_ref(&range))
     }
 
     /// The same for several ranges, in any order, which are then released together.
-    pub fn acquire_all(&self, ranges: &[Range<usize>]) -> Result<Guard> {
+    pub fn acquire_all(&self, ranges: &[Range<usize>]) -> Result<Hold> {
         let first = ranges.first().cloned().unwrap_or_default();
-        self.explain("acquire", &first, Guard::acquire(self, ranges, false))
+        self.explain("acquire", &first, Hold::acquire(self, ranges, false))
     }
 
     /// Acquires a range that is to be written anew. It starts as zeros and all of it is released, which
-    /// saves fetching it and finding out what has changed.
-    pub fn overwrite(&self, range: Range<usize>) -> Result<Guard> {
-        self.explain("acquire", &range, Guard::acquire(self, std::slice::from_ref(&range), true))
+    /// saves pulling it and finding out what has changed.
+    pub fn overwrite(&self, range: Range<usize>) -> Result<Hold> {
+        self.explain("acquire", &range, Hold::acquire(self, std::slice::from_ref(&range), true))
     }
 
     /// Makes every release that has returned by now, in any process, show in this one. Call it after
@@ -193,14 +193,14 @@ impl Space {
     }
 
     /// Caches a range now, at the link's full speed. Unlike a touch, it can return an error.
-    pub fn fetch(&self, range: Range<usize>) -> Result<()> {
+    pub fn pull(&self, range: Range<usize>) -> Result<()> {
         let shared = self.shared();
-        let fetch = || {
+        let pull = || {
             let pages = self.check(&range).map(|()| shared.layout.pages_of(&range))?;
             shared.cache().reserve(&pages)?;
-            shared.fetch(pages, self.timeout)
+            shared.pull(pages, self.timeout)
         };
-        self.explain("fetch", &range, fetch())
+        self.explain("pull", &range, pull())
     }
 
     /// Drops the pages that a range lies on from the cache, except those that are acquired.
@@ -210,12 +210,12 @@ impl Space {
     }
 
     /// What it has done since it was opened.
-    pub fn counts(&self) -> Counts {
+    pub fn stats(&self) -> Stats {
         let (shared, cache) = (self.shared(), self.shared().cache());
         let cached_bytes = (cache.table.len() * shared.layout.page) as u64;
-        Counts {
+        Stats {
             faults: shared.faults.load(Relaxed),
-            fetched_bytes: cache.fetched,
+            pulled_bytes: cache.pulled,
             cached_bytes,
             calls: shared.homes.calls.load(Relaxed),
         }
@@ -245,7 +245,7 @@ impl fmt::Debug for Space {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Space")
             .field("name", &self.name())
-            .field("base", &self.as_ptr())
+            .field("base", &self.base())
             .field("size", &self.size())
             .finish()
     }
@@ -289,8 +289,7 @@ impl Open {
 
 fn open_faults() -> Result<Arc<Faults>> {
     Faults::open().map(Arc::new).map_err(|cause| {
-        let advice =
-            "allow it, or open the space with explicit fetches and fetch what is to be read";
+        let advice = "allow it, or open the space with explicit pulls and pull what is to be read";
         error!(
             Unsupported,
             "userfaultfd is forbidden here ({cause}), so a touch cannot bring in a page; {advice}"

@@ -18,7 +18,7 @@ use yonder_fabric::wait::Backoff;
 use yonder_segment::paging::{Faults, Touch};
 
 use super::Shared;
-use super::fetch::{Flight, READS_IN_FLIGHT};
+use super::pull::{Flight, READS_IN_FLIGHT};
 use super::scans::Scans;
 use crate::home::ledger::LONGEST_RELEASE;
 use crate::layout::Run;
@@ -88,7 +88,7 @@ fn watch(shared: &Shared, state: &State, timeout: Duration) {
         (last, ticks) = (pulse, if is_stuck { ticks + 1 } else { 0 });
         if ticks == STUCK || lock(&state.slow).values().any(|&ticks| ticks > longest) {
             complain(&format!(
-                "space {:?} cannot fetch a page, because a call that was given its bytes waits for \
+                "space {:?} cannot pull a page, because a call that was given its bytes waits for \
                  that page and has the link; acquire or copy such bytes first",
                 shared.name
             ));
@@ -222,14 +222,14 @@ impl<'a> Post<'a> {
     }
 
     fn insist(&self, page: usize) {
-        let fetch = |timeout| self.shared.fetch(page..page + 1, timeout);
+        let pull = |timeout| self.shared.pull(page..page + 1, timeout);
         // The time may have passed while this process stood still, and giving up is fatal.
-        let fetched = fetch(self.timeout).or_else(|cause| match cause.kind() {
-            ErrorKind::TimedOut => fetch(self.timeout.min(2 * LONGEST_RELEASE)).map_err(|_| cause),
+        let pulled = pull(self.timeout).or_else(|cause| match cause.kind() {
+            ErrorKind::TimedOut => pull(self.timeout.min(2 * LONGEST_RELEASE)).map_err(|_| cause),
             _ => Err(cause),
         });
         lock(self.slow).remove(&page);
-        match fetched {
+        match pulled {
             Ok(()) => self.wake(page),
             Err(cause) => self.raise(page, self.address(page), Some(cause)),
         }

@@ -11,7 +11,7 @@ use yonder_fabric::error;
 use yonder_fabric::wait::Deadline;
 
 use super::Shared;
-use super::holds::{Change, Hold, Released};
+use super::holds::{Change, Claim, Released};
 use crate::layout;
 use crate::wire::{self, Attempt, Request};
 
@@ -36,38 +36,38 @@ struct Parcel<'a> {
 
 impl Shared {
     /// Sends a hold's changes home, all or none, and ends it either way.
-    pub fn release(&self, hold: &Hold, timeout: Duration) -> Result<()> {
-        let sealed = self.cache().seal(hold);
+    pub fn release(&self, claim: &Claim, timeout: Duration) -> Result<()> {
+        let sealed = self.cache().seal(claim);
         let changes = sealed.as_deref().unwrap_or_default();
         let staged = sealed
             .as_ref()
             .map_err(Error::clone)
-            .and_then(|_| self.stage(hold.number, changes, timeout));
+            .and_then(|_| self.stage(claim.number, changes, timeout));
         let staged = staged.map_err(|cause| cause.uncertain(false));
-        let outcome = staged.and_then(|staged| self.commit(hold.number, &staged, timeout));
-        let mut homes = self.homes_of(hold);
+        let outcome = staged.and_then(|staged| self.commit(claim.number, &staged, timeout));
+        let mut homes = self.homes_of(claim);
         // A commit has freed the ranges at its home.
         homes.retain(|home| outcome.iter().flatten().all(|(party, _)| party != home));
         let closed =
-            self.close(hold, outcome.as_ref().ok().map(|notices| Released { changes, notices }));
+            self.close(claim, outcome.as_ref().ok().map(|notices| Released { changes, notices }));
         self.homes.give_up(
             &homes,
-            hold.number,
+            claim.number,
             outcome.as_ref().is_err_and(Error::may_have_happened),
         );
         outcome.and_then(|_| closed.map_err(|cause| cause.uncertain(true)))
     }
 
     /// Ends a hold, and undoes its changes.
-    pub fn abandon(&self, hold: &Hold) {
-        if let Err(cause) = self.close(hold, None) {
+    pub fn abandon(&self, claim: &Claim) {
+        if let Err(cause) = self.close(claim, None) {
             tracing::warn!(%cause, "cannot undo the writes of an abandoned range");
         }
-        self.homes.give_up(&self.homes_of(hold), hold.number, false);
+        self.homes.give_up(&self.homes_of(claim), claim.number, false);
     }
 
-    fn close(&self, hold: &Hold, released: Option<Released>) -> Result<()> {
-        let closed = self.cache().close(hold, released);
+    fn close(&self, claim: &Claim, released: Option<Released>) -> Result<()> {
+        let closed = self.cache().close(claim, released);
         self.closed.notify_all();
         closed
     }

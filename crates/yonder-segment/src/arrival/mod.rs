@@ -53,7 +53,7 @@ pub struct Progress {
     /// How many touches have had to wait.
     pub faults: u64,
     /// Whether all are here.
-    pub is_complete: bool,
+    pub complete: bool,
     /// Why the rest will never come. A touch of one of those raises `SIGSEGV`.
     pub failure: Option<Error>,
 }
@@ -180,7 +180,7 @@ impl Arrival {
     pub fn progress(&self) -> Progress {
         Progress {
             paging: self.paging,
-            is_complete: matches!(self.outcome.get(), Some(Ok(()))),
+            complete: matches!(self.outcome.get(), Some(Ok(()))),
             pulled: self.pulled.load(Relaxed),
             total: self.source.known().map(Runs::bytes),
             faults: self.fault_count.load(Relaxed),

@@ -300,7 +300,7 @@ impl<K: Key, V: Portable> Mut<'_, HashMap<K, V>> {
                 let hash = K::hash((*old.slot(index)).key.borrowed(), old.seed);
                 self.value.place(hash, old.slot(index).read());
             }
-            old.slots.map(|slots| self.heap.deallocate(slots.cast()));
+            old.slots.map(|slots| self.heap.free(slots.cast()));
         }
         Ok(())
     }
@@ -315,7 +315,7 @@ unsafe impl<K: Key, V: Portable> Portable for HashMap<K, V> {
     unsafe fn release(&mut self, heap: &LoneHeap) {
         Mut { value: self, heap }.retain(|_, _| false);
         // SAFETY: the table is this heap's.
-        self.slots.map(|slots| unsafe { heap.deallocate(slots.cast()) });
+        self.slots.map(|slots| unsafe { heap.free(slots.cast()) });
     }
 }
 

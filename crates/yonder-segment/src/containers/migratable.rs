@@ -93,9 +93,9 @@ impl<T: Portable> Migratable<T> {
         self.segment.transfer_as(Self::of)
     }
 
-    /// See [`Segment::close`].
-    pub fn close(&self) -> Result<()> {
-        self.segment.close()
+    /// See [`Segment::finish_migration`].
+    pub fn finish_migration(&self) -> Result<()> {
+        self.segment.finish_migration()
     }
 
     /// See [`Segment::progress`].

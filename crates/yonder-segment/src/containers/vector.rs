@@ -82,7 +82,7 @@ impl<T: Portable> Mut<'_, Vector<T>> {
             if !vector.start.is_some_and(|start| heap.extend(start.cast(), layout.size())) {
                 let start = heap.allocate(layout)?.cast();
                 vector.start().copy_to_nonoverlapping(start, vector.len);
-                vector.start.replace(start).map(|old| heap.deallocate(old.cast()));
+                vector.start.replace(start).map(|old| heap.free(old.cast()));
             }
         }
         vector.capacity = capacity;
@@ -176,7 +176,7 @@ unsafe impl<T: Portable> Portable for Vector<T> {
     unsafe fn release(&mut self, heap: &LoneHeap) {
         Mut { value: self, heap }.clear();
         // SAFETY: the buffer is this heap's.
-        self.start.map(|start| unsafe { heap.deallocate(start.cast()) });
+        self.start.map(|start| unsafe { heap.free(start.cast()) });
     }
 }
 

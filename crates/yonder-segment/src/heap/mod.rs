@@ -76,9 +76,9 @@ impl Heap {
     /// # Safety
     /// This heap must have allocated it, and nothing may use it any more.
     #[inline]
-    pub unsafe fn deallocate(&self, memory: NonNull<u8>) -> bool {
+    pub unsafe fn free(&self, memory: NonNull<u8>) -> bool {
         // SAFETY: the caller vouches for the memory.
-        self.locked(|heap| unsafe { heap.deallocate(memory) })
+        self.locked(|heap| unsafe { heap.free(memory) })
     }
 
     /// The bytes in use, with 8 for each allocation and its rounding to 16.
@@ -138,9 +138,9 @@ impl LoneHeap {
     }
 
     /// # Safety
-    /// As for [`Heap::deallocate`].
+    /// As for [`Heap::free`].
     #[inline]
-    pub(crate) unsafe fn deallocate(&self, memory: NonNull<u8>) -> bool {
+    pub(crate) unsafe fn free(&self, memory: NonNull<u8>) -> bool {
         let block = memory.addr().get().wrapping_sub(TAG);
         // SAFETY: the caller vouches for the block.
         self.with(|state| unsafe { state.is_in_use(block).then(|| state.free(block)).is_some() })
@@ -204,8 +204,8 @@ pub mod tests {
                 // SAFETY: it was allocated with this length, and filled.
                 unsafe {
                     assert!(std::slice::from_raw_parts(memory.as_ptr(), len) == vec![mark; len]);
-                    assert!(heap.deallocate(memory));
-                    assert!(!heap.deallocate(memory));
+                    assert!(heap.free(memory));
+                    assert!(!heap.free(memory));
                 }
             };
             for _ in 0..if cfg!(miri) { 1500 } else { 200_000 } {
@@ -248,9 +248,9 @@ pub mod tests {
             let blocks: Vec<_> = std::iter::from_fn(|| take(5000).ok()).collect();
             // SAFETY: each is freed once.
             unsafe {
-                assert!(heap.deallocate(blocks[3]));
+                assert!(heap.free(blocks[3]));
                 assert_eq!(take(5000).unwrap(), blocks[3]);
-                blocks.iter().for_each(|&block| assert!(heap.deallocate(block)));
+                blocks.iter().for_each(|&block| assert!(heap.free(block)));
             }
             assert!(
                 take(isize::MAX as usize).unwrap_err().to_string().contains("the segment is full")

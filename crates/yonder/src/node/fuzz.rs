@@ -183,7 +183,7 @@ fn client_requests() {
         }
         assert!(!n1.draining.load(Relaxed) && !n2.draining.load(Relaxed));
         stranger
-            .list()
+            .regions()
             .unwrap()
             .iter()
             .flat_map(|left| &left.name)

@@ -222,6 +222,17 @@ impl Delivery {
             Delivering::Reply(promise) => promise.wait(),
         }
     }
+
+    /// Ends a long message as if its deadline had passed now. It must not be polled afterwards.
+    #[doc(hidden)]
+    pub fn take_back(&mut self) {
+        if let Delivering::Message(Call { stage, .. }) = &mut self.0
+            && let Stage::Started(Exchange { leg, id: Some(id), loans: Some(_), .. }, _) = stage
+        {
+            drop(leg.give_up(*id));
+            *stage = Stage::Ended(None);
+        }
+    }
 }
 
 impl Future for Delivery {

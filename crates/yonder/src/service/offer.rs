@@ -9,7 +9,7 @@ use yonder_fabric::{Result, error};
 use super::payload::{Fetch, Payload, Store};
 use super::request::{Arrived, Duty, Request};
 use super::wire::{Contents, Item, Place, Unpacked};
-use crate::{BytesMut, ClientId, Failure};
+use crate::{BytesMut, ClientId, Failure, Region};
 
 /// A call or message before anything of it is pulled. Dropping it refuses the request.
 ///
@@ -111,6 +111,20 @@ impl Offer {
                 Err(Failure { error: self.duty.fail(error), value: unused })
             }
         }
+    }
+
+    /// A handle that reads an item where its sender has it, until this offer is accepted or dropped.
+    /// The item must be a buffer's, or the only one that was copied to be pulled.
+    #[doc(hidden)]
+    pub fn borrow_item(&self, index: usize) -> Result<Region> {
+        self.fetch(|fetch| fetch.borrow_item(index))?
+    }
+
+    /// Tells the sender that the program has the request, and pulls nothing.
+    #[doc(hidden)]
+    pub fn accept(self) -> Request {
+        let payload = self.unpacked.payload(Store::Windows);
+        self.into_request(payload).handed_over()
     }
 
     /// Pulls, without yet telling the sender that the program has the request.

@@ -11,7 +11,7 @@ use yonder_fabric::wait::Deadline;
 use yonder_fabric::{Context, Error, ErrorKind, Result, error};
 
 use super::MAX_PAYLOAD_LEN;
-use super::wire::{Item, Place, SmallBytes, Unpacked};
+use super::wire::{Contents, Item, Place, SmallBytes, Unpacked};
 use crate::client::Core;
 use crate::protocol::{Parcel, Party};
 use crate::{Batch, Buffer, BufferBatch, BytesMut, Failure, Region};
@@ -198,6 +198,21 @@ impl Fetch<'_> {
                 value,
             }),
         }
+    }
+
+    pub fn borrow_item(&self, index: usize) -> Result<Region> {
+        let Contents { items, parcels, .. } = &self.unpacked.contents;
+        let parcel = items.get(index).and_then(|item| match item.place {
+            Place::Lent { parcel, offset: 0 } => {
+                parcels.get(usize::from(parcel)).filter(|parcel| parcel.len == item.len)
+            }
+            _ => None,
+        });
+        let parcel =
+            parcel.ok_or_else(|| error!(InvalidInput, "item {index} is not lent by itself"))?;
+        borrow(self.core, self.from, *parcel, transfer_time(self.timeout, parcel.len))
+            .map_err(|cause| out_of_reach(&cause))
+            .context(ATTEMPT)
     }
 
     fn check_ranges(&self, len: usize, windows: &[Range<usize>]) -> Result<()> {

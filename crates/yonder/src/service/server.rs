@@ -146,7 +146,7 @@ impl Service {
 
     /// A descriptor for `epoll` and event loops. It is readable while [`try_receive`](Self::try_receive)
     /// may have something to report, and must not be read.
-    pub fn descriptor(&self) -> Result<BorrowedFd<'_>> {
+    pub fn fd(&self) -> Result<BorrowedFd<'_>> {
         self.open.desk.descriptor().map(AsFd::as_fd)
     }
 

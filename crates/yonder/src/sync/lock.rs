@@ -91,9 +91,9 @@ impl Lock {
     }
 
     /// Releases a lock whose guard was [kept](LockGuard::keep) through this handle.
-    pub fn unlock(&self, fencing_number: u64) -> Result<()> {
+    pub fn release(&self, fencing_number: u64) -> Result<()> {
         let grant = self.shared.kept.lock().remove(&fencing_number);
-        self.release(grant.ok_or_else(|| {
+        self.give_back(grant.ok_or_else(|| {
             error!(NotHolder, "this handle does not hold {self} under the number {fencing_number}")
         })?)
     }
@@ -167,7 +167,7 @@ impl Lock {
         Ok(None)
     }
 
-    fn release(&self, Grant { mut seat, word, .. }: Grant) -> Result<()> {
+    fn give_back(&self, Grant { mut seat, word, .. }: Grant) -> Result<()> {
         let patience = self.timeout.max(PATIENCE);
         seat.word.set_timeout(patience);
         let outcome =
@@ -273,11 +273,11 @@ impl LockGuard {
     }
 
     /// Releases the lock. If this times out, the release goes on in the background.
-    pub fn unlock(mut self) -> Result<()> {
-        self.grant.take().map_or(Ok(()), |grant| self.lock.release(grant))
+    pub fn release(mut self) -> Result<()> {
+        self.grant.take().map_or(Ok(()), |grant| self.lock.give_back(grant))
     }
 
-    /// Keeps the lock until [`Lock::unlock`] is given the fencing number that this returns, or the
+    /// Keeps the lock until [`Lock::release`] is given the fencing number that this returns, or the
     /// last clone of the handle is dropped.
     pub fn keep(mut self) -> u64 {
         let number = self.fencing_number();
@@ -289,7 +289,7 @@ impl LockGuard {
 impl Drop for LockGuard {
     fn drop(&mut self) {
         // A release that fails goes on in the background, or has lost its point.
-        let _ = self.grant.take().map(|grant| self.lock.release(grant));
+        let _ = self.grant.take().map(|grant| self.lock.give_back(grant));
     }
 }
 

@@ -153,7 +153,7 @@ impl<'a> Stage<'a> {
 
     fn cached(&self) -> Result<Cost> {
         self.evict()?;
-        self.space.fetch(0..self.space.size())?;
+        self.space.pull(0..self.space.size())?;
         let local = self.words()?.to_vec();
         let sides = [self.words()?, &local];
         let pairs = alternate(self.rounds, |side| {
@@ -216,10 +216,10 @@ impl<'a> Stage<'a> {
             for value in (1..=RELEASES).map(|it| it as u8) {
                 let mut guard = self.space.acquire(range.clone())?;
                 guard.as_mut_slice().fill(value);
-                let (before, start) = (self.space.counts().calls, Instant::now());
+                let (before, start) = (self.space.stats().calls, Instant::now());
                 guard.release()?;
                 time += start.elapsed();
-                calls += self.space.counts().calls - before;
+                calls += self.space.stats().calls - before;
                 self.space.read(range.start, &mut seen)?;
                 ensure!(
                     seen.iter().all(|&byte| byte == value),

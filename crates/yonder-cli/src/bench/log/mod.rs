@@ -183,7 +183,7 @@ impl Stage<'_> {
         let log = Log::create_with(&self.rig.client, name, LOG_SIZE, &options)?;
         let tallies = self.run_writers(name, depth, None);
         let checked = tallies.and_then(|tallies| check(&log, &tallies).map(|()| tallies));
-        Log::remove(&self.rig.client, name)?;
+        Log::free(&self.rig.client, name)?;
         checked
     }
 

@@ -67,7 +67,7 @@ impl Stage {
     /// Seconds from the source's last access until prefetching has brought every page.
     pub fn completion(&self) -> Result<f64> {
         let (start, end) = self.trial(Paging::Prefetch, |map| {
-            while map.progress().is_some_and(|it| !it.is_complete && it.failure.is_none()) {
+            while map.progress().is_some_and(|it| !it.complete && it.failure.is_none()) {
                 std::thread::sleep(Duration::from_micros(500));
             }
             Ok(clock())
@@ -78,7 +78,7 @@ impl Stage {
     /// Runs `work` once all has come, and every entry has been checked.
     pub fn after<T>(&self, paging: Paging, work: impl FnOnce(&Map) -> Result<T>) -> Result<T> {
         let checked = |map: &Map| {
-            map.close()?;
+            map.finish_migration()?;
             contents::check(map, self.entries).and_then(|()| work(map))
         };
         Ok(self.trial(paging, checked)?.1)
@@ -98,7 +98,7 @@ impl Stage {
                     (fastrand::usize(..used / 8) * 8, progress()?, Instant::now());
                 load(map.segment(), offset);
                 let wait = start.elapsed().as_secs_f64();
-                if before.is_complete {
+                if before.complete {
                     break;
                 }
                 if progress()?.faults > before.faults {
@@ -143,7 +143,7 @@ impl Stage {
                 now.saturating_sub(std::mem::replace(&mut last, now)).as_nanos() as u64,
             );
         }
-        map.close()?;
+        map.finish_migration()?;
         contents::check(&map, self.entries)?;
         self.give_back(map).map(|()| Gets { all, windows })
     }
@@ -179,7 +179,7 @@ impl Stage {
     fn give_back(&self, map: Map) -> Result<()> {
         map.connect(&inbox_name(self.source.name().unwrap_or_default()))?;
         let received = self.order(&Order::Receive);
-        map.transfer().map_err(yonder::Error::from)?.close()?;
+        map.transfer().map_err(yonder::Error::from)?.wait()?;
         received.wait()?;
         // Both sides are still freeing the memory that the segment has left.
         std::thread::sleep(Duration::from_nanos(self.bytes / 2));

@@ -44,7 +44,7 @@ fn regions(stage: &mut Stage, count: usize) -> Result<()> {
         Ok(client.create_with(PAGE, &options(name)).map(drop)?)
     })?;
     let regions = stage.each("open", &names, |_, name| Ok(client.open(name)?))?;
-    stage.repeated("list", |_| Ok(client.list()?.len()))?;
+    stage.repeated("list", |_| Ok(client.regions()?.len()))?;
     stage.each("move", &regions, |_, region| Ok(region.move_to(NEAR)?))?;
     stage.each("free", regions, |_, region| Ok(region.free()?)).map(drop)
 }
@@ -155,13 +155,13 @@ fn group(stage: &mut Stage, count: usize) -> Result<()> {
 
 fn locks(stage: &mut Stage, count: usize) -> Result<()> {
     let locks = stage.each("open", &names(count), |stage, name| Ok(stage.client.lock(name)?))?;
-    stage.each("take", &locks, |_, lock| Ok(lock.acquire()?.unlock()?))?;
+    stage.each("take", &locks, |_, lock| Ok(lock.acquire()?.release()?))?;
     stage.close(locks)
 }
 
 fn lock_handles(stage: &mut Stage, count: usize) -> Result<()> {
     let locks = stage.each("open", 0..count, |stage, _| Ok(stage.client.lock("one")?))?;
-    stage.each("take", &locks, |_, lock| Ok(lock.acquire()?.unlock()?))?;
+    stage.each("take", &locks, |_, lock| Ok(lock.acquire()?.release()?))?;
     stage.close(locks)
 }
 

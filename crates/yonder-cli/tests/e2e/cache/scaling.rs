@@ -58,6 +58,9 @@ fn it_grows_from_one_server_to_four_and_shrinks_back_under_a_checking_load() {
     for node in ["n2", "n3", "n4"] {
         servers.push(Server::start(&cluster, node, ""));
         load.aim(&servers);
+        // Servers that take their shares at once can end a partition off.
+        let newcomer = &servers[servers.len() - 1];
+        until("its share", || newcomer.log(), |log| log.contains("from the other servers"));
     }
     await_shares(&cluster, &[32; 4]);
     // The first leaves first, so that the last has none of its partitions from the start.

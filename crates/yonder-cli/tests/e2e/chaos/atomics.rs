@@ -52,7 +52,7 @@ pub fn take_turns(life: &Life) {
             thread::sleep(Duration::from_millis(fastrand::u64(..80)));
             add();
         }
-        let _ = life.attempt(Work::Unlock, 0, || guard.unlock());
+        let _ = life.attempt(Work::Unlock, 0, || guard.release());
     }
     life.journal.close(lock);
 }

@@ -161,7 +161,7 @@ fn root_a_node_that_is_cut_off_grants_only_low_numbers_and_guards_nothing() {
 
     network.set_cable(true);
     cluster.await_state(&inside, "n2", NodeState::Up);
-    fails(outcast.unlock(), Fenced);
+    fails(outcast.release(), Fenced);
     assert_same(&contents(&inside.open("ledger").unwrap()), b"good");
 }
 

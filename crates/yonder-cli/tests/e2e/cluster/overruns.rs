@@ -50,7 +50,7 @@ fn a_timed_receive_does_not_wait_for_a_silent_sender() {
         super::assert_serves(&client, "n2");
     });
     let pause_after_its_offer = |sender: &Actor| {
-        let descriptor = service.descriptor().unwrap();
+        let descriptor = service.fd().unwrap();
         let limit = PATIENCE.try_into().unwrap();
         assert_eq!(poll(&mut [PollFd::new(&descriptor, PollFlags::IN)], Some(&limit)), Ok(1));
         sender.process().pause();

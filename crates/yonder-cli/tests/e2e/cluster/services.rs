@@ -121,23 +121,24 @@ fn a_message_larger_than_its_nodes_memory_is_refused() {
     }
 }
 
-/// Every word holds its own index, so a piece that is lost or misplaced shows.
+/// Every block starts with its own index, so a piece that is lost or misplaced shows.
 #[test]
 fn a_call_carries_a_gibibyte() {
     const LEN: usize = 1 << 30;
+    const BLOCK: usize = 512;
     let rig = Setup::new(Link::Tcp, Kind::Embedded).memory(2 * LEN).start();
     let mut server = rig.spawn_apart("n2", |parent| {
         let service = parent.connect().serve("sink").unwrap();
         parent.say("serving");
         let request = service.receive().unwrap();
-        let words = request.bytes().as_chunks().0.iter().map(|word| u64::from_ne_bytes(*word));
-        assert!(words.eq(0..LEN as u64 / 8), "the payload was damaged");
+        let marks = request.bytes().chunks(BLOCK).map(|block| word(block, 0));
+        assert!(marks.eq(0..(LEN / BLOCK) as u64), "the payload was damaged");
         request.reply(b"intact").unwrap();
         parent.expect("leave");
     });
     let mut buffer = rig.client.buffer(LEN).unwrap();
-    for (word, index) in buffer.as_chunks_mut().0.iter_mut().zip(0_u64..) {
-        *word = index.to_ne_bytes();
+    for (block, index) in buffer.chunks_mut(BLOCK).zip(0_u64..) {
+        block[..8].copy_from_slice(&index.to_ne_bytes());
     }
     server.expect("serving");
     let target = rig.client.connect("sink").unwrap();

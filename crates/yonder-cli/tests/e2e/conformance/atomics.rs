@@ -25,7 +25,7 @@ fn compute(setup: Setup, atomics: Atomics) {
     let options = RegionOptions::named("words").on(["n2", "n3"]).atomics(atomics);
     let region = rig.create(16 * KIB + 8, &options);
     assert_eq!(rig.sibling().open("words").unwrap().atomics(), atomics);
-    assert_eq!(rig.client.list().unwrap()[0].atomics, atomics);
+    assert_eq!(rig.client.regions().unwrap()[0].atomics, atomics);
 
     let border = region.placement()[1].offset;
     let mut expected = vec![0; region.size() as usize];

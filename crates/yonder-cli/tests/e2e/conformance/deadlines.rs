@@ -61,7 +61,7 @@ fn a_waker_that_panics_harms_no_other_call(setup: Setup) {
     assert!(pending.as_mut().poll(&mut std::task::Context::from_waker(&waker)).is_pending());
     rig.cluster.resume("n2");
     assert_eq!(region.fetch_add(0, 0).unwrap(), 1);
-    assert_eq!(rig.client.list().unwrap().len(), 1);
+    assert_eq!(rig.client.regions().unwrap().len(), 1);
 }
 
 fn a_late_write_settles(setup: Setup) {

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use yonder::ErrorKind::Interrupted;
-use yonder::{Error, RegionOptions, Result};
+use yonder::{Backoff, Error, RegionOptions, Result};
 
 use crate::harness::*;
 
@@ -26,7 +26,9 @@ fn an_interrupted_wait_leaves_no_trace(setup: Setup) {
 
     let (service, target) = (client.serve("mute").unwrap(), client.connect("mute").unwrap());
     assert!(!interrupt(|| service.receive()).may_have_happened());
-    assert!(interrupt(|| target.call(b"once")).may_have_happened());
+    let error = interrupt(|| target.call(b"once")).context("cannot greet");
+    assert!(error.may_have_happened() && error.kind() == Interrupted);
+    assert_eq!(error.message(), "cannot greet: the wait was interrupted");
     assert_eq!(service.receive().unwrap().bytes(), b"once");
     assert!(service.try_receive().unwrap().is_none());
 
@@ -34,7 +36,7 @@ fn an_interrupted_wait_leaves_no_trace(setup: Setup) {
     let guard = lock.acquire().unwrap();
     interrupt(|| lock.acquire());
     until("the waiter's leaving", || lock.waiting().unwrap(), |&count| count == 0);
-    guard.unlock().unwrap();
+    guard.release().unwrap();
     drop(lock.acquire().unwrap());
 
     let barrier = client.barrier("half", 2).unwrap();
@@ -46,8 +48,18 @@ fn an_interrupted_wait_leaves_no_trace(setup: Setup) {
     // A library's own reason to stop does not hide the program's, which then lasts.
     interrupt(|| {
         fails(yonder::interruptible(|| false, || death.wait()), Interrupted);
+        fails(yonder::check_interrupt(), Interrupted);
         yonder::sleep(PATIENCE)
     });
+    yonder::check_interrupt().unwrap();
+
+    let poll = |mut backoff: Backoff| {
+        while backoff.pause()? {}
+        Ok(backoff.waited())
+    };
+    interrupt(|| poll(Backoff::new(Duration::MAX)));
+    let brief = Duration::from_millis(5);
+    assert!(poll(Backoff::new(brief)).unwrap() >= brief);
 }
 
 fn a_silent_node_is_given_up(setup: Setup) {
@@ -60,7 +72,7 @@ fn a_silent_node_is_given_up(setup: Setup) {
     assert!(interrupt(|| region.fetch_add(0, 1)).may_have_happened());
     assert!(region.read_async(0, vec![0; 8]).cancel().is_err());
     interrupt(|| client.settle());
-    interrupt(|| client.list());
+    interrupt(|| client.regions());
     interrupt(|| client.create_with(8, &RegionOptions::new().on(["n2"])));
     rig.cluster.resume("n2");
 

@@ -117,7 +117,7 @@ fn a_killed_client_leaves_only_named_regions(setup: Setup) {
     let lasting = |region: &RegionInfo| region.name.is_some() && !region.tied_to_client;
     until(
         "only named regions remaining",
-        || (client.list().unwrap(), memory_used(client)),
+        || (client.regions().unwrap(), memory_used(client)),
         |(list, used)| list.iter().all(lasting) && *used == idle + (list.len() * SIZE) as u64,
     );
     for round in 0..rounds {

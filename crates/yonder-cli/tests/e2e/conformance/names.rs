@@ -7,7 +7,13 @@ use yonder::{Atomics, MAX_NAME_LEN, RegionOptions};
 
 use crate::harness::*;
 
-cases!(any_text_is_a_name, bad_names_are_refused, list_describes_regions, one_racing_creator_wins);
+cases!(
+    any_text_is_a_name,
+    bad_names_are_refused,
+    list_describes_regions,
+    one_racing_creator_wins,
+    racing_openers_share_one_region
+);
 
 fn any_text_is_a_name(setup: Setup) {
     let rig = setup.start();
@@ -68,7 +74,7 @@ fn list_describes_regions(setup: Setup) {
         rig.create(9, &RegionOptions::named("tied").on(["n3"]).tied_to_client()),
         rig.region(17),
     ];
-    let list = rig.cluster.attach("n3").list().unwrap();
+    let list = rig.cluster.attach("n3").regions().unwrap();
     assert_eq!(list.len(), 3, "{list:?}");
     assert!(list.iter().all(|info| info.tenant == tenant && info.atomics == Atomics::Cpu));
     let find = |name| list.iter().find(|info| info.name.as_deref() == name).unwrap();
@@ -117,4 +123,18 @@ fn one_racing_creator_wins(setup: Setup) {
     racers.into_iter().for_each(Actor::finish);
     let expected = idle + 64 * rounds;
     until("the losers' memory returning", || memory_used(&rig.client), |&used| used == expected);
+}
+
+fn racing_openers_share_one_region(setup: Setup) {
+    let rig = setup.start();
+    let options = RegionOptions::named("shared").on(["n2"]);
+    let clients = [rig.client.clone(), rig.cluster.attach("n1"), rig.cluster.attach("n3")];
+    std::thread::scope(|scope| {
+        for client in &clients {
+            scope.spawn(|| client.open_or_create(64, &options).unwrap().fetch_add(0, 1).unwrap());
+        }
+    });
+    assert_eq!(rig.client.open("shared").unwrap().fetch_add(0, 0).unwrap(), 3);
+    refused(rig.client.open_or_create(65, &options), AlreadyExists, "has 64 bytes, not 65");
+    refused(rig.client.open_or_create(64, &RegionOptions::new()), InvalidInput, "no name");
 }

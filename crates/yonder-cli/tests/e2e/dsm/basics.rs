@@ -13,15 +13,15 @@ fn processes_share_pointers_at_one_address(setup: Setup) {
         let space = Space::open(&client, NAME).unwrap();
         let barrier = client.barrier("step", 2).unwrap();
         refused(Space::open(&client, NAME), ErrorKind::AlreadyExists, "already");
-        parent.say(space.as_ptr().addr());
+        parent.say(space.base().addr());
         for round in 1..=3 {
             // Each leaves a value, and a pointer to that in the first page. Later ones replace cached ones.
             let (place, value) = ((1 + own) * page() + 8 * round, (10 * round + own) as u64);
             put(&space, place, &value.to_ne_bytes());
-            put(&space, 8 * own, &(space.as_ptr().addr() + place).to_ne_bytes());
+            put(&space, 8 * own, &(space.base().addr() + place).to_ne_bytes());
             space.barrier(&barrier).unwrap();
             // SAFETY: nobody writes between the barriers, and the pointer leads into the space.
-            let follow = || unsafe { *space.as_ptr().cast::<*const u64>().add(1 - own).read() };
+            let follow = || unsafe { *space.base().cast::<*const u64>().add(1 - own).read() };
             thread::scope(|scope| {
                 for _ in 0..4 {
                     scope.spawn(|| assert_eq!(follow(), (10 * round + 1 - own) as u64));
@@ -32,7 +32,7 @@ fn processes_share_pointers_at_one_address(setup: Setup) {
     };
     let mut actors = [site.rig.spawn(script), site.rig.spawn_apart("n3", script)];
     actors.iter_mut().enumerate().for_each(|(own, actor)| actor.say(own));
-    let base = yonder_dsm::list(&site.rig.client).unwrap()[0].base;
+    let base = yonder_dsm::Space::list(&site.rig.client).unwrap()[0].base;
     for mut actor in actors {
         assert_eq!(actor.hear::<usize>(), base);
         actor.finish();
@@ -42,7 +42,7 @@ fn processes_share_pointers_at_one_address(setup: Setup) {
 /// Each thread has a word of the first page, and all of them count in a word that spans both homes.
 fn writers_of_one_page_keep_each_others_bytes(setup: Setup) {
     let (site, rounds) = (Site::start(setup, 2), scaled(50, 10));
-    let spaces = [site.open(), site.open(), site.open_with(OpenOptions::new().explicit_fetch())];
+    let spaces = [site.open(), site.open(), site.open_with(OpenOptions::new().explicit_pull())];
     let add_one = |space: &Space, offset: usize| {
         let mut guard = space.acquire(offset..offset + 8).unwrap();
         let word: &mut [u8; 8] = guard.as_mut_slice().try_into().unwrap();
@@ -114,7 +114,7 @@ fn bad_input_is_refused(setup: Setup) {
 
     for range in [0..end + 1, end..usize::MAX, Range { start: 2, end: 1 }] {
         refused(space.acquire(range.clone()), OutOfRange, "out of range");
-        refused(space.fetch(range.clone()), OutOfRange, "out of range");
+        refused(space.pull(range.clone()), OutOfRange, "out of range");
         refused(space.evict(range), OutOfRange, "out of range");
     }
     refused(space.read(usize::MAX, &mut [0]), OutOfRange, "out of range");
@@ -132,6 +132,6 @@ fn bad_input_is_refused(setup: Setup) {
 
     // Nothing stays of the refusals, nor of a space whose homes have ended.
     site.homes.clear();
-    assert_eq!(yonder_dsm::list(client).unwrap(), []);
+    assert_eq!(yonder_dsm::Space::list(client).unwrap(), []);
     await_zero("regions", client, |usage| usage.regions);
 }

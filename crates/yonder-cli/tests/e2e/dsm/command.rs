@@ -39,7 +39,7 @@ fn the_commands_serve_list_and_remove_a_space() {
     assert!(!run("ls").text().contains('\u{1b}'));
     home.signal(Signal::TERM);
     home.finish().ok();
-    assert_eq!(yonder_dsm::list(&client).unwrap().len(), 1);
+    assert_eq!(yonder_dsm::Space::list(&client).unwrap().len(), 1);
 }
 
 #[test]

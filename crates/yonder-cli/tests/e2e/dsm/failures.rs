@@ -7,7 +7,7 @@ cases!(on [tcp]:
     a_store_outside_a_range_is_fatal,
     a_stray_store_beside_a_range_fails_its_release,
     a_stray_store_during_a_release_is_undone,
-    explicit_fetches_do_without_userfaultfd,
+    explicit_pulls_do_without_userfaultfd,
 );
 
 /// Asserts that an actor ends by `SIGSEGV`, and returns its standard error.
@@ -27,7 +27,7 @@ fn a_store_outside_a_range_is_fatal(setup: Setup) {
         let mut actor = site.rig.spawn(|parent| {
             let (moment, mut options) = (parent.hear::<String>(), OpenOptions::new());
             if moment == "explicit" {
-                options = options.explicit_fetch();
+                options = options.explicit_pull();
             }
             let space = Space::open_with(&parent.connect(), NAME, &options).unwrap();
             let _elsewhere = space.acquire(bytes_of(0..1)).unwrap();
@@ -35,7 +35,7 @@ fn a_store_outside_a_range_is_fatal(setup: Setup) {
                 "untouched" => {}
                 "released" => put(&space, page(), &[0]),
                 "dropped" => drop(space.acquire(bytes_of(1..2)).unwrap()),
-                _ => space.fetch(bytes_of(1..2)).unwrap(),
+                _ => space.pull(bytes_of(1..2)).unwrap(),
             }
             store(&space, page(), 1);
         });
@@ -50,7 +50,7 @@ fn a_store_outside_a_range_is_fatal(setup: Setup) {
 
 fn a_stray_store_beside_a_range_fails_its_release(setup: Setup) {
     let site = Site::start(setup, 2);
-    for options in [OpenOptions::new(), OpenOptions::new().explicit_fetch()] {
+    for options in [OpenOptions::new(), OpenOptions::new().explicit_pull()] {
         let space = site.open_with(options);
         for stray in [99, page() + 100] {
             let mut guard = space.acquire(100..page() + 100).unwrap();
@@ -96,7 +96,7 @@ fn a_touch_under_a_links_lock_ends_the_process_and_does_not_hang() {
     }
 }
 
-fn explicit_fetches_do_without_userfaultfd(setup: Setup) {
+fn explicit_pulls_do_without_userfaultfd(setup: Setup) {
     let (site, bytes) = (Site::start(setup, 300), noise(3, 4 * page()));
     let space = site.open();
     put(&space, 0, &bytes);
@@ -104,22 +104,22 @@ fn explicit_fetches_do_without_userfaultfd(setup: Setup) {
         forbid_userfaultfd();
         let (client, bytes) = (parent.connect(), noise(3, 4 * page()));
         let error = fails(Space::open(&client, NAME), ErrorKind::Unsupported).to_string();
-        ["userfaultfd", "explicit fetches"].iter().for_each(|it| assert_mentions(&error, it));
-        let options = OpenOptions::new().explicit_fetch().cache(256 * page());
+        ["userfaultfd", "explicit pulls"].iter().for_each(|it| assert_mentions(&error, it));
+        let options = OpenOptions::new().explicit_pull().cache(256 * page());
         let space = Space::open_with(&client, NAME, &options).unwrap();
-        space.fetch(0..bytes.len()).unwrap();
+        space.pull(0..bytes.len()).unwrap();
         drop(space.overwrite(bytes_of(1..3)).unwrap());
         assert_same(&load(&space, 0..bytes.len()), &bytes);
 
         // Nothing goes unasked, so a full cache is an error.
-        refused(space.fetch(bytes_of(44..300)), ErrorKind::OutOfMemory, "evict");
+        refused(space.pull(bytes_of(44..300)), ErrorKind::OutOfMemory, "evict");
         put(&space, 10 * page(), b"theirs");
         parent.say("released");
         parent.expect("released");
         space.refresh().unwrap();
         assert_eq!(load(&space, 0..4), b"ours");
         space.evict(0..space.size()).unwrap();
-        space.fetch(bytes_of(44..300)).unwrap();
+        space.pull(bytes_of(44..300)).unwrap();
         parent.say("touching");
         load(&space, 0..1);
     });
@@ -143,7 +143,7 @@ fn a_lost_home_takes_only_its_own_pages(setup: Setup) {
     let mut touchers = [1, 5].map(|lost| {
         let mut actor = rig.spawn(|parent| {
             let space = Space::open(&parent.connect(), NAME).unwrap();
-            space.fetch(bytes_of(0..2)).unwrap();
+            space.pull(bytes_of(0..2)).unwrap();
             let lost: usize = parent.hear();
             parent.say("open");
             parent.expect("touch");
@@ -160,8 +160,9 @@ fn a_lost_home_takes_only_its_own_pages(setup: Setup) {
     guard.as_mut_slice::<u8>().fill(2);
 
     let gone = |rig: &Rig, home: usize| {
-        let is_gone =
-            || yonder_dsm::list(&rig.client).map(|it| it[0].homes[home].clone().unwrap().is_gone);
+        let is_gone = || {
+            yonder_dsm::Space::list(&rig.client).map(|it| it[0].homes[home].clone().unwrap().gone)
+        };
         until("the loss of a home", is_gone, |it| matches!(it, Ok(true))).unwrap();
     };
     drop(second);

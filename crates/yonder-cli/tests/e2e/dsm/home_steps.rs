@@ -113,7 +113,7 @@ fn stop_at_each_step(trio: &mut Trio) -> Vec<Case> {
         let name = format!("space{index}");
         trio.stop_at("", 0);
         let (writer, reader) = (trio.add_space(&name, 3), open(&trio.rig.client, &name));
-        reader.fetch(0..reader.size()).unwrap();
+        reader.pull(0..reader.size()).unwrap();
         trio.stop_at(step.0, step.1);
         let release = thread::spawn(move || fill(&writer, &ranges(homes), 1));
         trio.await_stop();
@@ -137,9 +137,8 @@ fn a_home_is_killed_at_each_step(setup: Setup) {
         }
         // Nobody gets to see the half of a release that it wrote.
         reader.evict(bytes_of(1..2)).unwrap();
-        let fetch = || reader.fetch(bytes_of(1..2)).and(reader.evict(bytes_of(1..2)));
-        let lost =
-            until("the loss of its page", fetch, |it| it.is_err() || step.0 == "home: wrote");
+        let pull = || reader.pull(bytes_of(1..2)).and(reader.evict(bytes_of(1..2)));
+        let lost = until("the loss of its page", pull, |it| it.is_err() || step.0 == "home: wrote");
         refused(lost, ErrorKind::Stale, "is gone");
     }
 }

@@ -64,14 +64,14 @@ fn open(client: &Client, name: &str) -> Space {
 fn load(space: &Space, range: Range<usize>) -> Vec<u8> {
     assert!(range.end <= space.size());
     // SAFETY: the bytes are inside the mapping.
-    range.map(|offset| unsafe { space.as_ptr().add(offset).read_volatile() }).collect()
+    range.map(|offset| unsafe { space.base().add(offset).read_volatile() }).collect()
 }
 
 /// A plain store, whether or not it is allowed.
 fn store(space: &Space, offset: usize, byte: u8) {
     assert!(offset < space.size());
     // SAFETY: the byte is inside the mapping, and no slice of it is in use.
-    unsafe { space.as_ptr().add(offset).write_volatile(byte) }
+    unsafe { space.base().add(offset).write_volatile(byte) }
 }
 
 #[track_caller]

@@ -1,7 +1,7 @@
 //! Seeded random programs, against a sequential model.
 
 use fastrand::Rng;
-use yonder_dsm::Guard;
+use yonder_dsm::Hold;
 
 use super::*;
 
@@ -31,7 +31,7 @@ struct World {
     released: Vec<u8>,
     views: Vec<View>,
     /// Each with the index of its view.
-    guards: Vec<(usize, Guard)>,
+    guards: Vec<(usize, Hold)>,
     rng: Rng,
 }
 
@@ -111,7 +111,7 @@ impl World {
     fn check(&self, at: usize, range: Range<usize>) {
         let View { space, is_explicit, expected } = &self.views[at];
         if *is_explicit {
-            space.fetch(range.clone()).unwrap();
+            space.pull(range.clone()).unwrap();
         }
         for (offset, byte) in range.clone().zip(load(space, range)) {
             assert_eq!(byte, expected[offset].unwrap_or(byte), "view {at}, offset {offset}");
@@ -124,7 +124,7 @@ fn interleaved_programs_match_a_model(setup: Setup) {
     let (site, size) = (Site::striped(setup, 24, 2), 24 * page());
     let view = |is_explicit| {
         let options =
-            if is_explicit { OpenOptions::new().explicit_fetch() } else { OpenOptions::new() };
+            if is_explicit { OpenOptions::new().explicit_pull() } else { OpenOptions::new() };
         View { space: site.open_with(options), is_explicit, expected: vec![Some(0); size] }
     };
     let views = [false, false, true].map(view).into();

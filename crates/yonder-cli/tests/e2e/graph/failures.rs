@@ -54,13 +54,13 @@ fn the_engines_keep_their_slots_in_different_places() {
     let client = team.cluster.attach("n1");
     for (engine, spaces) in [("regions", 0), ("dsm", 2)] {
         let master = team.run_for_ever(&format!("--group workers --engine {engine}"));
-        assert_eq!(yonder_dsm::list(&client).unwrap().len(), spaces);
+        assert_eq!(yonder_dsm::Space::list(&client).unwrap().len(), spaces);
         let boards = names(&client).into_iter().filter(|name| name.contains(".board"));
         assert_eq!(boards.count(), 2 - spaces);
         drop(master);
         await_nothing_left(&team.cluster);
     }
-    until("the spaces going", || yonder_dsm::list(&client).unwrap().len(), |it| *it == 0);
+    until("the spaces going", || yonder_dsm::Space::list(&client).unwrap().len(), |it| *it == 0);
 }
 
 #[test]
@@ -99,8 +99,8 @@ fn a_pause_past_the_usual_timeout_is_outlasted() {
     let _masters = ENGINES.map(|it| team.run_for_ever(&format!("--group workers --engine {it}")));
     let board = names(&client).into_iter().find(|name| name.ends_with(".board0")).unwrap();
     let board = client.open(&board).unwrap();
-    let name = yonder_dsm::list(&client).unwrap().remove(0).name;
-    let options = yonder_dsm::OpenOptions::new().explicit_fetch().any_address();
+    let name = yonder_dsm::Space::list(&client).unwrap().remove(0).name;
+    let options = yonder_dsm::OpenOptions::new().explicit_pull().any_address();
     let space = yonder_dsm::Space::open_with(&client, &name, &options).unwrap();
     // A slot starts with the number of its step.
     let steps = || {

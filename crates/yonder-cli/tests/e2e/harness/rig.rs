@@ -179,5 +179,5 @@ pub fn await_zero(what: &str, client: &Client, count: fn(&Usage) -> u64) {
 /// The tenant's regions in the order of `list`, with "" for each unnamed one.
 #[track_caller]
 pub fn names(client: &Client) -> Vec<String> {
-    client.list().unwrap().into_iter().map(|region| region.name.unwrap_or_default()).collect()
+    client.regions().unwrap().into_iter().map(|region| region.name.unwrap_or_default()).collect()
 }

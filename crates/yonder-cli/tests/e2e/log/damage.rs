@@ -42,6 +42,6 @@ fn an_impossible_tail_or_sweep_is_refused() {
         let outcome = (0..100).try_for_each(|_| log.append([7; 100]).map(drop));
         refused(outcome, ErrorKind::Io, "control region is damaged");
         refused(log.read().next_entry(), ErrorKind::Io, "control region is damaged");
-        Log::remove(&site.client, "log").unwrap();
+        Log::free(&site.client, "log").unwrap();
     }
 }

@@ -23,7 +23,7 @@ fn bad_requests_leave_nothing_behind() {
     );
     assert_mentions(&create("a", 4096, LogOptions::new().on("n9")).unwrap_err().to_string(), "n9");
     refused(Log::open(&client, "a"), ErrorKind::NotFound, "log \"a\"");
-    refused(Log::remove(&client, "a"), ErrorKind::NotFound, "log \"a\"");
+    refused(Log::free(&client, "a"), ErrorKind::NotFound, "log \"a\"");
     assert_eq!(names(&client), [""; 0]);
 
     // With no node named, it spills over.
@@ -41,7 +41,7 @@ fn a_handle_never_reaches_the_next_log_of_its_name() {
     let old = site.create(4 * KIB, LogOptions::new());
     let mut reader = old.read();
     old.append("old").unwrap();
-    Log::remove(&site.client, "log").unwrap();
+    Log::free(&site.client, "log").unwrap();
     assert_eq!(names(&site.client), [""; 0]);
     let new = site.create(4 * KIB, LogOptions::new());
     refused(old.append("late"), ErrorKind::Stale, "removed");
@@ -72,7 +72,7 @@ fn a_creation_or_removal_that_is_cut_short_can_be_removed() {
         for steps in 1..=STEPS {
             let (client, name) = (client.clone(), steps.to_string());
             let live =
-                move || Log::create(&client, &name, 4096).and_then(|_| Log::remove(&client, &name));
+                move || Log::create(&client, &name, 4096).and_then(|_| Log::free(&client, &name));
             parent.say(Stopping::start(Gate::new(), after(steps), live).step());
         }
         parent.expect("never");
@@ -90,7 +90,7 @@ fn a_creation_or_removal_that_is_cut_short_can_be_removed() {
                 assert_eq!(History::of(log.read()).seen.len(), 3);
             }
         }
-        Log::remove(&site.client, &name).unwrap();
+        Log::free(&site.client, &name).unwrap();
     }
     assert_eq!(names(&site.client), [""; 0]);
 }
@@ -107,7 +107,7 @@ fn a_slow_creation_spares_the_next_log_of_its_name() {
         fails(creator.join(), ErrorKind::Stale);
     });
     actor.expect("named");
-    Log::remove(&site.client, "log").unwrap();
+    Log::free(&site.client, "log").unwrap();
     let log = site.create(4 * KIB, LogOptions::new());
     log.append("kept").unwrap();
     actor.say("go on");

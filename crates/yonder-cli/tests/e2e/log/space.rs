@@ -20,7 +20,7 @@ fn entries_take_space_by_their_length() {
         let count = fill(&log, 0, len);
         assert!((least..=most).contains(&count), "{count} of {len} bytes");
         assert_eq!(History::of(log.read()).seen.len(), count as usize);
-        Log::remove(&site.client, "log").unwrap();
+        Log::free(&site.client, "log").unwrap();
     }
     let (log, mut positions) = (site.create(64 * KIB, LogOptions::new()), vec![]);
     let endless = std::iter::repeat([[7; 16]]);

@@ -22,7 +22,7 @@ fn lost_pages_fault(setup: Setup) {
     pause_in_transfer(&mut a);
     b.does("receive");
     drop(a);
-    for order in ["close", "pull 0 8", "connect b"] {
+    for order in ["finish", "pull 0 8", "connect b"] {
         assert_mentions(&b.tries(order).unwrap_err().to_string(), "pages are lost");
     }
     assert_nothing_is_left(&rig);
@@ -155,7 +155,7 @@ fn a_silent_source_fails_a_close_or_a_copy_and_nothing_is_lost() {
         b.does("timeout 2000");
         eventually("an inbox", || b.tries(format!("inbox b {paging}")));
         pause_in_transfer(&mut a);
-        fails(b.tries("receive").and_then(|_| b.tries("close")), TimedOut);
+        fails(b.tries("receive").and_then(|_| b.tries("finish")), TimedOut);
         a.0.process().signal(Signal::CONT);
         a.answer().unwrap();
         let mut owner = if paging == "Copy" {
@@ -163,7 +163,7 @@ fn a_silent_source_fails_a_close_or_a_copy_and_nothing_is_lost() {
             eventually("the pages", || a.tries("take-back"));
             a
         } else {
-            eventually("the pages", || b.tries("close"));
+            eventually("the pages", || b.tries("finish"));
             a.does("leave");
             b
         };
@@ -223,5 +223,5 @@ fn pages_come_over_a_link_that_is_made_anew() {
     b.does("peek 0");
     assert!(b.does("break-sockets") > 0);
     assert_eq!(b.does("check 2"), entries());
-    b.does("close");
+    b.does("finish");
 }

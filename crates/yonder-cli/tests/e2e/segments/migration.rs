@@ -49,7 +49,7 @@ fn only_used_pages_are_sent(setup: Setup) {
 
     assert_eq!(b.does(format!("peek {}", late[2])), late[2] as u64 + 1);
     assert_eq!(b.does(format!("peek {}", 3 * page)), 0);
-    b.does("close");
+    b.does("finish");
     assert_eq!(b.does("pulled"), 7 * page as u64);
     early
         .iter()

@@ -53,7 +53,7 @@ fn without_userfaultfd_pages_are_copied_first(setup: Setup) {
     assert_eq!((b.does("is-complete"), b.does("check 2"), b.does("faults")), (1, entries(), 0));
 }
 
-/// Both sides close while two threads prefetch, so that the end of the paging races their last pages.
+/// Both sides wait for the end while two threads prefetch, so that the end of the paging races their last pages.
 #[test]
 fn whoever_brings_the_last_page_ends_the_migration_well() {
     let rig = Setup::new(Link::Shm, Kind::Embedded).start();
@@ -63,7 +63,7 @@ fn whoever_brings_the_last_page_ends_the_migration_well() {
     for _ in 0..50 {
         let [(from, _), (to, inbox)] = &mut sides;
         from.does(format!("connect {inbox}"));
-        to.order("receive\nclose");
+        to.order("receive\nfinish");
         from.does("transfer");
         from.does("leave");
         to.answer().and(to.answer()).unwrap();

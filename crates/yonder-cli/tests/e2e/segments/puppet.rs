@@ -131,8 +131,8 @@ impl Hands {
             ["leave"] => self
                 .left
                 .iter()
-                .try_for_each(Departure::close)
-                .and(self.left_raw.iter().try_for_each(Departure::close))?,
+                .try_for_each(Departure::wait)
+                .and(self.left_raw.iter().try_for_each(Departure::wait))?,
             ["forget"] => (self.left, self.left_raw) = (None, None),
             ["take-back"] => self.map = Some(self.left.as_ref().unwrap().take_back()?),
             ["put", from, to] => {
@@ -182,11 +182,11 @@ impl Hands {
             ["pull", from, to] => {
                 self.segment().pull(number(from) as usize..number(to) as usize)?
             }
-            ["close"] => self.segment().close()?,
+            ["finish"] => self.segment().finish_migration()?,
             ["epoch"] => return Ok(self.segment().epoch()),
             ["pulled"] => return Ok(progress().pulled),
             ["faults"] => return Ok(progress().faults),
-            ["is-complete"] => return Ok(progress().is_complete.into()),
+            ["is-complete"] => return Ok(progress().complete.into()),
             ["has-failed"] => return Ok(progress().failure.is_some().into()),
             ["used"] => return Ok(self.segment().heap()?.used() as u64),
             ["check", threads] => return Ok(check(self.map.as_ref().unwrap(), number(threads))),

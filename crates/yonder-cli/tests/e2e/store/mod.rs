@@ -88,7 +88,7 @@ impl Depot {
     }
 
     fn status(&self) -> Status {
-        yonder_store::status(&self.cluster.attach("n1"), DEFAULT_NAME).unwrap()
+        yonder_store::Store::status(&self.cluster.attach("n1"), DEFAULT_NAME).unwrap()
     }
 
     #[track_caller]

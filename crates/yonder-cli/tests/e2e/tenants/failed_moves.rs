@@ -173,7 +173,7 @@ fn a_freed_name_is_not_kept_by_a_former_holder(link: Link) {
         thread::scope(|scope| {
             let mover = scope.spawn(|| region.move_to("n3"));
             let has_arrived = |info: yonder::RegionInfo| info.nodes == ["n3"];
-            while !mover.is_finished() && !freer.list().unwrap().into_iter().any(has_arrived) {}
+            while !mover.is_finished() && !freer.regions().unwrap().into_iter().any(has_arrived) {}
             freer.free("data").unwrap();
             fails(freer.open("data"), NotFound);
         });

@@ -126,7 +126,7 @@ fn a_grant_covers_one_region_for_one_tenant(link: Link) {
     fails(bob.create("alice/planted", 64), InvalidInput);
 
     let mut listed: Vec<_> =
-        bob.list().unwrap().into_iter().map(|info| (info.tenant, info.access)).collect();
+        bob.regions().unwrap().into_iter().map(|info| (info.tenant, info.access)).collect();
     listed.sort();
     assert_eq!(listed, [("alice".into(), Read), ("bob".into(), Master)]);
     assert_eq!(names(&carol), [""; 0]);

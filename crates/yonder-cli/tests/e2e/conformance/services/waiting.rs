@@ -99,7 +99,7 @@ fn next_event(service: &Service) -> yonder::Result<Request> {
 }
 
 fn is_readable(service: &Service, within: Duration) -> bool {
-    let mut descriptors = [PollFd::from_borrowed_fd(service.descriptor().unwrap(), PollFlags::IN)];
+    let mut descriptors = [PollFd::from_borrowed_fd(service.fd().unwrap(), PollFlags::IN)];
     poll(&mut descriptors, Some(&Timespec::try_from(within).unwrap())).unwrap() == 1
 }
 

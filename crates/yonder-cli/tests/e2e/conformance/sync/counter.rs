@@ -37,7 +37,7 @@ fn increment(region: &Region, guard: LockGuard) {
     put(region, NUMBER, guard.fencing_number());
     put(region, COUNTER, count + 1);
     assert_eq!(region.fetch_add(TALLY, 1).unwrap(), count, "the counter is not exact");
-    guard.unlock().unwrap();
+    guard.release().unwrap();
 }
 
 fn contender(parent: &mut Parent) {
@@ -62,7 +62,7 @@ fn sleeper(parent: &mut Parent) {
     parent.say(count);
     parent.expect("go on");
     await_fenced(|| region.write(COUNTER, &(count + 1).to_le_bytes()));
-    fails(guard.unlock(), Fenced);
+    fails(guard.release(), Fenced);
 }
 
 fn a_guarded_counter_stays_exact(setup: Setup) {

@@ -20,7 +20,7 @@ fn after_contention(rig: &Rig) -> [Lock; 2] {
         await_waiters(&ours, 1);
     });
     for lock in [&ours, &theirs] {
-        lock.acquire().unwrap().unlock().unwrap();
+        lock.acquire().unwrap().release().unwrap();
     }
     [ours, theirs]
 }
@@ -44,7 +44,7 @@ fn a_free_lock_costs_one_atomic(setup: Setup) {
     for turn in [0, 1, 0, 0, 1, 1] {
         let mut guard = None;
         assert_eq!(cost(&mut || guard = Some(locks[turn].acquire().unwrap())), atomic, "lock");
-        assert_eq!(cost(&mut || guard.take().unwrap().unlock().unwrap()), atomic, "unlock");
+        assert_eq!(cost(&mut || guard.take().unwrap().release().unwrap()), atomic, "unlock");
     }
 }
 

@@ -87,7 +87,7 @@ fn a_fenced_client_loses_its_hold_and_its_place(rig: &Rig, lock: &Lock) {
     rig.client.fence(holder.id()).unwrap();
     let heir = lock.acquire().unwrap();
     assert_eq!(heir.dead_holder(), Some(holder.id()));
-    fails(guard.unlock(), Fenced);
+    fails(guard.release(), Fenced);
     fails(held.try_acquire(), Fenced);
     assert!(lock.try_acquire().unwrap().is_none(), "the old holder unlocked for the new");
 }
@@ -120,7 +120,7 @@ fn a_lock_outlives_its_home(setup: Setup) {
     }
     assert!(!waiter.is_finished(), "two hold the lock");
     let number = guard.fencing_number();
-    guard.unlock().unwrap();
+    guard.release().unwrap();
     assert!(waiter.join().unwrap().fencing_number() > number);
     drop(holder);
     assert!(orphaned.acquire().unwrap().fencing_number() > orphaned_number);
@@ -138,7 +138,7 @@ fn a_waiter_outlasts_its_homes_stop(setup: Setup) {
     let waiter = thread::spawn(move || rival.acquire().map(drop));
     await_waiters(&lock, 1);
     rig.cluster.stop("n2").ok();
-    guard.unlock().unwrap();
+    guard.release().unwrap();
     waiter.join().unwrap().unwrap();
 }
 

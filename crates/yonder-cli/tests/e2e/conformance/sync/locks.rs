@@ -51,7 +51,7 @@ fn a_guard_excludes_everyone(rig: &Rig, ours: &Lock, theirs: &Lock) {
     assert!(theirs.try_acquire().unwrap().is_none());
 
     // Those who gave up are not in the way.
-    guard.unlock().unwrap();
+    guard.release().unwrap();
     let guard = theirs.try_acquire().unwrap().expect("the lock is free");
     assert_eq!(guard.dead_holder(), None);
     thread::spawn(move || drop(guard)).join().unwrap();
@@ -70,16 +70,16 @@ fn a_guard_excludes_everyone(rig: &Rig, ours: &Lock, theirs: &Lock) {
 fn only_the_holder_unlocks(ours: &Lock, theirs: &Lock) {
     let name = ours.name();
     let old = ours.acquire().unwrap().keep();
-    ours.unlock(old).unwrap();
-    refused(ours.unlock(old), NotHolder, name);
+    ours.release(old).unwrap();
+    refused(ours.release(old), NotHolder, name);
 
     let number = ours.acquire().unwrap().keep();
-    refused(theirs.unlock(number), NotHolder, name);
+    refused(theirs.release(number), NotHolder, name);
     for wrong in [0, old, number + 1, u64::MAX] {
-        refused(ours.unlock(wrong), NotHolder, name);
+        refused(ours.release(wrong), NotHolder, name);
     }
     assert!(theirs.try_acquire().unwrap().is_none());
-    ours.clone().unlock(number).unwrap();
+    ours.clone().release(number).unwrap();
     assert!(theirs.try_acquire().unwrap().is_some());
 }
 

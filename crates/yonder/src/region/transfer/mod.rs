@@ -1,12 +1,14 @@
 //! Carrying out one or more operations: cutting them into work for each link, and waiting for it.
 
+mod ending;
+
 use std::cell::Cell;
 use std::sync::Arc;
 use std::task::Waker;
 use std::time::{Duration, Instant};
 
 use smallvec::SmallVec;
-use yonder_fabric::link::{self, Fault, Job, Link, Local, Op, Poster, QUEUE_LIMIT, Route, Work};
+use yonder_fabric::link::{self, Job, Link, Local, Op, Poster, Route, Work};
 use yonder_fabric::memory::{Key, paged};
 use yonder_fabric::traffic::Tally;
 use yonder_fabric::wait::{Deadline, nap};
@@ -396,84 +398,6 @@ impl Transfer {
         true
     }
 
-    /// The outcome, after waiting. From here on no link touches local memory that has no anchor.
-    #[inline]
-    pub fn finish(&mut self) -> Result<u64> {
-        if let Some(failure) = self.failure.take() {
-            return Err(failure.uncertain(self.has_begun));
-        }
-        match self.job.is_done() && self.job.fault().is_none() && self.posted == self.runs.len() {
-            true => Ok(self.job.former()),
-            false => self.give_up(),
-        }
-    }
-
-    #[cold]
-    fn give_up(&mut self) -> Result<u64> {
-        // Detaching takes each link's lock, so a completion that is under way ends first.
-        self.links().iter().filter_map(|run| run.link()).for_each(|link| link.detach(&self.job));
-        let (done, fault) = (self.job.is_done(), self.job.fault());
-        if done && fault.is_none() && self.posted == self.runs.len() {
-            return Ok(self.job.former());
-        }
-        if !self.is_settled() {
-            self.record_doubt();
-        }
-        let cause = self.explain(fault.filter(|_| done).unwrap_or(Fault::Cancelled));
-        Err(cause.uncertain(self.has_begun || self.job.may_have_happened()))
-    }
-
-    fn explain(&self, fault: Fault) -> Error {
-        let posted = &self.runs[..self.posted];
-        let suspect = |run: &&Run| match &run.way {
-            Way::Link(link) => link.is_broken() || (fault == Fault::Cancelled && link.has_work()),
-            Way::Mapped(bound) => !bound.route.is_live(),
-        };
-        let run = posted.iter().find(suspect).or(posted.last()).unwrap_or(&self.runs[0]);
-        let (region, node) = (&run.handle, run.node().name);
-        if let Err(end) = region.client.switchboard.check()
-            && end.kind() == crate::ErrorKind::Fenced
-        {
-            return end;
-        }
-        match fault {
-            Fault::Fenced => crate::node::fenced(),
-            Fault::Denied => error!(PermissionDenied, "{region} may only be read"),
-            Fault::Stale | Fault::Interrupted => {
-                error!(TimedOut, "{region} was being moved or freed for all of {:?}", self.timeout)
-            }
-            Fault::Lost | Fault::Broken => {
-                error!(Unreachable, "{region}: the link to node {node} broke")
-            }
-            Fault::Cancelled => {
-                error!(TimedOut, "{region}: node {node} did not answer within {:?}", self.timeout)
-            }
-            Fault::Busy => {
-                error!(Busy, "{region}: {QUEUE_LIMIT} operations are waiting for node {node}")
-            }
-            Fault::OutOfRange | Fault::Invalid | Fault::Skipped => {
-                error!(Io, "{region}: node {node} refused the request ({fault:?})")
-            }
-        }
-    }
-
-    /// Whether nothing can touch the local memory any more, anchored or not.
-    #[inline]
-    pub fn is_settled(&self) -> bool {
-        self.job.is_done() && !self.job.is_lost()
-    }
-
-    /// Lets posted work go on without a waiter, keeping `owner` and the handles until it has ended.
-    pub fn leave(&mut self, owner: impl Send + 'static, doubt_is_recorded: bool) {
-        if !self.is_settled() && !doubt_is_recorded {
-            self.record_doubt();
-        }
-        if !self.job.is_done() {
-            let handles: Vec<_> = self.runs.iter().map(|run| run.handle.clone()).collect();
-            self.job.keep(Box::new((owner, handles)));
-        }
-    }
-
     /// Keeps the transfer's memory for this thread's next one.
     #[inline]
     pub fn recycle(mut self: Box<Self>) {
@@ -483,12 +407,6 @@ impl Transfer {
             self.offsets.clear();
             (self.posted, self.refreshes, self.has_begun) = Default::default();
             let _ = SPARE.try_with(|spare| spare.set(Some(self)));
-        }
-    }
-
-    fn record_doubt(&self) {
-        for run in self.links() {
-            run.link().inspect(|link| run.handle.client.doubts.add(&self.job, link, &run.node()));
         }
     }
 }

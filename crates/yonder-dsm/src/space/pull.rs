@@ -77,7 +77,7 @@ impl Shared {
     }
 
     /// Caches those of some pages that are missing.
-    pub fn fetch(&self, pages: Range<usize>, timeout: Duration) -> Result<()> {
+    pub fn pull(&self, pages: Range<usize>, timeout: Duration) -> Result<()> {
         let missing = |part| self.gather(self.cache().missing(part));
         self.bring(layout::cut(pages, 64 * MOST_PAGES).flat_map(missing), timeout)
     }

@@ -1,6 +1,7 @@
 //! A client of the host's daemon.
 
-use std::any::Any;
+mod handle;
+
 use std::ops::Range;
 use std::os::fd::OwnedFd;
 use std::path::Path;
@@ -10,26 +11,25 @@ use std::time::Duration;
 use yonder_fabric::channel;
 use yonder_fabric::engine::Engine;
 use yonder_fabric::interrupt::with_grace;
-use yonder_fabric::link::{Anchor, Lanes, Local, Route};
+use yonder_fabric::link::{Anchor, Lanes, Local};
 use yonder_fabric::memory::{PoolView, Tether};
 use yonder_fabric::net::Stream;
 use yonder_fabric::pipe::Pipe;
 use yonder_fabric::wait::{Deadline, nap};
 use yonder_fabric::{Context, Error, ErrorKind, Result, error};
 
-use super::backend::{Backend, Binder, Bound, Opened, foreign_buffer};
+use self::handle::Handle;
+use super::backend::{Backend, Opened, foreign_buffer};
 use super::gate::{Gate, MOST_REQUESTS};
 use super::hearer::{Hearer, Session, Sessions};
 use super::switchboard::Switchboard;
 use super::{Client, DEFAULT_TIMEOUT, RETRY_INTERVAL};
 use crate::Address;
 use crate::lifecycle::Description;
+use crate::protocol::{Answer, ClientRequest, Connection, Hello, Location, NODE_FRAME_LIMIT};
 use crate::protocol::{
-    Answer, Binding, ClientRequest, Connection, Hello, Location, NODE_FRAME_LIMIT,
-};
-use crate::protocol::{
-    Deed, Errand, NodeId, NodeRef, Parcel, Party, Reached, RegionId, Reply, Request, SessionId,
-    Token, two_fds,
+    Errand, NodeId, NodeRef, Parcel, Party, Reached, RegionId, Reply, Request, SessionId, Token,
+    two_fds,
 };
 use crate::{AttachOptions, Buffer, RegionInfo, RegionOptions, Status, folder, names};
 
@@ -420,65 +420,5 @@ impl Backend for Attached {
 
     fn join_addresses(&self, deadline: Deadline) -> Result<Vec<String>> {
         self.ask(ClientRequest::JoinAddresses, deadline)
-    }
-}
-
-struct Handle {
-    client: Arc<Attached>,
-    number: u64,
-    patience: Duration,
-}
-
-impl Binder for Handle {
-    fn bind(
-        &self,
-        of: &Description,
-        extent: u32,
-        nic_atomics: bool,
-        deadline: Deadline,
-    ) -> Result<Bound> {
-        let moves = self.client.hearer.moves_of(of.spec.id);
-        let moves = Some((moves.clone(), moves.load(std::sync::atomic::Ordering::SeqCst)));
-        match self.client.ask(
-            ClientRequest::Bind { handle: self.number, extent: (of.version, extent), nic_atomics },
-            deadline,
-        )? {
-            Binding::Mapped { session, location, key, pass } => {
-                let pool = self.client.map(session, location.pool, deadline)?;
-                Bound::mapped(pool, key, pass, location, of.extents[extent as usize].1)
-            }
-            Binding::Channel { session, lanes, kind, encrypted, grant } => Ok(Bound {
-                route: Route::Linked(self.client.channel(session, lanes, deadline)?, grant),
-                tally: None,
-                moves,
-                kind,
-                encrypted,
-            }),
-        }
-    }
-
-    fn perform(&self, deed: Deed, other: Option<&dyn Binder>, deadline: Deadline) -> Result<Reply> {
-        let other = other
-            .and_then(|other| (other as &dyn Any).downcast_ref::<Self>())
-            .map(|other| other.number);
-        Ok(self
-            .client
-            .exchange(ClientRequest::Deed { handle: self.number, deed, other }, vec![], deadline)?
-            .0)
-    }
-
-    fn set_patience(&mut self, patience: Duration) {
-        self.patience = patience;
-    }
-
-    fn domain(&self) -> usize {
-        self.client.domain()
-    }
-}
-
-impl Drop for Handle {
-    fn drop(&mut self) {
-        let number = self.number;
-        self.client.release(move || ClientRequest::Close(number), self.patience);
     }
 }

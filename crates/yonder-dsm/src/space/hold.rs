@@ -8,23 +8,23 @@ use yonder::Result;
 use yonder_fabric::{Context, error};
 
 use super::Space;
-use super::holds::Hold;
+use super::holds::Claim;
 use crate::{MAX_RANGES, Plain, layout, plain};
 
-/// The right to write some ranges of a [`Space`], which no other guard in the cluster has.
+/// The right to write some ranges of a [`Space`], which no other hold in the cluster has.
 ///
 /// Any thread of the process may write them, through this or through pointers. Nobody else sees that
 /// until the [release](Self::release). **Dropping it undoes the writes**, as its process's death does.
 #[must_use = "dropping it undoes the writes; call release"]
-pub struct Guard {
+pub struct Hold {
     space: Space,
-    hold: Hold,
+    claim: Claim,
     /// As it was asked for, before ranges that touch were joined.
     first: Range<usize>,
     is_open: bool,
 }
 
-impl Guard {
+impl Hold {
     pub(super) fn acquire(space: &Space, ranges: &[Range<usize>], is_blank: bool) -> Result<Self> {
         if ranges.len() > MAX_RANGES {
             return Err(error!(TooLarge, "at most {MAX_RANGES} ranges are acquired together"));
@@ -32,12 +32,12 @@ impl Guard {
         ranges.iter().try_for_each(|range| space.check(range))?;
         let (shared, timeout) = (space.shared(), space.timeout);
         let number = shared.next_number.fetch_add(1, Relaxed);
-        let hold = Hold { number, ranges: layout::joined(ranges.iter().cloned()) };
-        shared.acquire(&hold, timeout)?;
+        let claim = Claim { number, ranges: layout::joined(ranges.iter().cloned()) };
+        shared.acquire(&claim, timeout)?;
         let first = ranges.first().cloned().unwrap_or_default();
-        let mut guard = Self { space: space.clone(), hold, first, is_open: true };
-        let (pages, mut cache) = (guard.hold.pages(&shared.layout), shared.cache());
-        let opened = cache.open(&guard.hold, is_blank);
+        let mut hold = Self { space: space.clone(), claim, first, is_open: true };
+        let (pages, mut cache) = (hold.claim.pages(&shared.layout), shared.cache());
+        let opened = cache.open(&hold.claim, is_blank);
         // More than the cache holds is left to faults, since the program may touch only a little of it.
         let is_eager = !cache.memory.is_lazy()
             || is_blank
@@ -47,15 +47,15 @@ impl Guard {
         drop(cache);
         opened.and_then(|()| shared.bring(missing.into_iter(), timeout))?;
         if is_blank {
-            guard.as_mut_slice::<u8>().fill(0);
+            hold.as_mut_slice::<u8>().fill(0);
         }
         step!("acquired");
-        Ok(guard)
+        Ok(hold)
     }
 
     /// Its ranges, in order and joined where they touch.
     pub fn ranges(&self) -> &[Range<usize>] {
-        &self.hold.ranges
+        &self.claim.ranges
     }
 
     /// The values in the range that was acquired, or in the first of several.
@@ -75,7 +75,7 @@ impl Guard {
         if range.start == range.end {
             return Ok(&mut []);
         }
-        let ranges = &self.hold.ranges;
+        let ranges = &self.claim.ranges;
         let held = ranges.get(ranges.partition_point(|held| held.end <= range.start));
         if range.is_empty()
             || held.is_none_or(|held| range.start < held.start || held.end < range.end)
@@ -83,8 +83,8 @@ impl Guard {
             return Err(error!(NotHolder, "the bytes {range:?} are not among those acquired"));
         }
         let (start, count) =
-            (self.space.as_ptr().wrapping_add(range.start), plain::count::<T>(&range)?);
-        // SAFETY: the bytes are this guard's alone, and the library changes none while it lives.
+            (self.space.base().wrapping_add(range.start), plain::count::<T>(&range)?);
+        // SAFETY: the bytes are this hold's alone, and the library changes none while it lives.
         Ok(unsafe { std::slice::from_raw_parts_mut(start.cast(), count) })
     }
 
@@ -99,7 +99,7 @@ impl Guard {
         let shared = self.space.shared();
         // A short wait for the ranges must not cost the writes.
         let released =
-            shared.release(&self.hold, self.space.timeout.max(shared.homes.client().timeout()));
+            shared.release(&self.claim, self.space.timeout.max(shared.homes.client().timeout()));
         released.context(format_args!(
             "cannot release {:?} of space {:?}",
             self.first,
@@ -108,17 +108,17 @@ impl Guard {
     }
 }
 
-impl Drop for Guard {
+impl Drop for Hold {
     fn drop(&mut self) {
         if self.is_open {
-            self.space.shared().abandon(&self.hold);
+            self.space.shared().abandon(&self.claim);
         }
     }
 }
 
-impl fmt::Debug for Guard {
+impl fmt::Debug for Hold {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Guard")
+        f.debug_struct("Hold")
             .field("space", &self.space.name())
             .field("ranges", &self.ranges())
             .finish()
