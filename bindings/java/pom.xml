@@ -3,7 +3,7 @@
   <modelVersion>4.0.0</modelVersion>
   <groupId>yonder</groupId>
   <artifactId>yonder-parent</artifactId>
-  <version>0.0.1</version>
+  <version>0.1.0</version>
   <packaging>pom</packaging>
   <description>Yonder for Java, Jetty and Hadoop</description>
 

@@ -4,7 +4,7 @@
   <parent>
     <groupId>yonder</groupId>
     <artifactId>yonder-parent</artifactId>
-    <version>0.0.1</version>
+    <version>0.1.0</version>
   </parent>
   <artifactId>yonder</artifactId>
   <description>Remote memory, calls and messages</description>
@@ -34,6 +34,12 @@
       </plugin>
       <plugin>
         <artifactId>maven-jar-plugin</artifactId>
+        <configuration>
+          <archive>
+            <!-- Every JVM would otherwise inflate the native library. -->
+            <compress>false</compress>
+          </archive>
+        </configuration>
         <executions>
           <execution>
             <goals>

@@ -4,7 +4,7 @@
   <parent>
     <groupId>yonder</groupId>
     <artifactId>yonder-parent</artifactId>
-    <version>0.0.1</version>
+    <version>0.1.0</version>
   </parent>
   <artifactId>yonder-jetty</artifactId>
   <description>A connector and a client for Jetty 12</description>

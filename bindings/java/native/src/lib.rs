@@ -11,6 +11,7 @@ mod client;
 mod fields;
 mod handles;
 mod jvm;
+mod loan;
 mod memory;
 mod records;
 mod region;
@@ -34,6 +35,7 @@ pub unsafe extern "system" fn JNI_OnLoad(vm: *mut JavaVM, _: *mut c_void) -> jin
         batch::methods,
         client::methods,
         handles::methods,
+        loan::methods,
         memory::methods,
         records::methods,
         region::methods,

@@ -172,7 +172,9 @@ natives! {
         Ok(())
     }
 
-    fn isPooled(env, client: Held<Client>, buffer: Local<Object>, span: Span) -> bool {
-        Ok(span.is_direct() && Memory::blank(env, &buffer, span)?.pooled(client.family()).is_some())
+    /// Zero for a direct buffer's bytes that are not in this client's pool memory.
+    fn poolAddress(env, client: Held<Client>, buffer: Local<Object>, span: Span) -> u64 {
+        let pooled = Memory::blank(env, &buffer, span)?.pooled(client.family());
+        Ok(pooled.map_or(0, |(buffer, range)| (buffer.base().addr() + range.start) as u64))
     }
 }

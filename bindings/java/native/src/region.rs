@@ -105,6 +105,10 @@ natives! {
         issue(client.family(), Region(client.open(&name)?, None))
     }
 
+    fn openOrCreate(_, client: Held<Client>, size: u64, settings: Settings) -> Fields {
+        issue(client.family(), Region(client.open_or_create(size, &options(settings)?)?, None))
+    }
+
     fn publish(env, client: Held<Client>, buffer: Local<Object>, span: Span, settings: Settings) -> Fields {
         let buffer = Memory::blank(env, &buffer, span)?.whole(client.family())?;
         issue(client.family(), Region(client.publish(buffer, &options(settings)?)?, None))

@@ -54,7 +54,7 @@ fn tenant(it: TenantStatus) -> Fields {
 
 natives! {
     fn regions(_, client: Held<Client>) -> Fields {
-        Ok(fields![list(client.list()?, region)])
+        Ok(fields![list(client.regions()?, region)])
     }
 
     fn regionInfo(_, handle: Held<Region>) -> Fields {

@@ -41,14 +41,14 @@ impl Object for Arc<Request> {
 }
 
 /// Empty once it has been pulled.
-type Offer = Mutex<Option<yonder::Offer>>;
+pub type Offer = Mutex<Option<yonder::Offer>>;
 
 impl Object for Offer {
     const NAME: &str = "offer";
 }
 
 impl Held<Offer> {
-    fn take(&self) -> Result<yonder::Offer> {
+    pub fn take(&self) -> Result<yonder::Offer> {
         handles::close(self.id);
         self.lock().take().ok_or(Fault::Closed(Offer::NAME))
     }

@@ -30,7 +30,7 @@ natives! {
 
     fn unlock(env, lock: Held<Lock>, fencing_number: i64) -> () {
         env.is_patient.set(true);
-        Ok(lock.unlock(fencing_number as u64)?)
+        Ok(lock.release(fencing_number as u64)?)
     }
 
     fn lockWaiting(_, lock: Held<Lock>) -> u64 {

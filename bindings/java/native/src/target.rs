@@ -43,6 +43,15 @@ pub async fn deliver(delivery: Delivery) -> Result<Fields> {
     Ok(delivery.await.map(|()| fields![])?)
 }
 
+/// A message whose loans end if its future is cancelled, since a receiver could keep them for ever.
+struct Sending(Delivery);
+
+impl Drop for Sending {
+    fn drop(&mut self) {
+        self.0.take_back();
+    }
+}
+
 fn lens(reply: &Reply) -> Fields {
     fields![list(reply.items(), <[u8]>::len)]
 }
@@ -99,8 +108,11 @@ natives! {
 
     fn startSend(env, target: Held<Target>, objects: Objects, words: Vec<i64>) -> i64 {
         let items = Items::new(env, &objects, &words)?;
-        let delivery = target.send_async(items.message(target.family()));
-        spawn_on(vec![target], deliver(delivery))
+        let mut sending = Sending(target.send_async(items.message(target.family())));
+        spawn_on(vec![target], async move {
+            let whole = &mut sending;
+            Ok((&mut whole.0).await.map(|()| fields![])?)
+        })
     }
 
     fn flush(_, target: Held<Target>) -> () {

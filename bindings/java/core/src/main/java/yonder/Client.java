@@ -18,7 +18,7 @@ import java.util.function.Consumer;
  * }</pre>
  */
 public final class Client implements AutoCloseable {
-  private final Handle handle;
+  final Handle handle;
   private final ClientId id;
   private final String tenant;
   private final String nodeName;
@@ -94,6 +94,11 @@ public final class Client implements AutoCloseable {
     return new Region(new Fields(Native.open(handle, name)));
   }
 
+  /** Opens the region that the options name, and creates it first if there is none. Another size is an error. */
+  public Region openOrCreate(long size, RegionOptions options) {
+    return new Region(new Fields(Native.openOrCreate(handle, size, options.settings.words)));
+  }
+
   /** Frees a region, and makes every handle of it stale. */
   public void free(String name) {
     Native.freeNamed(handle, name);
@@ -110,11 +115,6 @@ public final class Client implements AutoCloseable {
    */
   public ByteBuffer buffer(int size) {
     return PoolMemory.allocate(handle, size);
-  }
-
-  /** Whether these bytes lie in a {@link #buffer} of this client. */
-  public boolean isPooled(ByteBuffer bytes) {
-    return bytes.isDirect() && Native.isPooled(handle, bytes, Spans.of(bytes));
   }
 
   /** Turns the whole of a {@link #buffer} into a region with no copy. The buffer then shows the region's bytes. */

@@ -32,7 +32,11 @@ final class Native {
       Path copy = Files.createTempFile("libyonder_java", ".so");
       try {
         try (OutputStream out = Files.newOutputStream(copy)) {
-          library.transferTo(out);
+          // Every task of a job pays for this, and transferTo would make a thousand writes.
+          byte[] block = new byte[256 << 10];
+          for (int length; (length = library.readNBytes(block, 0, block.length)) > 0;) {
+            out.write(block, 0, length);
+          }
         }
         System.load(copy.toString());
       } finally {
@@ -66,7 +70,7 @@ final class Native {
   static native Object buffer(Handle client, long size);
   static native long address(Object buffer);
   static native void freeBuffer(long address);
-  static native boolean isPooled(Handle client, Object buffer, long span);
+  static native long poolAddress(Handle client, Object buffer, long span);
 
   static native byte[] attach(String[] settings);
   static native byte[] embed(String[] settings);
@@ -82,6 +86,7 @@ final class Native {
 
   static native byte[] create(Handle client, long size, String[] settings);
   static native byte[] open(Handle client, String name);
+  static native byte[] openOrCreate(Handle client, long size, String[] settings);
   static native byte[] publish(Handle client, Object buffer, long span, String[] settings);
   static native byte[] expose(Handle client, Object buffer, long span, String[] settings);
   static native void freeNamed(Handle client, String name);
@@ -132,6 +137,11 @@ final class Native {
   static native void reply(Handle request, Object[] items, long[] words);
   static native long startReply(Handle request, Object[] items, long[] words);
   static native void refuse(Handle request, String reason);
+
+  static native byte[] borrow(Handle offer, long index);
+  static native void readLoan(Handle loan, long offset, Object into, long span);
+  static native void beginLoanRead(Handle loan, long offset, Object into, long span);
+  static native void finishLoanRead(Handle loan);
 
   static native long openLock(Handle client, String name);
   static native byte[] acquire(Handle lock);

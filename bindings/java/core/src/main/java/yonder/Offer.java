@@ -5,7 +5,7 @@ import java.util.Optional;
 
 /** A call or message before anything of it is pulled. A pull closes it. */
 public final class Offer implements AutoCloseable {
-  private final Handle handle;
+  final Handle handle;
   private final ClientId sender;
   private final String tenant;
   private final long[] lengths;

@@ -84,7 +84,10 @@ public final class Target implements AutoCloseable {
     Native.send(handle, message.items, message.words);
   }
 
-  /** Starts a {@link #send} that ends when the receiving program has the message. */
+  /**
+   * Starts a {@link #send} that ends when the receiving program has the message. Cancelling it takes a long message's
+   * memory back.
+   */
   public CompletableFuture<Void> sendAsync(Message message) {
     return Task.start(() -> Native.startSend(handle, message.items, message.words));
   }

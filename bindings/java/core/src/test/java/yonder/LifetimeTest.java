@@ -184,7 +184,7 @@ class LifetimeTest extends OnEachLink {
   @Test
   void garbageBuffersMakeRoomForNewOnes() {
     for (int round = 0; round < 8; round++) {
-      assertTrue(far.isPooled(far.buffer(40 << 20)));
+      assertTrue(Loan.addressOf(far, far.buffer(40 << 20)) != 0);
     }
     assertFails(Kind.OUT_OF_MEMORY, () -> far.buffer(200 << 20));
   }

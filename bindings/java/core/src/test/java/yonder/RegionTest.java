@@ -23,6 +23,15 @@ import yonder.YonderException.Kind;
 
 class RegionTest extends OnEachLink {
   @Test
+  void clientsThatOpenOrCreateGetTheSameRegion() {
+    RegionOptions options = RegionOptions.named("either");
+    near.openOrCreate(64, options).fetchAdd(0, 7);
+    assertEquals(7, far.openOrCreate(64, options).fetchAdd(0, 0));
+    assertFails(Kind.ALREADY_EXISTS, () -> far.openOrCreate(128, options));
+    near.free("either");
+  }
+
+  @Test
   void everyKindOfMemoryRoundTrips() {
     Region region = farRegion(1 << 20);
     assertEquals(link, Settings.word(region.placement().get(0).link().orElseThrow()));

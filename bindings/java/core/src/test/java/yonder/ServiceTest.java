@@ -78,6 +78,27 @@ class ServiceTest extends OnEachLink {
   }
 
   @Test
+  void aLoanIsReadInPlaceUntilEitherSideEndsIt() throws Exception {
+    Service service = far.serve("loans");
+    Target target = near.connect("loans");
+    ByteBuffer body = near.buffer(100_000).put(0, randomBytes(100_000));
+    ByteBuffer window = far.buffer(10);
+    CompletableFuture<Void> sent = target.sendAsync(Message.of(body));
+    try (Loan loan = Loan.of(service.receiveOffer(), 0)) {
+      loan.beginRead(7, window);
+      loan.finishRead();
+      assertEquals(body.slice(7, 10), window);
+      assertFails(Kind.OUT_OF_RANGE, () -> loan.read(99_999, window));
+    }
+    sent.join();
+    sent = target.sendAsync(Message.of(body));
+    Loan kept = Loan.of(service.receiveOffer(), 0);
+    sent.cancel(false);
+    eventually("the memory has been taken back", () -> Checks.usage(near, "n1", "loans") == 0);
+    assertFails(Kind.STALE, () -> kept.read(0, window));
+  }
+
+  @Test
   void whatIsNotAnsweredFailsAtItsCaller() throws Exception {
     Service service = far.serve(ServiceOptions.named("picky").maxLength(10));
     Target target = near.connect("picky");

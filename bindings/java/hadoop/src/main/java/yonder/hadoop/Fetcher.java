@@ -89,7 +89,7 @@ final class Fetcher<K, V> implements Callable<Void> {
         // This throws if it is the reducer that has lost its daemon, for which no map should run again.
         client.limits(client.tenant());
         deadline = deadline == 0 ? Time.monotonicNow() + patience : deadline;
-        if (Time.monotonicNow() >= deadline || kindOf(failure) == YonderException.Kind.REFUSED) {
+        if (Time.monotonicNow() >= deadline || isRefusal(failure)) {
           report(host, maps, failure);
           return;
         }
@@ -99,8 +99,10 @@ final class Fetcher<K, V> implements Callable<Void> {
     }
   }
 
-  private static YonderException.Kind kindOf(IOException failure) {
-    return failure.getCause() instanceof YonderException cause ? cause.kind() : null;
+  /** A call that a stopping service drops has the same kind, but was not refused on purpose. */
+  private static boolean isRefusal(IOException failure) {
+    return failure.getCause() instanceof YonderException cause && cause.kind() == YonderException.Kind.REFUSED
+        && !cause.mayHaveHappened();
   }
 
   /** The scheduler tells the application master, which runs a map again once it has heard enough. */

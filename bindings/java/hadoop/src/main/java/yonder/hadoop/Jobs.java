@@ -1,20 +1,14 @@
 package yonder.hadoop;
 
-import java.io.ByteArrayInputStream;
-import java.io.DataInputStream;
 import java.io.IOException;
 import java.nio.ByteBuffer;
 import java.nio.file.DirectoryStream;
 import java.nio.file.Files;
 import java.nio.file.Path;
-import java.nio.file.StandardCopyOption;
-import java.nio.file.attribute.PosixFilePermissions;
-import java.util.Arrays;
 import java.util.Map;
 import java.util.concurrent.ConcurrentHashMap;
 import javax.crypto.SecretKey;
 import org.apache.hadoop.io.DataInputByteBuffer;
-import org.apache.hadoop.io.DataOutputBuffer;
 import org.apache.hadoop.mapreduce.JobID;
 import org.apache.hadoop.mapreduce.security.token.JobTokenIdentifier;
 import org.apache.hadoop.mapreduce.security.token.JobTokenSecretManager;
@@ -29,7 +23,6 @@ final class Jobs {
   record Job(ApplicationId application, String user, SecretKey key) {}
 
   private static final Logger LOG = LoggerFactory.getLogger(Jobs.class);
-  private static final byte VERSION = 1;
 
   /** By the text of their ids: Hadoop has two classes of those, which are never equal. */
   private final Map<String, Job> jobs = new ConcurrentHashMap<>();
@@ -39,7 +32,7 @@ final class Jobs {
   /** Loads the jobs that a folder has, and keeps them there from now on. */
   void keepIn(Path place) throws IOException {
     folder = Files.createDirectories(place);
-    try (DirectoryStream<Path> files = Files.newDirectoryStream(folder, ApplicationId.appIdStrPrefix + "_*")) {
+    try (DirectoryStream<Path> files = Files.newDirectoryStream(folder)) {
       for (Path file : files) {
         try {
           load(file);
@@ -51,11 +44,13 @@ final class Jobs {
   }
 
   private void load(Path file) throws IOException {
-    DataInputStream in = new DataInputStream(new ByteArrayInputStream(Files.readAllBytes(file)));
-    if (in.readByte() != VERSION) {
-      throw new IOException("the file is not of version " + VERSION);
+    String name = file.getFileName().toString();
+    if (name.startsWith(JobFile.UNFINISHED)) {
+      Files.delete(file);
+      return;
     }
-    put(ApplicationId.fromString(file.getFileName().toString()), in.readUTF(), in.readAllBytes());
+    JobFile job = JobFile.read(file);
+    put(ApplicationId.fromString(name), job.user(), job.password());
   }
 
   void add(ApplicationId application, String user, ByteBuffer serviceData) throws IOException {
@@ -65,14 +60,7 @@ final class Jobs {
     token.readFields(in);
     put(application, user, token.getPassword());
     if (folder != null) {
-      DataOutputBuffer out = new DataOutputBuffer();
-      out.writeByte(VERSION);
-      out.writeUTF(user);
-      out.write(token.getPassword());
-      Path fresh = Files.createTempFile(folder, "new", null,
-          PosixFilePermissions.asFileAttribute(PosixFilePermissions.fromString("rw-------")));
-      Files.write(fresh, Arrays.copyOf(out.getData(), out.getLength()));
-      Files.move(fresh, folder.resolve(application.toString()), StandardCopyOption.ATOMIC_MOVE);
+      new JobFile(user, token.getPassword()).write(folder.resolve(application.toString()));
     }
   }
 

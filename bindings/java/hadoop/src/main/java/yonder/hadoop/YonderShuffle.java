@@ -3,6 +3,8 @@ package yonder.hadoop;
 import java.io.IOException;
 import java.time.Duration;
 import java.util.concurrent.Callable;
+import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.ExecutionException;
 import java.util.concurrent.ExecutorService;
 import java.util.concurrent.Executors;
 import java.util.concurrent.TimeUnit;
@@ -20,7 +22,6 @@ import org.apache.hadoop.mapreduce.task.reduce.Shuffle;
 import org.apache.hadoop.mapreduce.task.reduce.ShuffleClientMetrics;
 import org.apache.hadoop.mapreduce.task.reduce.ShuffleSchedulerImpl;
 import yonder.Client;
-import yonder.YonderException;
 
 /**
  * A reducer's shuffle, for {@code mapreduce.job.reduce.shuffle.consumer.plugin.class}. It fetches from each
@@ -51,15 +52,18 @@ public final class YonderShuffle<K, V> implements ShuffleConsumerPlugin<K, V> {
       stock.init(context);
       return stock.run();
     }
-    MergeManager<K, V> merger = new MergeManagerImpl<>(context.getReduceId(), context.getJobConf(),
-        context.getLocalFS(), context.getLocalDirAllocator(), context.getReporter(), context.getCodec(),
-        context.getCombinerClass(), context.getCombineCollector(), context.getSpilledRecordsCounter(),
-        context.getReduceCombineInputCounter(), context.getMergedMapOutputsCounter(), this::fail,
-        context.getMergePhase(), context.getMapOutputFile());
-    try (Client client = Settings.attach(context.getJobConf(), Duration.ofSeconds(10))) {
-      copy(client, merger);
-    } catch (YonderException cause) {
-      throw new IOException("the shuffle cannot use Yonder: " + cause.getMessage(), cause);
+    // Loading the library takes a while, and so does making Hadoop's metrics.
+    CompletableFuture<Client> attaching = CompletableFuture.supplyAsync(
+        () -> Settings.attach(context.getJobConf(), Duration.ofSeconds(10)), work -> thread(work).start());
+    MergeManager<K, V> merger;
+    try {
+      merger = newMerger();
+      ShuffleClientMetrics metrics = ShuffleClientMetrics.create(context.getReduceId(), context.getJobConf());
+      copy(attaching.get(), merger, metrics);
+    } catch (ExecutionException cause) {
+      throw new IOException("the shuffle cannot use Yonder: " + cause.getCause().getMessage(), cause.getCause());
+    } finally {
+      attaching.thenAccept(Client::close);
     }
     context.getCopyPhase().complete();
     context.getStatus().setPhase(TaskStatus.Phase.SORT);
@@ -74,16 +78,25 @@ public final class YonderShuffle<K, V> implements ShuffleConsumerPlugin<K, V> {
     return merged;
   }
 
-  private void copy(Client client, MergeManager<K, V> merger) throws IOException, InterruptedException {
+  private MergeManager<K, V> newMerger() {
+    return new MergeManagerImpl<>(context.getReduceId(), context.getJobConf(), context.getLocalFS(),
+        context.getLocalDirAllocator(), context.getReporter(), context.getCodec(), context.getCombinerClass(),
+        context.getCombineCollector(), context.getSpilledRecordsCounter(), context.getReduceCombineInputCounter(),
+        context.getMergedMapOutputsCounter(), this::fail, context.getMergePhase(), context.getMapOutputFile());
+  }
+
+  private static Thread thread(Runnable work) {
+    Thread thread = new Thread(work, "yonder-fetcher");
+    thread.setDaemon(true);
+    return thread;
+  }
+
+  private void copy(Client client, MergeManager<K, V> merger, ShuffleClientMetrics metrics)
+      throws IOException, InterruptedException {
     scheduler = new ShuffleSchedulerImpl<>(context.getJobConf(), context.getStatus(), context.getReduceId(), this::fail,
         context.getCopyPhase(), context.getShuffledMapsCounter(), context.getReduceShuffleBytes(),
         context.getFailedShuffleCounter());
-    ShuffleClientMetrics metrics = ShuffleClientMetrics.create(context.getReduceId(), context.getJobConf());
-    ExecutorService threads = Executors.newCachedThreadPool(work -> {
-      Thread thread = new Thread(work, "yonder-fetcher");
-      thread.setDaemon(true);
-      return thread;
-    });
+    ExecutorService threads = Executors.newCachedThreadPool(YonderShuffle::thread);
     try {
       start(threads, this::followMaps);
       for (int number = context.getJobConf().getInt(MRJobConfig.SHUFFLE_PARALLEL_COPIES, 5); number > 0; number--) {

@@ -28,7 +28,7 @@ class ShuffleBench {
   private static final int MAPS = 8;
   private static final int REDUCES = Integer.getInteger("reduces", 2);
   private static final long BYTES = Long.getLong("bytes", 1_000_000_000);
-  private static final int ROUNDS = Integer.getInteger("rounds", 3);
+  private static final int ROUNDS = Integer.getInteger("rounds", 5);
 
   private record Cost(double seconds, double cpu) {}
 

@@ -243,6 +243,21 @@ class ShuffleTest {
   }
 
   @Test
+  void aFetchThatAStoppingNodeManagerDropsIsTriedAgain() throws Exception {
+    conf.setBoolean(MRJobConfig.SHUFFLE_FETCH_RETRY_ENABLED, true);
+    conf.setInt(MRJobConfig.SHUFFLE_FETCH_RETRY_INTERVAL_MS, 50);
+    try (Service stopping = client.serve(Settings.serviceName("localhost:1"))) {
+      reduce.announce(MAP, 1);
+      Future<RawKeyValueIterator> shuffle = startShuffle();
+      stopping.receive().close();
+      try (Request again = stopping.receive()) {
+        assertEquals(List.of(), List.copyOf(reduce.failedFetches));
+        shuffle.cancel(true);
+      }
+    }
+  }
+
+  @Test
   void theServiceOutlivesItsDaemon() throws Exception {
     host.close();
     try (Child daemon = cluster.addNode("n3")) {

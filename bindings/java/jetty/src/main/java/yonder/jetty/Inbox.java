@@ -5,45 +5,46 @@ import java.net.ProtocolException;
 import java.nio.ByteBuffer;
 import java.util.Queue;
 import java.util.concurrent.ConcurrentLinkedQueue;
-import java.util.concurrent.ExecutionException;
-import java.util.concurrent.Executor;
-import java.util.concurrent.FutureTask;
 import java.util.concurrent.atomic.AtomicInteger;
 import java.util.concurrent.locks.Lock;
 import java.util.concurrent.locks.ReentrantLock;
-import java.util.function.IntConsumer;
+import java.util.function.ObjIntConsumer;
 import org.eclipse.jetty.io.EofException;
 import org.eclipse.jetty.util.BufferUtil;
 import yonder.Offer;
+import yonder.YonderException;
 import yonder.jetty.Landings.Landed;
 
 /**
- * The bytes that have come by one connection. A long message is pulled only once the one before it is being read,
- * so a slow reader holds up its own sender and nobody else.
+ * The bytes that have come by one connection. A loan is pulled only as it is read, so a slow reader holds up its own
+ * sender and nobody else.
  */
 final class Inbox {
-  /** The bytes of a short message, or the offer of a long one and its pull, which any one thread may run. */
-  private record Arrival(Landed landed, Offer offer, FutureTask<Landed> pull) {}
+  /** The bytes of a short message; or a loan's slot, with its offer unless the slot has it already. */
+  private record Arrival(Landed landed, int slot, Offer offer) {}
 
   private final Queue<Arrival> arrivals = new ConcurrentLinkedQueue<>();
   private final Landings landings;
-  private final Executor executor;
-  private final IntConsumer giveCredit;
+  /** Sends the other end a frame, with its number. */
+  private final ObjIntConsumer<Frame.Kind> tell;
   private final AtomicInteger credit = new AtomicInteger(Frame.WINDOW);
-  private final AtomicInteger offers = new AtomicInteger();
+  private final AtomicInteger loans = new AtomicInteger();
   /** Set after the last arrival. */
   private volatile boolean hasEnded;
   private volatile Throwable failure;
 
   /** Guards the rest. */
   private final Lock reading = new ReentrantLock();
+  private final Borrower borrower;
   private volatile Landed current;
+  private volatile Pull pull;
   private int owed;
+  private int untold;
 
-  Inbox(Landings landings, Executor executor, IntConsumer giveCredit) {
-    this.executor = executor;
+  Inbox(Landings landings, ObjIntConsumer<Frame.Kind> tell) {
     this.landings = landings;
-    this.giveCredit = giveCredit;
+    this.tell = tell;
+    borrower = new Borrower(landings);
   }
 
   void addShort(Offer offer) throws ProtocolException {
@@ -52,15 +53,19 @@ final class Inbox {
       throw new ProtocolException("the other end has sent more than it has credit for");
     }
     if (landed.bytes().hasRemaining()) {
-      add(new Arrival(landed, null, null));
+      add(new Arrival(landed, 0, null));
     }
   }
 
-  void addLong(Offer offer) throws ProtocolException {
-    if (offers.incrementAndGet() > Frame.MOST_PULLS) {
-      throw new ProtocolException("the other end has sent too many long messages");
+  /** The offer is null if the slot's loan is to be read again. */
+  void addLoan(int slot, Offer offer) throws ProtocolException {
+    if (slot < 0 || slot > Frame.SLOTS) {
+      throw new ProtocolException("there is no slot " + slot);
     }
-    add(new Arrival(null, offer, new FutureTask<>(() -> pull(offer))));
+    if (loans.incrementAndGet() > Frame.MOST_UNREAD) {
+      throw new ProtocolException("the other end has made too many loans");
+    }
+    add(new Arrival(null, slot, offer));
   }
 
   private void add(Arrival arrival) {
@@ -91,6 +96,8 @@ final class Inbox {
     if (reading.tryLock()) {
       try {
         release();
+        pull = null;
+        borrower.emptyAll();
       } finally {
         reading.unlock();
       }
@@ -98,7 +105,7 @@ final class Inbox {
   }
 
   boolean isReadable() {
-    return current != null || !arrivals.isEmpty() || hasEnded || failure != null;
+    return current != null || pull != null || !arrivals.isEmpty() || hasEnded || failure != null;
   }
 
   /** As {@link org.eclipse.jetty.io.EndPoint#fill}. */
@@ -106,21 +113,18 @@ final class Inbox {
     reading.lock();
     try {
       boolean hadEnded = hasEnded;
-      if (current == null) {
-        current = next();
+      if (current == null && pull == null) {
+        takeNext();
       }
+      int length = pull != null ? fillFromLoan(into) : current != null ? fillFromMessage(into) : hadEnded ? -1 : 0;
       // Only now, since a sweep may have taken earlier arrivals, or the sender its memory back.
       if (failure != null) {
         throw new EofException(failure);
       }
-      if (current == null) {
-        return hadEnded ? -1 : 0;
-      }
-      int length = BufferUtil.append(into, current.bytes());
-      if (!current.bytes().hasRemaining()) {
-        release();
-      }
       return length;
+    } catch (ProtocolException | YonderException cause) {
+      failure = cause;
+      throw new EofException(cause);
     } finally {
       reading.unlock();
       if (failure != null) {
@@ -129,51 +133,48 @@ final class Inbox {
     }
   }
 
-  private Landed next() throws IOException {
+  private void takeNext() throws ProtocolException {
     Arrival next = arrivals.poll();
-    if (next == null) {
-      return null;
+    if (next != null && next.landed == null) {
+      pull = borrower.pull(next.slot, next.offer);
+    } else if (next != null) {
+      current = next.landed;
+      owed += Frame.cost(current.bytes().remaining());
     }
-    return next.offer == null ? credit(next.landed) : await(next.pull);
-  }
-
-  private Landed credit(Landed landed) {
-    owed += Frame.cost(landed.bytes().remaining());
     if (owed >= Frame.WINDOW / 4) {
       credit.addAndGet(owed);
-      giveCredit.accept(owed);
+      tell.accept(Frame.Kind.CREDIT, owed);
       owed = 0;
     }
-    return landed;
   }
 
-  /** Finishes a pull, and has another thread do the next while these bytes are read. */
-  private Landed await(FutureTask<Landed> pull) throws IOException {
-    try {
-      pull.run();
-      Landed landed = pull.get();
-      Arrival following = arrivals.peek();
-      if (following != null && following.pull != null) {
-        executor.execute(following.pull);
-      }
-      return landed;
-    } catch (ExecutionException | InterruptedException cause) {
-      if (cause instanceof InterruptedException) {
-        Thread.currentThread().interrupt();
-      }
-      discard(cause);
-      throw new EofException(cause);
+  private int fillFromMessage(ByteBuffer into) {
+    int length = BufferUtil.append(into, current.bytes());
+    if (!current.bytes().hasRemaining()) {
+      release();
     }
+    return length;
   }
 
-  private Landed pull(Offer offer) {
-    offers.decrementAndGet();
-    return landings.pull(offer);
+  private int fillFromLoan(ByteBuffer into) {
+    int length = pull.fill(into);
+    untold += length;
+    if (pull.isDone()) {
+      pull = null;
+      untold = 0;
+      loans.decrementAndGet();
+      tell.accept(Frame.Kind.READ, 0);
+      borrower.empty(0);
+    } else if (untold >= Frame.STRIDE) {
+      untold = 0;
+      tell.accept(Frame.Kind.CREDIT, 0);
+    }
+    return length;
   }
 
   private void release() {
     if (current != null) {
-      landings.giveBack(current);
+      landings.giveBack(current.landing());
       current = null;
     }
   }

@@ -18,7 +18,6 @@ final class Landings {
    */
   record Landed(ByteBuffer bytes, ByteBuffer landing) {}
 
-  static final int SIZE = Frame.LENGTH + Frame.MOST_LONG;
   /** Smaller messages go to the heap, so that a window of them does not hold many buffers. */
   private static final int LEAST = 8 << 10;
 
@@ -38,7 +37,7 @@ final class Landings {
     return length;
   }
 
-  /** After a failure the buffer is not used again, since bytes may yet arrive there. */
+  /** Pulls a short message. */
   Landed pull(Offer offer) {
     long length = lengthOf(offer);
     if (length < LEAST) {
@@ -46,7 +45,7 @@ final class Landings {
         return new Landed(request.data().position(Frame.LENGTH), null);
       }
     }
-    ByteBuffer landing = length <= Message.MAX_SHORT_LENGTH ? takeShort() : takeLong();
+    ByteBuffer landing = takeShort();
     long[] lengths = offer.lengths();
     ByteBuffer[] windows = new ByteBuffer[lengths.length];
     for (int index = 0, end = 0; index < lengths.length; end += (int) lengths[index++]) {
@@ -61,19 +60,20 @@ final class Landings {
     return spare != null ? spare : ByteBuffer.allocateDirect(Message.MAX_SHORT_LENGTH);
   }
 
-  private ByteBuffer takeLong() {
+  /** A landing for a {@link Pull}: pool memory, or the heap's if the node is full. */
+  ByteBuffer takeLong() {
     ByteBuffer spare = forLong.pollFirst();
     try {
-      return spare != null ? spare : client.buffer(SIZE);
+      return spare != null ? spare : client.buffer(Pull.LANDING);
     } catch (YonderException full) {
-      return ByteBuffer.allocate(SIZE);
+      return ByteBuffer.allocate(Pull.LANDING);
     }
   }
 
   /** The last one is taken first, since it is in the processor's cache. */
-  void giveBack(Landed landed) {
-    if (landed.landing != null) {
-      (landed.landing.capacity() == SIZE ? forLong : forShort).offerFirst(landed.landing);
+  void giveBack(ByteBuffer landing) {
+    if (landing != null) {
+      (landing.capacity() == Pull.LANDING ? forLong : forShort).offerFirst(landing);
     }
   }
 }

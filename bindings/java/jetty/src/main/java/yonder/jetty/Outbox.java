@@ -4,12 +4,11 @@ import java.io.IOException;
 import java.nio.ByteBuffer;
 import java.util.ArrayList;
 import java.util.List;
-import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.atomic.AtomicBoolean;
 import java.util.concurrent.atomic.AtomicInteger;
-import java.util.stream.Stream;
 import org.eclipse.jetty.io.EofException;
 import org.eclipse.jetty.util.BufferUtil;
+import yonder.Loan;
 import yonder.YonderException;
 
 /** The bytes that leave by one connection. One thread at a time flushes, while others report the peer's progress. */
@@ -18,48 +17,62 @@ final class Outbox {
 
   private final Peer peer;
   private final Frame frame;
-  private final Runnable onProgress;
+  private final Lender lender;
   private final AtomicInteger credit = new AtomicInteger(Frame.WINDOW);
-  private final AtomicInteger pulls = new AtomicInteger();
-  /** Those of the pulls that read the writer's own memory. */
-  private final AtomicInteger loans = new AtomicInteger();
   private final AtomicBoolean hasNews = new AtomicBoolean();
   private final AtomicBoolean isWaiting = new AtomicBoolean();
   private volatile Throwable failure;
-  /** What has been pulled still counts as written, though this news may come first. */
   private volatile boolean isUnread;
-  private boolean canSendLong = true;
+  private boolean canLend = true;
 
-  Outbox(Peer peer, Frame frame, Runnable onProgress) {
+  Outbox(Peer peer, Frame frame, Lender lender) {
     this.peer = peer;
     this.frame = frame;
-    this.onProgress = onProgress;
+    this.lender = lender;
   }
 
   /** True once all has been sent, and the buffers may be changed. */
   boolean flush(ByteBuffer... buffers) throws IOException {
     hasNews.set(false);
     for (;;) {
-      // Read before the failure, which is set first when a loan ends badly.
-      boolean isLending = isLending();
+      // The other end says what it has read before it closes.
+      boolean wasUnread = isUnread;
+      long left = BufferUtil.remaining(buffers);
       if (failure != null) {
         throw new EofException(failure);
       }
-      long left = BufferUtil.remaining(buffers);
-      if (left == 0) {
-        return !isLending;
+      if (left == 0 && !lender.isLending()) {
+        return true;
       }
-      if (isUnread) {
+      if (wasUnread) {
         throw new EofException("the other end has closed the connection");
       }
-      if (!(left >= Frame.LEAST_LONG && canSendLong ? sendLong(buffers) : sendShort(buffers))) {
+      if (left == 0 || !sendNext(buffers)) {
         return false;
       }
     }
   }
 
-  private boolean sendShort(ByteBuffer[] buffers) {
-    ByteBuffer[] items = first(buffers, Frame.MOST_SHORT);
+  /** Lends the first buffer, or sends a short message of what comes before the next that is worth a loan. */
+  private boolean sendNext(ByteBuffer[] buffers) {
+    List<ByteBuffer> items = new ArrayList<>();
+    int room = Frame.MOST_SHORT;
+    for (int index = 0; index < buffers.length && room > 0 && items.size() < MOST_ITEMS; index++) {
+      ByteBuffer buffer = buffers[index];
+      if (canLend && buffer.remaining() >= Frame.LEAST_LOAN) {
+        return items.isEmpty() ? lend(buffer) : sendShort(buffers, items);
+      }
+      if (buffer.hasRemaining()) {
+        int length = Math.min(room, buffer.remaining());
+        items.add(buffer.slice(buffer.position(), length));
+        room -= length;
+      }
+    }
+    return sendShort(buffers, items);
+  }
+
+  private boolean sendShort(ByteBuffer[] buffers, List<ByteBuffer> first) {
+    ByteBuffer[] items = first.toArray(new ByteBuffer[0]);
     int length = (int) BufferUtil.remaining(items);
     if (credit.get() < Frame.cost(length)) {
       return false;
@@ -70,58 +83,24 @@ final class Outbox {
     return true;
   }
 
-  private boolean sendLong(ByteBuffer[] buffers) {
-    ByteBuffer[] items = first(buffers, Frame.MOST_LONG);
-    int length = (int) BufferUtil.remaining(items);
-    if (length <= Frame.MOST_SHORT) {
-      return sendShort(buffers);
-    }
-    if (pulls.get() == Frame.MOST_PULLS) {
+  private boolean lend(ByteBuffer buffer) {
+    if (lender.isFull()) {
       return false;
     }
-    CompletableFuture<Void> pulled = peer.offer(frame.with(items));
-    if (pulled.handle((nothing, cause) -> isForLackOfMemory(cause)).getNow(false)) {
-      canSendLong = false;
-      return true;
-    }
-    int lent = Stream.of(items).anyMatch(this::isPooled) ? 1 : 0;
-    pulls.incrementAndGet();
-    loans.addAndGet(lent);
-    pulled.whenComplete((nothing, cause) -> {
-      fail(cause);
-      loans.addAndGet(-lent);
-      pulls.decrementAndGet();
-      onProgress.run();
-    });
-    skip(buffers, length);
+    long address = addressOf(buffer);
+    int length = address != 0 ? buffer.remaining() : Math.min(Frame.STRIDE, buffer.remaining());
+    canLend = lender.lend(buffer.slice(buffer.position(), length), address);
+    buffer.position(buffer.position() + (canLend ? length : 0));
     return true;
   }
 
-  private boolean isPooled(ByteBuffer item) {
+  private long addressOf(ByteBuffer buffer) {
     try {
-      return peer.client.isPooled(item);
+      return Loan.addressOf(peer.client, buffer);
     } catch (YonderException closed) {
       // The message fails as well.
-      return true;
+      return 0;
     }
-  }
-
-  private static boolean isForLackOfMemory(Throwable cause) {
-    return cause instanceof YonderException failure && !failure.mayHaveHappened()
-        && (failure.kind() == YonderException.Kind.OUT_OF_MEMORY || failure.kind() == YonderException.Kind.OVER_QUOTA);
-  }
-
-  /** Views of the first bytes. */
-  private static ByteBuffer[] first(ByteBuffer[] buffers, int most) {
-    List<ByteBuffer> items = new ArrayList<>();
-    for (ByteBuffer buffer : buffers) {
-      int length = Math.min(most, buffer.remaining());
-      if (length > 0 && items.size() < MOST_ITEMS) {
-        items.add(buffer.slice(buffer.position(), length));
-        most -= length;
-      }
-    }
-    return items.toArray(new ByteBuffer[0]);
   }
 
   private static void skip(ByteBuffer[] buffers, int count) {
@@ -132,10 +111,6 @@ final class Outbox {
     }
   }
 
-  boolean isLending() {
-    return loans.get() > 0;
-  }
-
   void addCredit(int more) {
     credit.addAndGet(more);
   }
@@ -144,9 +119,9 @@ final class Outbox {
     isUnread = true;
   }
 
-  /** Fails every later flush, unless the cause is null. */
+  /** Fails every later flush. */
   void fail(Throwable cause) {
-    if (cause != null && failure == null) {
+    if (failure == null) {
       failure = cause;
     }
   }

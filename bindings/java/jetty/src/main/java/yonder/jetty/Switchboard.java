@@ -7,6 +7,7 @@ import java.util.Map;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.Executor;
 import java.util.concurrent.RejectedExecutionException;
+import java.util.concurrent.Semaphore;
 import java.util.concurrent.TimeUnit;
 import org.eclipse.jetty.io.EndPoint;
 import org.eclipse.jetty.util.component.AbstractLifeCycle;
@@ -29,12 +30,18 @@ import yonder.YonderException;
  */
 final class Switchboard extends AbstractLifeCycle {
   private static final Logger LOG = LoggerFactory.getLogger(Switchboard.class);
+  private static final int MOST_KEPT_LOANS = 4096;
 
   /** The connector or the client whose connections these are. */
   interface Owner {
     /** Answers a call. It may wait. */
     default void onCall(Frame frame, Request call) {
       call.close();
+    }
+
+    /** Whether a peer may go on seeing memory that has been written to it, whatever that is used for next. */
+    default boolean trusts(YonderAddress peer) {
+      return false;
     }
 
     default void onClosed(EndPoint endPoint) {}
@@ -48,18 +55,22 @@ final class Switchboard extends AbstractLifeCycle {
 
   private record Key(ClientId peer, long number) {}
 
+  /** The address is only its client's word, so another must not be able to take it. */
+  private record PeerKey(ClientId peer, Address address) {}
+
   final Scheduler scheduler;
   private final Executor executor;
   private final Client given;
   private final ServiceOptions options;
   private final Owner owner;
   private final Map<Key, YonderEndPoint> endPoints = new ConcurrentHashMap<>();
-  private final Map<Address, Peer> peers = new ConcurrentHashMap<>();
+  private final Map<PeerKey, Peer> peers = new ConcurrentHashMap<>();
+  private final Semaphore room = new Semaphore(MOST_KEPT_LOANS);
   private volatile Session session;
 
   Switchboard(Client client, ServiceOptions options, Executor executor, Scheduler scheduler, Owner owner) {
     this.given = client;
-    this.options = options.maxLength(Landings.SIZE);
+    this.options = options.maxLength(Frame.LENGTH + (long) Integer.MAX_VALUE);
     this.executor = executor;
     this.scheduler = scheduler;
     this.owner = owner;
@@ -102,6 +113,11 @@ final class Switchboard extends AbstractLifeCycle {
     return session.landings;
   }
 
+  /** Has a permit for each loan that a peer may yet keep. */
+  Semaphore roomFor(YonderAddress peer) {
+    return owner.trusts(peer) ? room : new Semaphore(0);
+  }
+
   YonderAddress localAddress() {
     return session.address;
   }
@@ -110,10 +126,10 @@ final class Switchboard extends AbstractLifeCycle {
   YonderEndPoint plug(Address address, YonderAddress remote, long number) throws IOException {
     YonderEndPoint[] made = {null};
     Key key = new Key(remote.client(), number);
-    peers.compute(address, (same, known) -> {
+    peers.compute(new PeerKey(key.peer, address), (same, known) -> {
       Peer peer = known != null && known.loss() == null ? known : new Peer(session.client, address, key.peer);
       YonderEndPoint endPoint = new YonderEndPoint(this, peer, number, remote);
-      if (peer.id.equals(key.peer) && endPoints.putIfAbsent(key, endPoint) == null) {
+      if (endPoints.putIfAbsent(key, endPoint) == null) {
         peer.endPoints.add(endPoint);
         made[0] = endPoint;
       } else if (peer != known) {
@@ -123,7 +139,7 @@ final class Switchboard extends AbstractLifeCycle {
       return peer;
     });
     if (made[0] == null) {
-      throw new ProtocolException("the connection's number or address is taken");
+      throw new ProtocolException("the connection's number is taken");
     }
     if (made[0].peer.loss() != null || !isRunning()) {
       made[0].close();
@@ -141,7 +157,8 @@ final class Switchboard extends AbstractLifeCycle {
       }
       owner.onClosed(endPoint);
       peer.endPoints.remove(endPoint);
-      if (peers.compute(peer.address, (same, it) -> it == peer && peer.endPoints.isEmpty() ? null : it) != peer
+      PeerKey key = new PeerKey(peer.id, peer.address);
+      if (peers.compute(key, (same, it) -> it == peer && peer.endPoints.isEmpty() ? null : it) != peer
           && peer.endPoints.isEmpty()) {
         peer.close();
       }
@@ -175,7 +192,7 @@ final class Switchboard extends AbstractLifeCycle {
         if (work != null) {
           return work;
         }
-      } catch (ProtocolException | YonderException failure) {
+      } catch (ProtocolException | RuntimeException | OutOfMemoryError failure) {
         LOG.debug("passing over a message of {}", offer.sender(), failure);
         offer.close();
       }
@@ -199,11 +216,12 @@ final class Switchboard extends AbstractLifeCycle {
       return null;
     }
     try {
-      Runnable task = isShort ? endPoint.onShort(frame, offer) : endPoint.onLong(offer);
-      return task == null ? null : new Baton.Work(isShort ? endPoint : null, task);
-    } catch (ProtocolException breach) {
-      dispatch(() -> endPoint.close(breach));
-      throw breach;
+      Runnable task = isShort ? endPoint.onShort(frame, offer) : endPoint.onLong(frame, offer);
+      return task == null ? null : new Baton.Work(endPoint, task);
+    } catch (ProtocolException | RuntimeException | OutOfMemoryError failure) {
+      // Its stream would otherwise go on with bytes missing.
+      endPoint.onBroken(failure);
+      throw failure;
     }
   }
 

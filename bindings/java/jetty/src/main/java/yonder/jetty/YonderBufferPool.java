@@ -32,7 +32,7 @@ public final class YonderBufferPool extends ByteBufferPool.Wrapper {
 
   @Override
   public RetainableByteBuffer.Mutable acquire(int size, boolean direct) {
-    if (direct && size >= Frame.LEAST_LONG) {
+    if (direct && size >= Frame.LEAST_LOAN) {
       try {
         return RetainableByteBuffer.wrap(client.buffer(size).limit(0), () -> { });
       } catch (YonderException failure) {

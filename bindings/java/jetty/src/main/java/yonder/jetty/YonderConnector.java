@@ -44,6 +44,12 @@ public final class YonderConnector extends AbstractConnector {
         answer(frame, call);
       }
 
+      /** Its own tenant can open all its regions anyway. */
+      @Override
+      public boolean trusts(YonderAddress peer) {
+        return peer.tenant().equals(client.tenant());
+      }
+
       @Override
       public void onClosed(EndPoint endPoint) {
         onEndPointClosed(endPoint);

@@ -23,20 +23,21 @@ final class YonderEndPoint extends AbstractEndPoint {
   private final Switchboard switchboard;
   private final SocketAddress remote;
   private final Inbox inbox;
+  private final Lender lender;
   private final Outbox outbox;
   private final Runnable read = task(() -> getFillInterest().fillable(), getFillInterest()::getCallbackInvocationType);
   private final Runnable write =
       task(() -> getWriteFlusher().completeWrite(), getWriteFlusher()::getCallbackInvocationType);
 
-  YonderEndPoint(Switchboard switchboard, Peer peer, long number, SocketAddress remote) {
+  YonderEndPoint(Switchboard switchboard, Peer peer, long number, YonderAddress remote) {
     super(switchboard.scheduler);
     this.switchboard = switchboard;
     this.peer = peer;
     this.number = number;
     this.remote = remote;
-    inbox = new Inbox(switchboard.landings(), switchboard::dispatch,
-        credit -> peer.post(new Frame(Frame.Kind.CREDIT, number, credit).with()));
-    outbox = new Outbox(peer, new Frame(Frame.Kind.DATA, number, 0), this::onPulled);
+    inbox = new Inbox(switchboard.landings(), (kind, count) -> peer.post(new Frame(kind, number, count).with()));
+    lender = new Lender(peer, number, getScheduler(), switchboard.roomFor(remote), this::failOutput);
+    outbox = new Outbox(peer, new Frame(Frame.Kind.DATA, number, 0), lender);
   }
 
   /** Work that says whether it may block. */
@@ -61,9 +62,14 @@ final class YonderEndPoint extends AbstractEndPoint {
     }
     switch (frame.kind()) {
       case DATA -> inbox.addShort(offer);
+      case AGAIN -> inbox.addLoan(frame.number(), null);
       case CREDIT -> {
-        outbox.addCredit(frame.credit());
-        return outbox.wake() ? write : null;
+        outbox.addCredit(frame.number());
+        return onProgress();
+      }
+      case READ -> {
+        lender.onRead();
+        return onProgress();
       }
       case FINISH -> inbox.end();
       case CLOSE -> {
@@ -76,15 +82,24 @@ final class YonderEndPoint extends AbstractEndPoint {
         inbox.discard(reset);
         failOutput(reset);
       }
-      default -> throw new ProtocolException(frame.kind() + " must be a call");
+      default -> throw new ProtocolException(frame.kind() + " cannot be a short message");
     }
     return isFillInterested() ? read : null;
   }
 
   /** The same for a long one, whose offer it keeps. */
-  Runnable onLong(Offer offer) throws ProtocolException {
-    inbox.addLong(offer);
+  Runnable onLong(Frame frame, Offer offer) throws ProtocolException {
+    if (frame.kind() != Frame.Kind.LOAN || offer.lengths().length != 2) {
+      throw new ProtocolException("a long message must be a loan of one item");
+    }
+    inbox.addLoan(frame.number(), offer);
     return isFillInterested() ? read : null;
+  }
+
+  /** A message could not be taken. */
+  void onBroken(Throwable cause) {
+    inbox.discard(cause);
+    switchboard.dispatch(() -> close(cause));
   }
 
   /** To a reader this looks like the end of the stream, as it does on a socket. */
@@ -101,9 +116,9 @@ final class YonderEndPoint extends AbstractEndPoint {
     resumeWrite();
   }
 
-  private void onPulled() {
+  private Runnable onProgress() {
     notIdle();
-    resumeWrite();
+    return outbox.wake() ? write : null;
   }
 
   private void resumeWrite() {
@@ -169,7 +184,8 @@ final class YonderEndPoint extends AbstractEndPoint {
   @Override
   protected void doClose() {
     // A write that is cut short gives its buffers back, though the other end could still pull from them.
-    peer.post(new Frame(outbox.isLending() ? Frame.Kind.RESET : Frame.Kind.CLOSE, number, 0).with());
+    peer.post(new Frame(lender.isLending() ? Frame.Kind.RESET : Frame.Kind.CLOSE, number, 0).with());
+    lender.end(getIdleTimeout());
     inbox.discard(new ClosedChannelException());
   }
 

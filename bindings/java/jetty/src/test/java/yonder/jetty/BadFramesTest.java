@@ -6,6 +6,7 @@ import static org.junit.jupiter.api.Assertions.assertThrows;
 import static org.junit.jupiter.api.Assertions.assertTrue;
 import static yonder.Checks.assertFails;
 import static yonder.Checks.eventually;
+import static yonder.Checks.usage;
 
 import java.net.ProtocolException;
 import java.nio.ByteBuffer;
@@ -62,7 +63,6 @@ class BadFramesTest {
         .contains("version 1"));
     assertFails(YonderException.Kind.REFUSED, () -> target.call(Message.of()));
     assertFails(YonderException.Kind.REFUSED, () -> target.call(new byte[100_000]));
-    assertFails(YonderException.Kind.TOO_LARGE, () -> target.call(new byte[Landings.SIZE + 1]));
     assertFails(YonderException.Kind.REFUSED,
         () -> target.call(new Frame(Frame.Kind.OPEN, 1, 0).with(ByteBuffer.allocate(3))));
     open(1);
@@ -77,7 +77,7 @@ class BadFramesTest {
       for (int count = 0; count < 20; count++) {
         byte[] bytes = new byte[random.nextInt(10) == 0 ? 70_000 : random.nextInt(40)];
         random.nextBytes(bytes);
-        ByteBuffer header = ByteBuffer.allocate(Frame.LENGTH).put((byte) 1).put((byte) random.nextInt(-1, 9))
+        ByteBuffer header = ByteBuffer.allocate(Frame.LENGTH).put((byte) 1).put((byte) random.nextInt(-1, 12))
             .putLong(number).putInt(random.nextInt()).flip();
         target.sendAsync(Message.of(header.limit(random.nextInt(12, 15)), ByteBuffer.wrap(bytes)));
       }
@@ -93,12 +93,41 @@ class BadFramesTest {
       Frame data = new Frame(Frame.Kind.DATA, size, 0);
       target.send(data.with(ByteBuffer.wrap("GET /do/wait HTTP/1.1\r\nHost: web\r\n\r\n".getBytes())));
       eventually("it is being served", site.permits::hasQueuedThreads);
+      Frame more = size == Frame.MOST_SHORT ? data : new Frame(Frame.Kind.LOAN, size, 0);
       for (int count = 0; count < 20; count++) {
-        target.sendAsync(data.with(ByteBuffer.allocate(size)));
+        target.sendAsync(more.with(ByteBuffer.allocate(size)));
       }
       eventually("it has closed", () -> site.connector.getConnectedEndPoints().isEmpty());
       site.permits.release();
       eventually("the servlet has returned", () -> !site.permits.hasQueuedThreads());
+    }
+  }
+
+  @Test
+  void aSlotThatIsEmptyOrDoesNotExistEndsItsConnection() throws Exception {
+    for (int slot : new int[] {-1, 0, 1, Frame.SLOTS + 1}) {
+      open(slot);
+      target.send(new Frame(Frame.Kind.AGAIN, slot, slot).with());
+    }
+    eventually("all have closed", () -> site.connector.getConnectedEndPoints().isEmpty());
+  }
+
+  @Test
+  void aClientThatSitsOnItsOffersHoldsNoMemoryOnceItIsCutOff() throws Exception {
+    open(1);
+    target.send(new Frame(Frame.Kind.DATA, 1, 0)
+        .with(ByteBuffer.wrap("GET /do/flood?block=1000000 HTTP/1.1\r\nHost: web\r\n\r\n".getBytes())));
+    eventually("it has loans", () -> usage(client, "n1", "loans") > 0);
+    site.connector.getConnectedEndPoints().forEach(endPoint -> endPoint.setIdleTimeout(50));
+    eventually("they have ended", () -> usage(client, "n1", "loans") == 0);
+  }
+
+  @Test
+  void nobodyKeepsAClientOutByClaimingItsAddress() {
+    try (Client other = cluster.attach("n2")) {
+      other.connect("web").call(new Frame(Frame.Kind.OPEN, 1, 0).with(ByteBuffer.wrap(replies.address().toBytes())));
+      open(1);
+      assertEquals(2, site.connector.getConnectedEndPoints().size());
     }
   }
 

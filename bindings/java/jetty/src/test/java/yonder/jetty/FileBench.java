@@ -22,8 +22,8 @@ import yonder.Samples;
  * The server's CPU includes that of its daemon.
  */
 class FileBench {
-  private static final int ROUNDS = Integer.getInteger("rounds", 3);
-  private static final long NANOS = Long.getLong("millis", 200) * 1_000_000;
+  private static final int ROUNDS = Integer.getInteger("rounds", 5);
+  private static final long NANOS = Long.getLong("millis", 300) * 1_000_000;
   private static final List<Integer> SIZES = Stream.of(
       System.getProperty("sizes", "1000,100000,1000000,10000000,90000000").split(",")).map(Integer::valueOf).toList();
 
@@ -52,10 +52,10 @@ class FileBench {
 
   private static void compare(String link, Web socket, Web yonder, List<Long> server) {
     // The compiler needs tens of thousands of requests.
-    for (int round = 0; round < Integer.getInteger("warmups", 22); round++) {
+    for (int round = 0; round < Integer.getInteger("warmups", 30); round++) {
       for (Web web : List.of(socket, yonder)) {
         measure(web, SIZES.get(0), NANOS, server);
-        measure(web, SIZES.get(round % SIZES.size()), NANOS / 3, server);
+        measure(web, SIZES.get(round % SIZES.size()), NANOS, server);
       }
     }
     for (int size : SIZES) {

@@ -36,7 +36,7 @@ import yonder.ServiceOptions;
 @ParameterizedClass
 @ValueSource(strings = {"shm", "tcp"})
 class LivesTest {
-  private static final int SIZE = 5 * Frame.MOST_LONG;
+  private static final int SIZE = 5 * Frame.STRIDE;
 
   private final String link;
   @TempDir
@@ -91,9 +91,9 @@ class LivesTest {
   void aCachedFileIsPulledFromWhereItIsEvenAfterItsEviction() throws Exception {
     try (Site site = new Site(far, "web", folder); Web web = Web.of(near, "web")) {
       try (InputStream body = web.open("/big.bin")) {
-        eventually("the file is lent", () -> usage(near, "n2", "loans") >= Frame.MOST_PULLS);
+        eventually("the file is lent", () -> usage(near, "n2", "loans") > 0);
         // A copy of even one message would show.
-        assertTrue(memory() >= SIZE && memory() < SIZE + Frame.MOST_LONG, "the node holds " + memory());
+        assertTrue(memory() >= SIZE && memory() < SIZE + Frame.STRIDE, "the node holds " + memory());
         site.cache().flushCache();
         System.gc();
         Files.write(folder.resolve("other.bin"), new byte[SIZE]);

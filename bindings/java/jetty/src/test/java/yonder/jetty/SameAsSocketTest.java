@@ -46,8 +46,8 @@ import yonder.Cluster;
 @ValueSource(strings = {"socket", "shm", "tcp"})
 class SameAsSocketTest {
   /** Either side of each size at which the way of sending changes. */
-  private static final int[] SIZES = {0, 1, Frame.MOST_SHORT, Frame.MOST_SHORT + 1, Frame.LEAST_LONG - 1,
-      Frame.LEAST_LONG, Frame.MOST_LONG, 3 * Frame.MOST_LONG + 17};
+  private static final int[] SIZES = {0, 1, Frame.MOST_SHORT, Frame.MOST_SHORT + 1, Frame.LEAST_LOAN - 1,
+      Frame.LEAST_LOAN, Frame.STRIDE, 3 * Frame.STRIDE + 17};
 
   @TempDir
   static Path folder;
@@ -116,9 +116,22 @@ class SameAsSocketTest {
   }
 
   @Test
+  void bytesThatAreSentAgainAreAsTheyAreNow() throws Exception {
+    assertArrayEquals(randomBytes(3 * Frame.LEAST_LOAN), web.get("/do/reuse").getContent());
+    // More ranges of one file than a connection keeps loans of, and some of them at once again.
+    byte[] file = randomBytes(Frame.STRIDE);
+    for (int count = 0; count < 8 * Frame.SLOTS; count++) {
+      int start = count / 3 % (Frame.SLOTS + 2);
+      int end = start + Frame.LEAST_LOAN;
+      assertArrayEquals(Arrays.copyOfRange(file, start, end), Web.send(web.request("/" + Frame.STRIDE + ".bin")
+          .headers(it -> it.put("Range", "bytes=" + start + "-" + (end - 1)))).getContent());
+    }
+  }
+
+  @Test
   void rangesHeadsAndConditionsWork() throws Exception {
-    String path = "/" + Frame.MOST_LONG + ".bin";
-    byte[] file = randomBytes(Frame.MOST_LONG);
+    String path = "/" + Frame.STRIDE + ".bin";
+    byte[] file = randomBytes(Frame.STRIDE);
     for (int end : new int[] {13, 1_000_000}) {
       ContentResponse part = Web.send(web.request(path).headers(it -> it.put("Range", "bytes=3-" + (end - 1))));
       assertEquals(206, part.getStatus());
@@ -237,7 +250,7 @@ class SameAsSocketTest {
     for (int block : new int[] {1_000, 1 << 20}) {
       try (InputStream stalled = web.open("/do/flood?block=" + block)) {
         assertArrayEquals(randomBytes(block), stalled.readNBytes(block));
-        assertArrayEquals(randomBytes(Frame.MOST_LONG), web.get("/" + Frame.MOST_LONG + ".bin").getContent());
+        assertArrayEquals(randomBytes(Frame.STRIDE), web.get("/" + Frame.STRIDE + ".bin").getContent());
       }
       assertServletFails();
     }

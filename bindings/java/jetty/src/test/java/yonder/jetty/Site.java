@@ -8,11 +8,13 @@ import jakarta.servlet.http.HttpServletRequest;
 import jakarta.servlet.http.HttpServletResponse;
 import java.io.IOException;
 import java.io.OutputStream;
+import java.nio.ByteBuffer;
 import java.nio.file.Path;
 import java.util.Map;
 import java.util.concurrent.BlockingQueue;
 import java.util.concurrent.LinkedBlockingQueue;
 import java.util.concurrent.Semaphore;
+import org.eclipse.jetty.ee10.servlet.HttpOutput;
 import org.eclipse.jetty.ee10.servlet.ResourceServlet;
 import org.eclipse.jetty.ee10.servlet.ServletContextHandler;
 import org.eclipse.jetty.ee10.servlet.ServletHolder;
@@ -52,7 +54,7 @@ final class Site implements AutoCloseable {
     server.addConnector(socket);
     server.addConnector(connector);
     ServletContextHandler servlets = new ServletContextHandler("/do");
-    servlets.addServlet(new ServletHolder(new Deeds(this, client.nodeName())), "/*");
+    servlets.addServlet(new ServletHolder(new Deeds(this, client)), "/*");
     ServletHolder cached = servlets.addServlet(ResourceServlet.class, "/files/*");
     cached.setInitParameters(Map.of("baseResource", folder.toString(), "maxCachedFiles", "10"));
     files = new ResourceHandler(servlets);
@@ -84,11 +86,11 @@ final class Site implements AutoCloseable {
   @SuppressWarnings("serial")
   private static final class Deeds extends HttpServlet {
     private final Site site;
-    private final String node;
+    private final Client client;
 
-    Deeds(Site site, String node) {
+    Deeds(Site site, Client client) {
       this.site = site;
-      this.node = node;
+      this.client = client;
     }
 
     @Override
@@ -105,7 +107,7 @@ final class Site implements AutoCloseable {
     private void act(HttpServletRequest request, HttpServletResponse response, OutputStream out)
         throws IOException, ServletException {
       switch (request.getPathInfo()) {
-        case "/node" -> out.write(node.getBytes());
+        case "/node" -> out.write(client.nodeName().getBytes());
         case "/caller" -> out.write(request.getRemoteAddr().getBytes());
         case "/echo" -> out.write(request.getInputStream().readAllBytes());
         case "/mirror" -> request.getInputStream().transferTo(out);
@@ -120,6 +122,13 @@ final class Site implements AutoCloseable {
             site.permits.acquireUninterruptibly();
           }
         }
+        case "/reuse" -> {
+          ByteBuffer block = client.buffer(Frame.LEAST_LOAN);
+          for (int round = 0; round < 3; round++) {
+            block.clear().put(0, randomBytes(3 * block.capacity()), round * block.capacity(), block.capacity());
+            ((HttpOutput) out).write(block);
+          }
+        }
         case "/break" -> {
           out.write(new byte[100_000]);
           out.flush();
@@ -128,7 +137,8 @@ final class Site implements AutoCloseable {
         case "/flood" -> {
           byte[] block = randomBytes(Integer.parseInt(request.getParameter("block")));
           for (long left = 1L << 30; left > 0; left -= block.length) {
-            out.write(block);
+            // Jetty would cut an array into small writes.
+            ((HttpOutput) out).write(ByteBuffer.wrap(block));
           }
         }
         default -> response.sendError(404);
