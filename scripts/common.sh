@@ -22,6 +22,12 @@ as_root() {
   fi
 }
 
+# Brings apt's lists up to date, once for a script and all that it starts.
+update_apt() {
+  [[ ${YONDER_APT_IS_CURRENT:-} ]] || as_root apt-get update -qq >&2
+  export YONDER_APT_IS_CURRENT=1
+}
+
 # need PACKAGE:FILE...
 # Installs each Debian package whose FILE (a command, or a path pattern) is missing.
 need() {
@@ -34,9 +40,28 @@ need() {
   command -v apt-get >/dev/null ||
     die "install your system's equivalents of these Debian packages: ${missing[*]}"
   echo "Installing ${missing[*]}" >&2
-  as_root apt-get update -qq >&2
+  update_apt
   as_root env DEBIAN_FRONTEND=noninteractive \
     apt-get install -qq --no-install-recommends "${missing[@]}" >&2
+}
+
+# meanwhile COMMAND...
+# Runs a command beside the script, which must call `catch_up` to see its output and get its status.
+# Only one of the two may use apt.
+meanwhile() {
+  exec {beside_output}< <(
+    set +e
+    said=$(set -e; "$@" 2>&1)
+    printf '%s\n%s' "$?" "${said:+$said$'\n'}"
+  )
+}
+
+catch_up() {
+  local status
+  read -r status <&"$beside_output"
+  cat <&"$beside_output"
+  exec {beside_output}<&-
+  return "${status:-1}"
 }
 
 # The project's version. Like built_in, it needs the checkout's root as the working folder.
@@ -62,7 +87,7 @@ borrow() {
   command -v apt-get >/dev/null ||
     die "install your system's equivalents of these Debian packages: ${missing[*]}"
   echo "Unpacking ${missing[*]} in $cache/tools" >&2
-  as_root apt-get update -qq >&2
+  update_apt
   downloads=$(mktemp -d)
   (cd "$downloads" && apt-get -qq -o APT::Sandbox::User="$(id -un)" download "${missing[@]}") >&2
   mkdir -p "$cache/tools"

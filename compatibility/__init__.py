@@ -1,0 +1,1 @@
+"""Lists what Yonder makes public, and compares that with the records. See docs/compatibility.md."""
