@@ -63,10 +63,13 @@ fn registry(client: &Client, name: &str) -> Result<Registry> {
 
 /// For each of a store's nodes, whether it is up.
 pub fn which_are_up(client: &Client, manifest: &Manifest) -> Result<Vec<bool>> {
-    let nodes = client.status()?.nodes;
-    let is_up =
-        |name: &str| nodes.iter().any(|node| node.name == name && node.state == NodeState::Up);
-    Ok(manifest.nodes.iter().map(|member| is_up(&member.name)).collect())
+    let up = nodes_up(client)?;
+    Ok(manifest.nodes.iter().map(|member| up.contains(&member.name)).collect())
+}
+
+pub fn nodes_up(client: &Client) -> Result<Vec<String>> {
+    let nodes = client.status()?.nodes.into_iter();
+    Ok(nodes.filter(|node| node.state == NodeState::Up).map(|node| node.name).collect())
 }
 
 impl Store {

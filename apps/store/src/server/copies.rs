@@ -128,6 +128,7 @@ pub fn newest_on_nodes(client: &Client, name: &str, id: Option<u64>) -> Result<O
         client.regions()?.into_iter().filter(|it| it.tenant == client.tenant() && it.durable);
     let names: Vec<_> =
         regions.filter_map(|it| it.name).filter(|it| it.starts_with(&prefix)).collect();
+    step!("look");
     let read = |name: &String| read_on(client, name);
     let copies = names.iter().filter(|it| it.contains(&format!(":{COPY}"))).map(read);
     let copies: Vec<_> = copies.collect::<Result<_>>()?;

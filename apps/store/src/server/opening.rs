@@ -6,7 +6,7 @@ use yonder::{Result, error};
 
 use super::copies::{Folder, newest_on_nodes};
 use super::{Keeper, ServerOptions};
-use crate::admin::which_are_up;
+use crate::admin::nodes_up;
 use crate::manifest::Manifest;
 use crate::moment::Moment;
 use crate::registry::Registry;
@@ -29,8 +29,12 @@ pub fn take_over(
     grace: Option<Moment>,
 ) -> Result<Keeper> {
     let (saved, client) = (folder.read()?, &registry.client);
-    let (mut manifest, version) = match registry.manifest()? {
-        Some((manifest, version)) if grace.is_none() => (manifest, Some(version)),
+    let listed = registry.manifest()?;
+    let is_current = listed.is_some() && grace.is_none();
+    // Before any copy is read, so that these are the nodes whose copies have had their say.
+    let up = if is_current { vec![] } else { nodes_up(client)? };
+    let (mut manifest, version) = match listed {
+        Some((manifest, version)) if is_current => (manifest, Some(version)),
         // The store may have run under another directory meanwhile.
         Some((manifest, version)) => {
             let copies = newest_on_nodes(client, &registry.name, Some(manifest.id))?.into_iter();
@@ -46,7 +50,7 @@ pub fn take_over(
                 Some(version),
             )
         }
-        None => match from_copies(&registry, saved.clone(), options)? {
+        None => match from_copies(&registry, saved.clone(), options, &up)? {
             Some(manifest) => (manifest, None),
             None => (options.new_store(&registry.name)?, None),
         },
@@ -57,9 +61,12 @@ pub fn take_over(
     manifest.is_shared |= manifest.generation > 0 && saved.as_ref().is_none_or(was_elsewhere);
     if let Some(grace) = grace {
         if !grace.has_passed() {
-            await_holders(&registry, &manifest)?;
+            await_holders(&manifest, &up)?;
         }
         options.apply(&mut manifest, |manifest, node| manifest.try_node(client, node))?;
+    }
+    if !is_current {
+        check_unchanged(&manifest, &up, &nodes_up(client)?)?;
     }
     Ok(Keeper { registry, folder: folder.clone(), manifest, version, hosts: vec![] })
 }
@@ -82,35 +89,38 @@ fn from_copies(
     registry: &Registry,
     saved: Option<Manifest>,
     options: &ServerOptions,
+    up: &[String],
 ) -> Result<Option<Manifest>> {
-    let read = || -> Result<_> {
-        let id = saved.as_ref().map(|it| it.id);
-        let on_nodes = newest_on_nodes(&registry.client, &registry.name, id)?;
-        Ok(on_nodes.into_iter().chain(saved.clone()).max_by_key(|copy| copy.generation))
-    };
     let is_sure = saved.as_ref().is_some_and(|saved| !saved.is_shared);
-    let mut newest = read()?;
-    while let Some(seen) =
-        newest.as_ref().filter(|it| (!is_sure || it.is_shared) && !options.accept_loss)
+    let id = saved.as_ref().map(|it| it.id);
+    let on_nodes = newest_on_nodes(&registry.client, &registry.name, id)?;
+    let newest = on_nodes.into_iter().chain(saved).max_by_key(|copy| copy.generation);
+    if let Some(newest) = &newest
+        && (!is_sure || newest.is_shared)
+        && !options.accept_loss
     {
-        await_holders(registry, seen).map_err(|cause| {
+        await_holders(newest, up).map_err(|cause| {
             let advice =
                 "another server may have left newer data there; start it, or pass --accept-loss";
             yonder::Error::new(cause.kind(), format!("{cause}, and {advice}"))
         })?;
-        // One of them may have come up only since the copies were read.
-        match read()? {
-            Some(copy) if copy.generation > seen.generation => newest = Some(copy),
-            _ => break,
-        }
     }
     Ok(newest)
 }
 
-fn await_holders(registry: &Registry, manifest: &Manifest) -> Result<()> {
-    let up = which_are_up(&registry.client, manifest)?;
-    match (0..up.len()).find(|&node| !up[node] && manifest.bytes_on(node) > 0) {
-        Some(node) => Err(error!(Unreachable, "node {} is not up", manifest.nodes[node].name)),
+fn await_holders(manifest: &Manifest, up: &[String]) -> Result<()> {
+    let mut members = manifest.nodes.iter().enumerate();
+    match members.find(|(node, it)| !up.contains(&it.name) && manifest.bytes_on(*node) > 0) {
+        Some((_, member)) => Err(error!(Unreachable, "node {} is not up", member.name)),
+        None => Ok(()),
+    }
+}
+
+/// A node that came or went while the copies were read may have a newer one, which was missed.
+fn check_unchanged(manifest: &Manifest, before: &[String], after: &[String]) -> Result<()> {
+    let mut names = manifest.nodes.iter().map(|member| &member.name);
+    match names.find(|name| before.contains(name) != after.contains(name)) {
+        Some(name) => Err(error!(Busy, "node {name} has just come or gone")),
         None => Ok(()),
     }
 }

@@ -22,6 +22,7 @@ mod damage;
 mod history;
 mod linearizable;
 mod nodes;
+mod opening;
 mod server_steps;
 mod space;
 

@@ -25,13 +25,15 @@ fn steps_of(design: Design) -> impl Iterator<Item = (&'static str, bool)> {
 }
 
 /// Serves the store in `first`, and stops the whole process after a step.
-fn serve_until_step(parent: &mut Parent) {
+pub fn serve_until_step(parent: &mut Parent) {
     static AWAITED: Mutex<String> = Mutex::new(String::new());
     let on_step = |step: &str| {
         let mut awaited = AWAITED.lock().unwrap();
         if *awaited == step {
             awaited.clear();
-            rustix::process::kill_process(rustix::process::getpid(), Signal::STOP).unwrap();
+            // A signal to the process would let this thread run on until another had taken it.
+            // SAFETY: the call takes no memory, and this signal runs no handler.
+            assert_eq!(unsafe { libc::raise(libc::SIGSTOP) }, 0);
         }
     };
     tracing::subscriber::set_global_default(steps::subscriber(on_step)).unwrap();
