@@ -8,6 +8,7 @@ use yonder::{ErrorKind, Result};
 use super::plan::{Piece, plan};
 use super::{Cache, Moved, ServerState};
 use crate::cluster::map::Role;
+use crate::cluster::wire::Reason;
 use crate::shelf::LOAD_SECONDS;
 
 /// With fewer recent requests than this, their spread says nothing.
@@ -79,7 +80,7 @@ impl Cache {
             return Ok(false);
         }
         for (partition, to) in plan(pieces, up.len()) {
-            match self.try_move(&roster, partition, roster.servers[up[to]].id, false) {
+            match self.try_move(&roster, partition, roster.servers[up[to]].id, Reason::Asked) {
                 // Something else is moving it, so it is left to that.
                 Err(cause) if cause.kind() == ErrorKind::Busy => {}
                 moved => on_move(&moved?),

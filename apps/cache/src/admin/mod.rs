@@ -14,7 +14,7 @@ pub use self::status::{PartitionStatus, ServerState, ServerStatus, Status};
 use crate::cluster::ServerId;
 use crate::cluster::directory::{Directory, Roster, ServerRecord};
 use crate::cluster::map::{self, Entry, Role};
-use crate::cluster::wire::Order;
+use crate::cluster::wire::{Order, Reason};
 
 /// How long a task may go on failing. Dead servers' leases end meanwhile.
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -52,7 +52,7 @@ enum Next {
     Move {
         partition: usize,
         to: ServerId,
-        is_forced: bool,
+        reason: Reason,
     },
     Wait(&'static str),
     /// A server is at work on a move, which has a deadline of its own.
@@ -93,7 +93,7 @@ impl Cache {
                     Err(error!(Unreachable, "the target has left the cache"))
                 }
                 Some(&entry) if entry == Entry { owner: to, next: None } => Ok(Next::Done),
-                _ => Ok(Next::Move { partition, to, is_forced: false }),
+                _ => Ok(Next::Move { partition, to, reason: Reason::Asked }),
             }
         })?;
         self.sync().map(|()| moved)
@@ -140,9 +140,10 @@ impl Cache {
             let Some(partition) = any_partition(roster, is_movable) else {
                 return Ok(self.await_moves(roster, ids));
             };
-            let (taker, is_forced) = (map::neediest(&roster.map, &takers), worst != Role::Active);
+            let taker = map::neediest(&roster.map, &takers);
+            let reason = if worst == Role::Active { Reason::Asked } else { Reason::Forced };
             has_takers = taker.is_some();
-            Ok(taker.map_or(Next::Done, |it| Next::Move { partition, to: it.id, is_forced }))
+            Ok(taker.map_or(Next::Done, |it| Next::Move { partition, to: it.id, reason }))
         };
         // The loss of one partition is no reason to give up the others.
         for _ in 0..MOST_LOSSES {
@@ -174,12 +175,13 @@ impl Cache {
     /// Moves partitions to a server, until it has a share in step with its memory.
     pub(crate) fn take_share(&self, id: ServerId, on_move: &mut dyn FnMut(&Moved)) -> Result<()> {
         self.pursue(on_move, |roster, _| {
-            let taker = roster.server(id).filter(|it| it.role == Role::Active);
-            let giver =
-                taker.and_then(|it| map::giver(&roster.map, &roster.candidates(), &it.candidate()));
-            let Some(giver) = giver else { return Ok(Next::Done) };
-            let chosen = any_partition(roster, |&it| it == Entry { owner: giver, next: None });
-            let step = |partition| Next::Move { partition, to: id, is_forced: false };
+            let givers = map::givers(&roster.map, &roster.candidates(), id);
+            if givers.is_empty() {
+                return Ok(Next::Done);
+            }
+            let chosen =
+                any_partition(roster, |it| it.next.is_none() && givers.contains(&it.owner));
+            let step = |partition| Next::Move { partition, to: id, reason: Reason::Share };
             Ok(chosen.map_or(Next::Wait("a move has not ended"), step))
         })
     }
@@ -198,8 +200,8 @@ impl Cache {
                 Next::Done => return Ok(()),
                 Next::Wait(reason) => Err(error!(Busy, "{reason}")),
                 Next::Watch => Ok(None),
-                Next::Move { partition, to, is_forced } => {
-                    let moved = self.try_move(&roster, partition, to, is_forced);
+                Next::Move { partition, to, reason } => {
+                    let moved = self.try_move(&roster, partition, to, reason);
                     let blames_it =
                         moved.as_ref().is_err_and(|it| it.kind() == ErrorKind::Unreachable);
                     shunned.extend(blames_it.then_some(to));
@@ -231,14 +233,14 @@ impl Cache {
         roster: &Roster,
         partition: usize,
         to: ServerId,
-        is_forced: bool,
+        reason: Reason,
     ) -> Result<Moved> {
         let owner = roster.map.get(partition).and_then(|entry| roster.server(entry.owner));
         let (Some(source), Some(target)) = (owner, roster.server(to)) else {
             return Err(error!(Busy, "partition {partition} has no owner at the moment"));
         };
         let (from, onto) = (&source.node, &target.node);
-        self.ask::<()>(source, &Order::Move { partition, to, is_forced }).map_err(|cause| {
+        self.ask::<()>(source, &Order::Move { partition, to, reason }).map_err(|cause| {
             cause.context(format_args!(
                 "cannot move partition {partition} from {from:?} to {onto:?}"
             ))

@@ -8,8 +8,8 @@ use yonder::{ErrorKind, Result, Target, error};
 use yonder_segment::{Departure, Segment, TransferError};
 
 use super::arrivals::label_of;
-use super::map::Entry;
-use super::wire::{self, Order};
+use super::map::{self, Entry};
+use super::wire::{self, Order, Reason};
 use super::{Member, ServerId, View};
 use crate::clock::Now;
 use crate::commands::Access;
@@ -37,11 +37,12 @@ impl Drop for Tally<'_> {
 impl Member {
     /// Returns once the target needs nothing more of this server. It fails with `Refused` only if the
     /// partition may be lost.
-    pub(super) fn give(&self, number: usize, to: ServerId, is_forced: bool) -> Result<()> {
+    pub(super) fn give(&self, number: usize, to: ServerId, reason: Reason) -> Result<()> {
         let (_open, token) = (Tally::new(&self.open_moves), crate::random());
-        let view = self.announce(number, to).map_err(|cause| error!(Busy, "{cause}"))?;
+        let view = self.announce(number, to, reason).map_err(|cause| error!(Busy, "{cause}"))?;
         let target = view.peer(to).and_then(|peer| peer.target.as_ref());
         let target = target.ok_or_else(|| error!(Unreachable, "the target cannot be reached"));
+        let is_forced = reason == Reason::Forced;
         let expect = Order::Expect { partition: number, from: view.me, token, is_forced };
         let departure = target.clone().and_then(|target| {
             tell(target, &expect)?;
@@ -91,7 +92,7 @@ impl Member {
     }
 
     /// Names the target in the map.
-    fn announce(&self, number: usize, to: ServerId) -> Result<Arc<View>> {
+    fn announce(&self, number: usize, to: ServerId, reason: Reason) -> Result<Arc<View>> {
         let _steering = self.steering.lock();
         self.servers_have_changed.fetch_or(self.view().peer(to).is_none(), SeqCst);
         loop {
@@ -105,6 +106,11 @@ impl Member {
             }
             if view.peer(to).is_none() {
                 return Err(error!(Busy, "the target is no longer in the cache"));
+            }
+            if reason == Reason::Share
+                && !map::givers(&map, &view.roster.candidates(), to).contains(&view.me)
+            {
+                return Err(error!(Busy, "the shares have changed"));
             }
             map[number].next = Some(to);
             if let Some(view) = self.replace_map(&view, map)? {

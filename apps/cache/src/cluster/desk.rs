@@ -80,7 +80,7 @@ impl Member {
             Order::Sync(version) if version <= self.view().roster.version => Ok(()),
             Order::Sync(_) => self.steer(),
             Order::Become(role) => self.take_role(role),
-            Order::Move { partition, to, is_forced } => self.give(partition, to, is_forced),
+            Order::Move { partition, to, reason } => self.give(partition, to, reason),
             Order::Expect { partition, from, token, is_forced } => {
                 self.expect(partition, from, token, is_forced)
             }

@@ -78,13 +78,17 @@ pub fn neediest<'a>(map: &[Entry], servers: &'a [Candidate]) -> Option<&'a Candi
     })
 }
 
-/// The server from which `taker` should take a partition, to have a share in step with its memory.
-pub fn giver(map: &[Entry], servers: &[Candidate], taker: &Candidate) -> Option<ServerId> {
+/// The fullest servers, if `taker` needs a partition of theirs to have a share in step with its memory.
+pub fn givers(map: &[Entry], servers: &[Candidate], taker: ServerId) -> Vec<ServerId> {
+    let Some(taker) = servers.iter().find(|it| it.id == taker && it.role == Role::Active) else {
+        return vec![];
+    };
     let others = servers.iter().filter(|it| it.id != taker.id && share(map, it.id) > 0);
     let need =
         |it: &Candidate| if it.role == Role::Active { crowding(map, it, 0) } else { f64::MAX };
-    let fullest = others.max_by(|a, b| need(a).total_cmp(&need(b)))?;
-    (need(fullest) > crowding(map, taker, 1)).then_some(fullest.id)
+    let most = others.clone().map(need).fold(0.0, f64::max);
+    let is_wanted = most > crowding(map, taker, 1);
+    others.filter(|it| is_wanted && need(it) == most).map(|it| it.id).collect()
 }
 
 #[cfg(test)]
@@ -121,7 +125,7 @@ mod tests {
         (servers[1].limit, servers[2].role) = (2, Role::Drained);
         mend(&mut map, &servers[..3], 1, |_| Progress::Gone);
         assert_eq!([1, 2, 3].map(|id| share(&map, id)), [40, 80, 0]);
-        while let Some(giver) = giver(&map, &servers, &servers[3]) {
+        while let Some(giver) = givers(&map, &servers, 4).pop() {
             map.iter_mut().find(|entry| entry.owner == giver).unwrap().owner = 4;
         }
         assert_eq!([1, 2, 3, 4].map(|id| share(&map, id)), [30, 60, 0, 30]);

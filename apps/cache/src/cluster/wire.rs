@@ -21,7 +21,7 @@ pub enum Order {
     Move {
         partition: usize,
         to: ServerId,
-        is_forced: bool,
+        reason: Reason,
     },
     /// A segment with this token will come. Only force makes a drained server take it.
     Expect {
@@ -37,6 +37,17 @@ pub enum Order {
     Forget {
         token: u64,
     },
+}
+
+/// Why a partition is to move.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub enum Reason {
+    Asked,
+    /// Only drained servers are left to take it.
+    Forced,
+    /// The target wants its share. It is refused unless the source is still among the fullest,
+    /// since servers that join at once all choose the same one.
+    Share,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

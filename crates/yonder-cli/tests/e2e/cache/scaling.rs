@@ -58,9 +58,6 @@ fn it_grows_from_one_server_to_four_and_shrinks_back_under_a_checking_load() {
     for node in ["n2", "n3", "n4"] {
         servers.push(Server::start(&cluster, node, ""));
         load.aim(&servers);
-        // Servers that take their shares at once can end a partition off.
-        let newcomer = &servers[servers.len() - 1];
-        until("its share", || newcomer.log(), |log| log.contains("from the other servers"));
     }
     await_shares(&cluster, &[32; 4]);
     // The first leaves first, so that the last has none of its partitions from the start.
@@ -74,6 +71,20 @@ fn it_grows_from_one_server_to_four_and_shrinks_back_under_a_checking_load() {
     await_shares(&cluster, &[128]);
     load.finish();
     assert_eq!(servers[0].connect().hits(0..50_000, 128), 50_000);
+}
+
+#[test]
+fn servers_that_join_at_once_get_even_shares() {
+    let cluster = Cluster::start(1, "");
+    let line = "cache serve --listen 127.0.0.1:0 --partitions 48 --threads 1";
+    let start = || Process::spawn(&mut cluster.command(line));
+    let mut servers = vec![Server::ready(start())];
+    // Each wave takes from servers that have finished taking, and so could not mend a mistake.
+    for count in [4, 8, 12] {
+        let wave: Vec<_> = (servers.len()..count).map(|_| start()).collect();
+        servers.extend(wave.into_iter().map(Server::ready));
+        await_shares(&cluster, &vec![48 / count as u64; count]);
+    }
 }
 
 #[test]
