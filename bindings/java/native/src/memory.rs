@@ -165,7 +165,8 @@ natives! {
         Ok(env.address(&buffer)?.addr() as u64)
     }
 
-    fn freeBuffer(_, address: i64) -> () {
+    fn freeBuffer(env, address: i64) -> () {
+        env.is_patient.set(true);
         // Giving it back waits for the node, so the lock is released first.
         let listed = POOLED.write().remove(&(address as usize));
         drop(listed);

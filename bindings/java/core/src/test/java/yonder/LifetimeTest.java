@@ -188,4 +188,23 @@ class LifetimeTest extends OnEachLink {
     }
     assertFails(Kind.OUT_OF_MEMORY, () -> far.buffer(200 << 20));
   }
+
+  @Test
+  void theyDoSoWhileTheCleanerIsBusy() throws Exception {
+    CompletableFuture<Void> begun = new CompletableFuture<>();
+    CompletableFuture<Void> ended = new CompletableFuture<>();
+    Handle.CLEANER.register(new Object(), () -> {
+      begun.complete(null);
+      ended.join();
+    });
+    try {
+      eventually("the cleaner is busy", () -> {
+        System.gc();
+        return begun.isDone();
+      });
+      garbageBuffersMakeRoomForNewOnes();
+    } finally {
+      ended.complete(null);
+    }
+  }
 }
