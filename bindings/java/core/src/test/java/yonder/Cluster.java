@@ -26,6 +26,11 @@ public final class Cluster implements AutoCloseable {
     assertEquals("ready", daemons.readLine());
   }
 
+  /** The links to try, which {@code -Dlinks} may name. */
+  public static List<String> links() {
+    return List.of(System.getProperty("links", "shm,tcp").split(","));
+  }
+
   private List<String> yonder(String... arguments) {
     List<String> command = new ArrayList<>(List.of(System.getProperty("yonder.program")));
     command.addAll(List.of(arguments));

@@ -15,11 +15,11 @@ import org.junit.jupiter.params.AfterParameterizedClassInvocation;
 import org.junit.jupiter.params.BeforeParameterizedClassInvocation;
 import org.junit.jupiter.params.Parameter;
 import org.junit.jupiter.params.ParameterizedClass;
-import org.junit.jupiter.params.provider.ValueSource;
+import org.junit.jupiter.params.provider.MethodSource;
 
 /** Runs a class's tests over each link, with fresh clients of n1 and n2 for each. */
 @ParameterizedClass
-@ValueSource(strings = {"shm", "tcp"})
+@MethodSource("yonder.Cluster#links")
 abstract class OnEachLink {
   static final Duration BRIEF = Duration.ofMillis(100);
   static Cluster cluster;

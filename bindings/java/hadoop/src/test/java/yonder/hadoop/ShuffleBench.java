@@ -82,7 +82,7 @@ class ShuffleBench {
           IntStream.range(0, REDUCES).map(reduce -> count).toArray());
     }
     System.out.println("| link | seconds | stock | speed-up | CPU seconds | stock | saving |");
-    for (String link : System.getProperty("links", "shm,tcp").split(",")) {
+    for (String link : Cluster.links()) {
       try (Cluster cluster = new Cluster(link); Child host = Child.java(Host.class, cluster.dir(), disk)) {
         String port = host.readLine();
         List<Long> servers = List.of(host.handle().pid(), cluster.pid("n1"), cluster.pid("n2"));

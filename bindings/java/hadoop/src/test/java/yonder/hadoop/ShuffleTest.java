@@ -70,7 +70,7 @@ class ShuffleTest {
   @BeforeEach
   void start() throws IOException {
     DefaultMetricsSystem.setMiniClusterMode(true);
-    cluster = new Cluster("shm");
+    cluster = new Cluster(Cluster.links().get(0));
     client = cluster.attach("n1");
     host = new Host(cluster.dir(), "n2", disk, 0).withJob();
     conf = Reduce.job(cluster.dir(), disk.resolve("scratch"), COUNTS.length);

@@ -78,7 +78,7 @@ class FileBench {
       Files.write(folder.resolve(size + ".bin"), randomBytes(size));
     }
     System.out.println("| link | bytes | us | socket | speed-up | server's CPU, us | socket | saving |");
-    for (String link : System.getProperty("links", "shm,tcp").split(",")) {
+    for (String link : Cluster.links()) {
       boolean embeds = Boolean.getBoolean("embed");
       try (Cluster cluster = new Cluster(link); Client client = embeds ? cluster.embed() : cluster.attach("n1");
           Child server = Child.java(Site.class, cluster.dir(), embeds ? link : "n2", folder);

@@ -25,7 +25,7 @@ import org.junit.jupiter.api.BeforeEach;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
 import org.junit.jupiter.params.ParameterizedClass;
-import org.junit.jupiter.params.provider.ValueSource;
+import org.junit.jupiter.params.provider.MethodSource;
 import yonder.Child;
 import yonder.Client;
 import yonder.Cluster;
@@ -34,7 +34,7 @@ import yonder.ServiceOptions;
 
 /** What only Yonder has: names, pool memory, and the deaths of clients, servers and daemons. */
 @ParameterizedClass
-@ValueSource(strings = {"shm", "tcp"})
+@MethodSource("yonder.Cluster#links")
 class LivesTest {
   private static final int SIZE = 5 * Frame.STRIDE;
 

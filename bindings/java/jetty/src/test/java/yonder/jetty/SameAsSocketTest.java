@@ -37,13 +37,15 @@ import org.junit.jupiter.params.AfterParameterizedClassInvocation;
 import org.junit.jupiter.params.BeforeParameterizedClassInvocation;
 import org.junit.jupiter.params.Parameter;
 import org.junit.jupiter.params.ParameterizedClass;
+import org.junit.jupiter.params.provider.MethodSource;
 import org.junit.jupiter.params.provider.ValueSource;
 import yonder.Client;
 import yonder.Cluster;
 
 /** The same cases over Jetty's socket connector, and over each of Yonder's links. */
 @ParameterizedClass
-@ValueSource(strings = {"socket", "shm", "tcp"})
+@ValueSource(strings = "socket")
+@MethodSource("yonder.Cluster#links")
 class SameAsSocketTest {
   /** Either side of each size at which the way of sending changes. */
   private static final int[] SIZES = {0, 1, Frame.MOST_SHORT, Frame.MOST_SHORT + 1, Frame.LEAST_LOAN - 1,
@@ -63,7 +65,7 @@ class SameAsSocketTest {
 
   @BeforeParameterizedClassInvocation
   static void startCluster(String way) throws IOException {
-    cluster = new Cluster(way.equals("tcp") ? "tcp" : "shm");
+    cluster = new Cluster(way.equals("socket") ? "shm" : way);
     for (int size : SIZES) {
       Files.write(folder.resolve(size + ".bin"), randomBytes(size));
     }
