@@ -34,6 +34,8 @@ mod mark;
 mod reader;
 mod record;
 mod ring;
+#[cfg(test)]
+mod samples;
 mod search;
 mod writer;
 

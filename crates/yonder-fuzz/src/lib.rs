@@ -60,6 +60,12 @@ impl Fuzz {
         }
         #[cfg(fuzzing)]
         guided::run_if_asked(&self.seeds, &mut check);
+        // Mutations seldom cut an input short of its first field.
+        for seed in self.seeds.iter().take(1) {
+            for len in 0..seed.len().min(16) {
+                check(&seed[..len]);
+            }
+        }
         let mut random = fastrand::Rng::with_seed(1);
         let rounds = std::env::var("YONDER_FUZZ_ROUNDS").map_or(1, |text| text.parse().unwrap());
         for _ in 0..rounds * self.mutations / if cfg!(miri) { 50 } else { 1 } {
